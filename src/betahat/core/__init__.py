@@ -1,0 +1,1 @@
+"""Moments, folds, linear algebra and paths, on NumPy and SciPy alone."""

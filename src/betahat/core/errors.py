@@ -1,0 +1,48 @@
+"""What betahat raises and warns, and the wording that messages share."""
+
+import difflib
+import sys
+import warnings
+from collections.abc import Collection, Iterable
+
+
+class InputError(ValueError):
+    """The data or a parameter cannot be used. The message names the cause and the remedy."""
+
+
+class BetahatWarning(UserWarning):
+    """The result stands, but something about it needs the user's attention."""
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the first caller outside betahat."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("betahat."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, BetahatWarning, stacklevel=level)
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Items separated by commas, cut short after `most`."""
+    words = [str(item) for item in items]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    """'1 row', '2 rows'."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def unknown(kind: str, name: object, known: Collection[object]) -> InputError:
+    """The error for a name that is not among the known ones, with the likeliest meant."""
+    spellings = {str(item).casefold(): item for item in known}
+    close = difflib.get_close_matches(str(name).casefold(), spellings, n=1)
+    hint = f"Did you mean {spellings[close[0]]!r}?" if close else f"Choose from: {listing(known, 20)}."
+    return InputError(f"There is no {kind} {name!r}. {hint}")
+
+
+def check_choice(parameter: str, value: object, choices: Collection[str]) -> None:
+    """Refuse a parameter that is none of its choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{parameter} must be one of {listing(map(repr, choices))}, not {value!r}.")

@@ -1,0 +1,54 @@
+"""The singular value decomposition of the standardised columns (ESL 3.45): ridge, PCR, PLS and PCA."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from betahat.core.arrays import Matrix, Vector
+from betahat.core.triangle import Triangle
+
+# Eigenvalues of cross-products have an absolute error of 1e-16 of the largest: keep nine digits of each.
+SMALLEST_SHARE = 1e-7
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """Principal components with non-zero variance, the largest first."""
+
+    variances: Vector
+    projections: Vector  # the response's coordinate on each component of unit length
+    combine: Callable[[Matrix], Matrix]  # rows of weights on the directions, to rows of coefficients
+
+    def coefficients(self, fitted: Matrix) -> Matrix:
+        """The shortest coefficients whose fitted values have these coordinates on the components."""
+        return self.combine(fitted / np.sqrt(self.variances))
+
+    def directions(self, count: int | None = None) -> Matrix:
+        """The leading principal directions, one a row."""
+        return self.combine(np.eye(len(self.variances))[:count])
+
+
+def leading_eigenpairs(products: Matrix, rank: int) -> tuple[Vector, Matrix] | None:
+    """The `rank` largest eigenvalues and their vectors, or None where rounding has blurred the least."""
+    values, vectors = np.linalg.eigh(products)
+    values, vectors = values[::-1][:rank], np.ascontiguousarray(vectors[:, ::-1][:, :rank])
+    return None if rank and values[-1] <= SMALLEST_SHARE * values[0] else (values, vectors)
+
+
+def from_gram(gram: Matrix, correlation: Vector, rank: int) -> Spectrum | None:
+    pairs = leading_eigenpairs(gram, rank)
+    if pairs is None:
+        return None
+    values, vectors = pairs
+    return Spectrum(values, correlation @ vectors / np.sqrt(values), lambda weights: weights @ vectors.T)
+
+
+def from_triangle(triangle: Triangle) -> Spectrum:
+    """By Jacobi rotations, which keep every digit of the small components whatever the columns' units."""
+    if not triangle.rank:
+        return Spectrum(np.zeros(0), np.zeros(0), lambda weights: weights @ triangle.columns)
+    lengths, right, left, scaling, _, _ = lapack.dgejsv(triangle.columns.T, joba=2, jobr=0, jobt=0, jobp=0)
+    variances = (lengths * scaling[0] / scaling[1]) ** 2
+    return Spectrum(variances, triangle.responses[:, 0] @ left, lambda weights: weights @ right.T)

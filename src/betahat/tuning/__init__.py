@@ -1,0 +1,1 @@
+"""Plain and nested cross-validation and information criteria. Knows no estimator."""
