@@ -1,0 +1,94 @@
+"""Split a best-subset problem into trees whose inverse Gram matrix is well conditioned.
+
+The dropping tree squares the condition number and needs independent columns. Where it cannot be trusted,
+branch on a term of the dependency, in or out, with a fresh orthogonal factorisation of each branch: either
+way that term is no longer free, and only the free block of the inverse matters (Beale, Kendall and Mann,
+1967, branch like this throughout).
+"""
+
+import numpy as np
+
+from betahat.core.arrays import Mask, column_squares
+from betahat.solvers.subsets.design import TIE, Design
+from betahat.solvers.subsets.lanes import Tree, search_tree
+from betahat.solvers.subsets.model import Model
+from betahat.solvers.subsets.records import Records
+
+# Up to this condition number of the inverse, its rounding errors stay below the tolerance for ties.
+WORST_CONDITION = 1e6
+# What the interpreter spends on a branch, and on each of its terms, in operations.
+BRANCH_OVERHEAD, TERM_OVERHEAD = 1e6, 3e4
+
+
+def branch_and_bound(design: Design, records: Records, budget: float) -> tuple[bool, float]:
+    """Improve the records. Returns whether they were proved optimal within the budget, and the work."""
+    needed, design = _without_redundancy(design)
+    branches, work = [(np.zeros_like(needed), needed)], 0.0
+    while branches and work < budget:
+        fixed, free = branches.pop()
+        n_fixed, n_terms = np.count_nonzero(fixed), np.count_nonzero(fixed | free)
+        reachable = slice(n_fixed, n_terms + 1)
+        worst = records.length[reachable][records.wanted[reachable]].max(initial=-np.inf)
+        if worst < 0:
+            continue
+        model = Model(design)
+        model.add_all(fixed)
+        fixed_rank, model.aliased = model.rank, []
+        model.add_all(free)
+        work += model.work + BRANCH_OVERHEAD + TERM_OVERHEAD * n_terms
+        if model.rss**0.5 > worst * (1 + TIE) + records.floor:
+            continue
+        outcome = _tree_or_culprit(model, fixed, fixed_rank)
+        if isinstance(outcome, Tree):
+            exhausted, spent = search_tree(outcome, records, budget - work)
+            work += spent
+            if not exhausted:
+                return False, work
+        else:
+            culprit = np.arange(design.n_terms) == outcome
+            branches += [(fixed | culprit, free & ~culprit), (fixed, free & ~culprit)]
+    return not branches, work
+
+
+def _tree_or_culprit(model: Model, fixed: Mask, fixed_rank: int) -> Tree | int:
+    """The tree of a model whose fixed terms entered first, or else the free term to branch on."""
+    if model.aliased:
+        return int(model.design.terms[model.aliased[-1]])
+    span = slice(fixed_rank, model.rank)
+    owners = model.design.terms[model.members[span]]
+    free, starts, widths = np.unique(owners, return_index=True, return_counts=True)
+
+    # A term is only its span, so its duals may be made orthonormal, which evens out the eigenvalues.
+    duals = model.duals[span, span] / np.sqrt(column_squares(model.duals[span, span].T))[:, None]
+    for start, width in zip(starts[widths > 1], widths[widths > 1], strict=True):
+        duals[start : start + width] = np.linalg.qr(duals[start : start + width].T)[0].T
+    inverse = duals @ duals.T
+    eigenvalues = np.linalg.eigvalsh(inverse) if len(free) else np.ones(1)
+    ceiling = eigenvalues[-1]
+    if ceiling > WORST_CONDITION * eigenvalues[0]:
+        return int(owners[np.abs(np.linalg.eigh(inverse)[1][:, 0]).argmax()])
+    coef = duals @ model.vectors[-1, span]
+    return Tree(fixed.nonzero()[0], free, widths, inverse / ceiling, coef / np.sqrt(ceiling), model.rss)
+
+
+def _without_redundancy(design: Design) -> tuple[Mask, Design]:
+    """The terms worth searching, and the design without constant columns and copies of one-column terms.
+
+    Each of those would double the branches, yet a subset does as well with any other term in its place.
+    """
+    lengths = np.sqrt(column_squares(design.columns.T))
+    kept = lengths > design.noise
+    single = (
+        kept & (np.bincount(design.terms[kept], minlength=design.n_terms) == 1)[design.terms]
+    ).nonzero()[0]
+    units, errors = design.columns[single] / lengths[single, None], design.noise[single] / lengths[single]
+    cosines = np.triu(units @ units.T, 1)
+    for earlier, later in zip(*(np.abs(cosines) > 1 - 1e-8).nonzero(), strict=True):
+        difference = units[later] - np.sign(cosines[earlier, later]) * units[earlier]
+        if np.linalg.norm(difference) <= errors[earlier] + errors[later]:
+            kept[single[later]] = False
+    terms = design.terms[kept]
+    needed = np.bincount(terms, minlength=design.n_terms) > 0
+    return needed, Design(
+        design.columns[kept], design.response, design.noise[kept], terms, design.n_terms, design.floor
+    )

@@ -1,0 +1,130 @@
+"""Every subset up to some size, by modified Gram-Schmidt down a forward tree.
+
+Each subset extends its parent by one later term (the lexicographic order of Furnival and Wilson, 1974).
+Nothing is pruned, so the cost is known beforehand, and no conditioning is too bad: modified Gram-Schmidt
+gives stable residuals (Bjorck, 1967). It serves few terms, and small subsets of many.
+"""
+
+import math
+
+import numpy as np
+
+from betahat.core.arrays import Indices, Mask, Matrix, Vector
+from betahat.core.threads import checkpoint, parallel_map
+from betahat.solvers.compile import kernel
+from betahat.solvers.subsets.design import TIE, Design
+from betahat.solvers.subsets.model import SLICE
+from betahat.solvers.subsets.records import Records
+
+# Large trees are dealt out by their first term to this many lanes, however many threads there are.
+LANES = 16
+WORTH_LANES = 2e7
+# The bookkeeping for one column of one subset, in operations.
+OVERHEAD = 100.0
+
+
+def cost_by_size(design: Design, largest: int, limit: float) -> list[float]:
+    """The work to enumerate up to size 0, 1, and so on to `largest`, for as long as it is within `limit`."""
+    n_columns, dimension = design.columns.shape
+    each = (6.0 * dimension + OVERHEAD) * (n_columns / max(design.n_terms, 1)) ** 2
+    costs, count = [0.0], 1.0
+    for size in range(1, largest + 1):
+        count *= (design.n_terms - size + 1) / size
+        if (cost := costs[-1] + count * each) > limit:
+            break
+        costs.append(cost)
+    return costs
+
+
+def enumerate_subsets(design: Design, largest: int, cost: float) -> Records:
+    """The best subset of each size up to `largest`."""
+    starts = design.starts()
+    lanes = LANES if cost > WORTH_LANES else 1
+
+    def search_lane(lane: int) -> Records:
+        records = Records.empty(np.arange(largest + 1), design.n_terms, design.floor)
+        records.length[0] = math.sqrt(design.response.dot(design.response))
+        residuals = np.empty((largest + 1, len(design.columns) + 1, len(design.response)))
+        errors = np.zeros(residuals.shape[:2])
+        design.stacked(out=residuals[0])
+        errors[0, :-1] = design.noise
+        path = np.zeros(largest + 1, dtype=np.intp)
+        path[0], depth = lane, 0 if largest else -1
+        while depth >= 0:
+            checkpoint()
+            depth = _walk(
+                residuals, errors, starts, path, depth, lanes, records.chosen, records.length, design.floor
+            )
+        return records
+
+    if lanes == 1:
+        return search_lane(0)
+    records, *others = parallel_map(search_lane, range(lanes), cost / lanes)
+    for other in others:
+        records.merge(other)
+    return records
+
+
+@kernel(reorder=True)
+def _walk(
+    residuals: Matrix,
+    errors: Matrix,
+    starts: Indices,
+    path: Indices,
+    depth: int,
+    stride: int,
+    chosen: Mask,
+    length: Vector,
+    floor: float,
+) -> int:
+    """Go on from the subset `path[: depth + 1]` for a while, and return the depth reached: -1 at the end.
+
+    `residuals[d]` holds the later columns and the response after regression on the first d terms of the
+    path, and `errors[d]` their rounding errors. Subsets come earliest first, so a tie changes nothing.
+    """
+    n_terms, largest = len(starts) - 1, len(length) - 1
+    response, dimension = residuals.shape[1] - 1, residuals.shape[2]
+    work = 0.0
+    while depth >= 0 and work < SLICE:
+        term, size = path[depth], depth + 1
+        if term < n_terms:
+            # No later term will need the residuals of a leaf.
+            stop = response if size < largest else starts[term + 1]
+            source = depth
+            for pivot in range(starts[term], starts[term + 1]):
+                squares = 0.0
+                for k in range(dimension):
+                    squares += residuals[source, pivot, k] * residuals[source, pivot, k]
+                error = errors[source, pivot]
+                inverse = 1.0 / squares if squares > error * error else 0.0
+                for later in range(pivot + 1, stop + 1):
+                    row = np.uintp(later if later < stop else response)
+                    weight = 0.0
+                    for k in range(dimension):
+                        weight += residuals[source, row, k] * residuals[source, pivot, k]
+                    weight *= inverse
+                    for k in range(dimension):
+                        residuals[size, row, k] = (
+                            residuals[source, row, k] - weight * residuals[source, pivot, k]
+                        )
+                    errors[size, row] = errors[source, row] + abs(weight) * errors[0, pivot]
+                source = size
+                work += (stop - pivot) * (4.0 * dimension + OVERHEAD)
+
+            squares = 0.0
+            for k in range(dimension):
+                squares += residuals[size, response, k] * residuals[size, response, k]
+            if math.sqrt(squares) < length[size] * (1 - TIE) - floor:
+                length[size] = math.sqrt(squares)
+                for other in range(n_terms):
+                    chosen[size, other] = False
+                for level in range(size):
+                    chosen[size, path[level]] = True
+            if size < largest and term + 1 < n_terms:
+                depth, path[size] = size, term + 1
+                continue
+        else:
+            depth -= 1
+        if depth >= 0:
+            path[depth] += 1 if depth else stride
+    return depth

@@ -1,0 +1,120 @@
+"""Stepwise selection: forward and backward (ESL 3.3.2), and both ways by floating search.
+
+Floating search is that of Pudil, Novovicova and Kittler (1994). Every search gives the same subset for a
+size whichever other sizes are asked for.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from betahat.core.arrays import Indices, Mask, Vector
+from betahat.core.errors import check_choice
+from betahat.core.problem import Root
+from betahat.solvers.subsets.design import TIE, Design, Subsets, padded
+from betahat.solvers.subsets.model import Fits, Model, refit
+
+
+class _Snapshot:
+    """What a model was at one moment."""
+
+    def __init__(self, model: Model) -> None:
+        self.chosen: Mask = model.chosen.copy()
+        self.coef: Vector = model.coef.copy()
+        self.size, self.rss, self.trusted = model.size, model.rss, model.trusted
+
+
+def _grow(model: Model) -> bool:
+    """Add the best term, unless none is left that spans anything new."""
+    while (term := model.best_addition()) >= 0:
+        if model.add_if_new(term):
+            return True
+    return False
+
+
+def _forward(model: Model, forced: Mask) -> Iterator[Model]:
+    yield model
+    while _grow(model):
+        yield model
+
+
+def _backward(model: Model, forced: Mask) -> Iterator[Model]:
+    smallest = model.size
+    model.add_independent()
+    yield model
+    while model.size > smallest:
+        model.drop(model.cheapest_drop(forced)[0])
+        yield model
+
+
+def _floating(model: Model, forced: Mask) -> Iterator[_Snapshot]:
+    """After each addition, drop terms while that beats the best subset known at the smaller size.
+
+    A size is reported when the search first comes to rest there.
+    """
+    smallest = reported = model.size
+    best = {smallest: _Snapshot(model)}
+
+    def beats_the_best(rss: float, size: int) -> bool:
+        return size not in best or rss**0.5 < best[size].rss ** 0.5 * (1 - TIE) - model.design.floor
+
+    yield best[smallest]
+    while _grow(model):
+        if beats_the_best(model.rss, model.size):
+            best[model.size] = _Snapshot(model)
+        while model.size > smallest + 1:
+            term, rss = model.cheapest_drop(forced)
+            if not beats_the_best(rss, model.size - 1):
+                break
+            model.drop(term)
+            best[model.size] = _Snapshot(model)
+            best[model.size].rss = min(rss, model.rss)  # a record falls at every drop, so the search ends
+        while reported < model.size:
+            reported += 1
+            yield best[reported]
+
+
+SEARCHES: dict[str, Callable[[Model, Mask], Iterator[Model | _Snapshot]]] = {
+    "forward": _forward,
+    "backward": _backward,
+    "both": _floating,
+}
+
+
+def search(design: Design, forced: Mask, sizes: Indices, direction: str) -> Fits:
+    """The fit at each size. Sizes that the search cannot reach are filled with the earliest other terms."""
+    model = Model(design)
+    model.add_all(forced)
+    chosen = np.zeros((len(sizes), design.n_terms), dtype=bool)
+    coef, rss = np.zeros((len(sizes), len(design.terms))), np.zeros(len(sizes))
+    rows = {size: row for row, size in enumerate(sizes.tolist())}
+    doubtful, largest, fullest = [], -1, forced
+    for step in SEARCHES[direction](model, forced):
+        if step.size > largest:
+            largest, fullest = step.size, step.chosen.copy()
+        if (row := rows.pop(step.size, None)) is not None:
+            chosen[row], coef[row], rss[row] = step.chosen, step.coef, step.rss
+            if not step.trusted:
+                doubtful.append(row)
+        if not rows:
+            break
+    for size, row in rows.items():
+        chosen[row] = padded(fullest, size)
+        doubtful.append(row)
+    work = model.work
+    if doubtful:
+        del model, step  # they hold a copy of the columns
+        fresh = refit(design, chosen[doubtful])
+        coef[doubtful], rss[doubtful], work = fresh.coef, fresh.rss, work + fresh.work
+    return Fits(chosen, coef, rss, work)
+
+
+def stepwise(root: Root, terms: Indices, forced: Mask, sizes: Indices, direction: str) -> Subsets:
+    """The subsets of the given sizes along a stepwise search: "forward", "backward" or "both".
+
+    `terms` gives the term of each column, and `sizes` count terms, the `forced` ones included. Ties favour
+    the earliest term. Backward search starts from the terms that are not aliased with earlier ones.
+    """
+    check_choice("direction", direction, SEARCHES)
+    fits = search(Design.of(root, terms, len(forced)), forced, sizes, direction)
+    return Subsets(fits.coef, fits.chosen, True, fits.work)

@@ -1,0 +1,191 @@
+"""A least-squares fit that terms enter and leave, and the fresh solve that confirms a subset.
+
+The arithmetic is in `reflections`. Here columns become terms, some of whose columns may be aliased.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from betahat.core.arrays import Indices, Mask, Matrix, Vector
+from betahat.core.threads import checkpoint
+from betahat.solvers.subsets import reflections
+from betahat.solvers.subsets.design import TIE, Design
+
+# Updated coefficients are trusted until rounding has been magnified this much.
+TRUSTED_MAGNIFICATION = 1e4
+# An aliased column takes over from a departing term if it has more than this length along that term alone.
+TAKEOVER = 1e-9
+# Operations between two returns to Python.
+SLICE = 2e8
+
+
+@dataclass(frozen=True)
+class Fits:
+    """Subsets with their least-squares fits, one a row."""
+
+    chosen: Mask
+    coef: Matrix
+    rss: Vector
+    work: float
+
+
+class Model:
+    """The fit of the chosen terms, empty at first."""
+
+    def __init__(self, design: Design) -> None:
+        n_columns, dimension = design.columns.shape
+        most = min(n_columns, dimension)
+        self.design, self.vectors = design, design.stacked()
+        self.noise = np.array(design.noise)
+        self.starts = design.starts()
+        self.bounds: list[int] = self.starts.tolist()
+        self.grouped = self.bounds != list(range(n_columns + 1))
+        self.left, self.gain, self.coef = np.empty(n_columns + 1), np.empty(n_columns), np.zeros(n_columns)
+        self.duals, self.members = np.empty((most, most)), np.empty(most, dtype=np.intp)
+        self.chosen = np.zeros(design.n_terms, dtype=bool)
+        self.aliased: list[int] = []  # columns of chosen terms that are no members
+        self.size = self.rank = 0
+        self.magnification, self.work = 1.0, 0.0
+        self._state = (self.vectors, self.noise, self.left, self.gain)
+        reflections.measure_all(*self._state, 0)
+        self._step_work = 8.0 * n_columns * dimension
+
+    @property
+    def rss(self) -> float:
+        return float(self.left[-1])
+
+    @property
+    def trusted(self) -> bool:
+        """Whether `coef` is, to rounding, what a fresh solve would give."""
+        return not self.aliased and self.magnification < TRUSTED_MAGNIFICATION
+
+    def add(self, term: int) -> None:
+        self.chosen[term] = True
+        self.size += 1
+        for column in range(self.bounds[term], self.bounds[term + 1]):
+            self._enter(column)
+
+    def add_if_new(self, term: int) -> bool:
+        """Add a term unless all its columns are aliased."""
+        rank = self.rank
+        self.add(term)
+        if self.rank == rank:
+            self._forget(term)
+        return self.rank > rank
+
+    def add_all(self, terms: Mask) -> None:
+        for term in terms.nonzero()[0].tolist():
+            self.add(term)
+
+    def add_independent(self) -> None:
+        """Add, in their own order, all the terms that span something new."""
+        for term in (~self.chosen).nonzero()[0].tolist():
+            self.add_if_new(term)
+
+    def drop(self, term: int) -> None:
+        for column in range(self.bounds[term], self.bounds[term + 1]):
+            if column not in self.aliased:
+                checkpoint()
+                reflections.leave(self.vectors, self.duals, self.members, self.coef, self.rank, column)
+                self.rank -= 1
+                self.work += self._step_work
+        self._forget(term)
+        reflections.measure_all(*self._state, self.rank)
+        waiting, self.aliased = self.aliased, []
+        for column in waiting:
+            self._enter(column)
+
+    def best_addition(self) -> int:
+        """The earliest of the terms that lower the RSS most, or -1 if none spans anything new."""
+        gains = self.gain
+        if self.grouped:
+            gains = _projections(self.vectors, self.noise, self.starts, self.rank)
+        return reflections.earliest_largest(gains, TIE, self.design.floor)
+
+    def cheapest_drop(self, forced: Mask) -> tuple[int, float]:
+        """The latest of the terms whose loss raises the RSS least, and the RSS without it."""
+        duals, owners = self.duals_by_column()
+        response = self.vectors[-1:, : self.rank]
+        starts = owners.searchsorted(np.arange(self.design.n_terms + 1))
+        losses = _projections(np.concatenate([duals, response]), np.zeros(self.rank), starts, 0)
+        losses = np.maximum(losses, 0.0)
+        if self.aliased:
+            self._allow_for_takeovers(duals, owners, losses)
+        losses[forced | ~self.chosen] = np.inf
+        term = len(losses) - 1 - reflections.earliest_largest(-losses[::-1], TIE, self.design.floor)
+        return term, self.rss + float(losses[term]) ** 2
+
+    def duals_by_column(self) -> tuple[Matrix, Indices]:
+        """The duals in the order of their columns, and the term of each."""
+        members = self.members[: self.rank]
+        order = members.argsort()
+        return self.duals[order, : self.rank], self.design.terms[members[order]]
+
+    def residual_design(self) -> Design:
+        """The other terms and the response, after regression on the chosen ones."""
+        rank = self.rank
+        weights = self.vectors[:-1, :rank] @ self.duals[:rank, :rank].T
+        noise = self.noise + np.abs(weights) @ self.noise[self.members[:rank]]
+        tails = self.vectors[:, rank:]
+        return replace(self.design, columns=tails[:-1], response=tails[-1], noise=noise).only(~self.chosen)
+
+    def _enter(self, column: int) -> None:
+        checkpoint()
+        magnification = reflections.enter(
+            *self._state, self.duals, self.members, self.coef, self.rank, column
+        )
+        if not magnification:
+            self.aliased.append(column)
+            return
+        self.rank += 1
+        self.work += self._step_work
+        if magnification > self.magnification:
+            self.magnification = magnification
+
+    def _forget(self, term: int) -> None:
+        self.chosen[term] = False
+        self.size -= 1
+        self.aliased = [column for column in self.aliased if self.design.terms[column] != term]
+
+    def _allow_for_takeovers(self, duals: Matrix, owners: Indices, losses: Vector) -> None:
+        """Lower the loss of each term by what the aliased columns of other terms would recover."""
+        aliased, aliased_owners = self.vectors[self.aliased, : self.rank], self.design.terms[self.aliased]
+        reach = np.abs(duals @ aliased.T).max(axis=1) / np.linalg.norm(duals, axis=1)
+        for term in np.unique(owners[reach > TAKEOVER]):
+            own = np.linalg.qr(duals[owners == term].T)[0]
+            _, lengths, directions = np.linalg.svd(aliased[aliased_owners != term] @ own)
+            lost = directions[np.count_nonzero(lengths > TAKEOVER) :]
+            losses[term] = np.linalg.norm(lost @ (self.vectors[-1, : self.rank] @ own))
+
+
+def _projections(vectors: Matrix, noise: Vector, starts: Indices, start: int) -> Vector:
+    lengths = np.empty(len(starts) - 1)
+    scratch = np.empty(((starts[1:] - starts[:-1]).max(initial=0), vectors.shape[1] + 1))
+    reflections.project_on_blocks(vectors, noise, starts, start, scratch, lengths)
+    return lengths
+
+
+def refit(design: Design, chosen: Mask) -> Fits:
+    """Solve each subset afresh by a QR factorisation. Of dependent columns, the later get coefficient 0."""
+    n_columns, dimension = design.columns.shape
+    subsets = np.ones((len(chosen), n_columns + 1), dtype=bool)
+    subsets[:, :-1] = chosen.take(design.terms, axis=1)
+    noise = np.zeros(n_columns + 1)
+    noise[:-1] = design.noise
+    most = min(n_columns, dimension)
+    workspace = (
+        np.empty((n_columns + 1, dimension)),
+        np.empty((most, most)),
+        np.empty(most, dtype=np.intp),
+        np.zeros((4, n_columns + 1)),
+    )
+    source, fits = design.stacked(), np.zeros(subsets.shape)
+    width = np.count_nonzero(subsets) / max(len(chosen), 1)
+    each = 4.0 * dimension * width * min(width, dimension) + n_columns
+    batch = 1 + int(SLICE / (1 + 4 * each))
+    for start in range(0, len(chosen), batch):
+        checkpoint()
+        rows = slice(start, start + batch)
+        reflections.solve_subsets(source, noise, subsets[rows], *workspace, fits[rows])
+    return Fits(chosen, fits[:, :-1].copy(), fits[:, -1], each * len(chosen))
