@@ -6,16 +6,17 @@ the rank, since then nearly every node of the dropping tree fits perfectly and b
 """
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from betahat.core.arrays import Indices, Mask
 from betahat.core.problem import Root
 from betahat.solvers.subsets import greedy
-from betahat.solvers.subsets.branching import branch_and_bound
+from betahat.solvers.subsets.branching import branch_and_bound, without_redundancy
 from betahat.solvers.subsets.design import Design, Subsets, padded
 from betahat.solvers.subsets.enumeration import cost_by_size, enumerate_subsets
-from betahat.solvers.subsets.model import Model, refit
+from betahat.solvers.subsets.model import Model, refit, spanning_terms
 from betahat.solvers.subsets.records import Records
 
 # Roughly floating-point operations: about ten seconds of one core.
@@ -24,6 +25,8 @@ DEFAULT_BUDGET = 5e10
 TRIVIAL = 3e6
 # The share of the budget that is kept for enumerating small sizes, should branch and bound fail.
 RESERVE = 0.1
+# With more columns than this for each dimension that they span, bounds prune next to nothing.
+MOST_COLUMNS_PER_RANK = 1.5
 
 
 def best_subsets(
@@ -62,59 +65,70 @@ class _Search:
     """The records of a problem without forced terms, and the work spent on them."""
 
     def __init__(self, design: Design, sizes: Indices, budget: float) -> None:
-        model = Model(design)
-        model.add_independent()
+        spanning, basis = spanning_terms(design, np.zeros(design.n_terms, dtype=bool))
+        saturated = np.count_nonzero(spanning)
         # In the coordinates of the span, costs depend on the rank and not on how the rows were written.
-        span = model.vectors[:, : model.rank]
-        self.design = replace(design, columns=span[:-1], response=span[-1])
-        self.sizes, self.budget, self.work = sizes, budget, 0.0
+        self.design = replace(design, columns=design.columns @ basis, response=design.response @ basis)
+        self.budget, self.work = budget, 0.0
         self.records = records = Records.empty(sizes, design.n_terms, design.floor)
-        for size in sizes[sizes >= model.size]:
-            records.chosen[size], records.length[size] = padded(model.chosen, size), 0.0
-        records.length[0] = np.linalg.norm(span[-1])
-        records.wanted[model.size :] = records.wanted[0] = False
+        for size in sizes[sizes >= saturated]:
+            records.chosen[size], records.length[size] = padded(spanning, size), 0.0
+        records.length[0] = np.linalg.norm(self.design.response)
+        records.wanted[saturated:] = records.wanted[0] = False
 
     def run(self) -> bool:
         """Search, and say whether every size was proved."""
-        design, records = self.design, self.records
-        nothing = np.zeros(design.n_terms, dtype=bool)
+        records, nothing = self.records, np.zeros(self.design.n_terms, dtype=bool)
         self._seed(nothing, "forward")
         records.wanted[:2] = False  # the first step forward tries every term
-        rank = len(design.response)
-        surplus = np.count_nonzero(design.columns.any(axis=1)) - rank
-        if surplus > rank // 2:
+        if not records.wanted.any():
+            return True
+        distinct = without_redundancy(self.design)
+        bounded = len(distinct.columns) <= MOST_COLUMNS_PER_RANK * len(distinct.response)
+        if bounded:
+            self._seed(nothing, "backward")
+            self._prove_by_bounds(distinct)
+        else:
             records.wanted[records.length <= records.floor] = False  # nothing beats a perfect fit
-        elif records.wanted.any() and self._prove_by_bounds():
-            return True
-        if not records.wanted.any():
-            return True
-
-        largest = int(records.wanted.nonzero()[0][-1])
-        costs = cost_by_size(design, largest, self.budget - self.work)
-        proved = len(costs) - 1
-        if proved > 1:
-            records.merge(enumerate_subsets(design, proved, costs[-1]))
-            records.wanted[: proved + 1] = False
-            self.work += costs[-1]
-        if not records.wanted.any():
-            return True
-        self._seed(nothing, "backward")
+        if records.wanted.any():
+            self._prove_by_enumeration()
+        if not bounded:
+            self._seed(nothing, "backward")
         self._seed(nothing, "both")
-        for smaller, size in zip(
-            [proved, *self.sizes[self.sizes > proved]], self.sizes[self.sizes > proved], strict=False
-        ):
-            if smaller > 1 and (smaller == proved or records.length[size] > records.length[smaller]):
-                self._seed(records.chosen[smaller].copy(), "forward")
-        return False
+        self._extend_records()
+        return not records.wanted.any()
 
-    def _prove_by_bounds(self) -> bool:
-        self._seed(np.zeros(self.design.n_terms, dtype=bool), "backward")
-        largest, left = int(self.records.wanted.nonzero()[0][-1]), self.budget - self.work
-        costs = cost_by_size(self.design, largest, left)
-        allowance = min(costs[-1], left - costs[-1]) if len(costs) > largest else (1 - RESERVE) * left
-        proved, work = branch_and_bound(self.design, self.records, allowance)
+    def _enumeration_costs(self) -> tuple[list[float], bool]:
+        """The costs of the sizes that enumeration can still afford, and whether it can afford all."""
+        largest = int(self.records.wanted.nonzero()[0][-1])
+        costs = cost_by_size(self.design, largest, self.budget - self.work)
+        return costs, len(costs) > largest
+
+    def _prove_by_bounds(self, design: Design) -> None:
+        costs, affordable = self._enumeration_costs()
+        left = self.budget - self.work
+        allowance = min(costs[-1], left - costs[-1]) if affordable else (1 - RESERVE) * left
+        proved, work = branch_and_bound(design, self.records, allowance)
         self.work += work
-        return proved
+        if proved:
+            self.records.wanted[:] = False
+
+    def _prove_by_enumeration(self) -> None:
+        costs, _ = self._enumeration_costs()
+        if len(costs) > 2:
+            self.records.merge(enumerate_subsets(self.design, len(costs) - 1, costs[-1]))
+            self.records.wanted[: len(costs)] = False
+            self.work += costs[-1]
+
+    def _extend_records(self) -> None:
+        """Step forward from the largest proved subset, and from any that fits better than a larger one."""
+        records = self.records
+        found = np.isfinite(records.length).nonzero()[0]
+        for smaller, size in pairwise(found[found > 1]):
+            if records.wanted[size] and (
+                not records.wanted[smaller] or records.length[size] > records.length[smaller]
+            ):
+                self._seed(records.chosen[smaller].copy(), "forward")
 
     def _seed(self, start: Mask, direction: str) -> None:
         """Offer the subsets of a stepwise search that keeps the terms in `start`."""

@@ -1,10 +1,12 @@
-"""Split a best-subset problem into trees whose inverse Gram matrix is well conditioned.
+"""Split a best-subset problem into trees whose inverse Gram matrix exists and holds enough digits.
 
-The dropping tree squares the condition number and needs independent columns. Where it cannot be trusted,
+The dropping tree needs columns that are clearly independent. Where they are aliased, or very nearly so,
 branch on a term of the dependency, in or out, with a fresh orthogonal factorisation of each branch: either
-way that term is no longer free, and only the free block of the inverse matters (Beale, Kendall and Mann,
-1967, branch like this throughout).
+way that term is no longer free, and only the free block of the inverse matters. This is the branching of
+Beale, Kendall and Mann (1967).
 """
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,15 +16,17 @@ from betahat.solvers.subsets.lanes import Tree, search_tree
 from betahat.solvers.subsets.model import Model
 from betahat.solvers.subsets.records import Records
 
-# Up to this condition number of the inverse, its rounding errors stay below the tolerance for ties.
-WORST_CONDITION = 1e6
+# Up to these condition numbers of the inverse, its rounding errors and those of its factor stay within the
+# tolerance for ties.
+FORMED_CONDITION, FACTORED_CONDITION = 1e6, 1e13
+SAME_SHADOW = 1e-9
 # What the interpreter spends on a branch, and on each of its terms, in operations.
-BRANCH_OVERHEAD, TERM_OVERHEAD = 1e6, 3e4
+BRANCH_OVERHEAD, TERM_OVERHEAD = 1.5e6, 3e4
 
 
 def branch_and_bound(design: Design, records: Records, budget: float) -> tuple[bool, float]:
     """Improve the records. Returns whether they were proved optimal within the budget, and the work."""
-    needed, design = _without_redundancy(design)
+    needed = np.bincount(design.terms, minlength=design.n_terms) > 0
     branches, work = [(np.zeros_like(needed), needed)], 0.0
     while branches and work < budget:
         fixed, free = branches.pop()
@@ -65,30 +69,39 @@ def _tree_or_culprit(model: Model, fixed: Mask, fixed_rank: int) -> Tree | int:
     inverse = duals @ duals.T
     eigenvalues = np.linalg.eigvalsh(inverse) if len(free) else np.ones(1)
     ceiling = eigenvalues[-1]
-    if ceiling > WORST_CONDITION * eigenvalues[0]:
+    if ceiling > FACTORED_CONDITION * eigenvalues[0]:
         return int(owners[np.abs(np.linalg.eigh(inverse)[1][:, 0]).argmax()])
-    coef = duals @ model.vectors[-1, span]
-    return Tree(fixed.nonzero()[0], free, widths, inverse / ceiling, coef / np.sqrt(ceiling), model.rss)
+    duals /= np.sqrt(ceiling)
+    factored = bool(ceiling > FORMED_CONDITION * eigenvalues[0])
+    inverse, coef = duals if factored else inverse / ceiling, duals @ model.vectors[-1, span]
+    return Tree(fixed.nonzero()[0], free, widths, inverse, factored, coef, model.rss)
 
 
-def _without_redundancy(design: Design) -> tuple[Mask, Design]:
-    """The terms worth searching, and the design without constant columns and copies of one-column terms.
+def without_redundancy(design: Design) -> Design:
+    """The design without constant columns and copies of one-column terms. Terms keep their numbers.
 
     Each of those would double the branches, yet a subset does as well with any other term in its place.
     """
     lengths = np.sqrt(column_squares(design.columns.T))
     kept = lengths > design.noise
-    single = (
-        kept & (np.bincount(design.terms[kept], minlength=design.n_terms) == 1)[design.terms]
-    ).nonzero()[0]
-    units, errors = design.columns[single] / lengths[single, None], design.noise[single] / lengths[single]
-    cosines = np.triu(units @ units.T, 1)
-    for earlier, later in zip(*(np.abs(cosines) > 1 - 1e-8).nonzero(), strict=True):
-        difference = units[later] - np.sign(cosines[earlier, later]) * units[earlier]
-        if np.linalg.norm(difference) <= errors[earlier] + errors[later]:
-            kept[single[later]] = False
-    terms = design.terms[kept]
-    needed = np.bincount(terms, minlength=design.n_terms) > 0
-    return needed, Design(
-        design.columns[kept], design.response, design.noise[kept], terms, design.n_terms, design.floor
-    )
+    widths = np.bincount(design.terms[kept], minlength=design.n_terms)
+    single = (kept & (widths[design.terms] == 1)).nonzero()[0]
+
+    # Copies have the same shadow on any direction, so only columns in a run of equal shadows are compared.
+    direction = np.cos(np.arange(len(design.response)))
+    shadows = np.abs(design.columns @ direction)[single] / lengths[single]
+    order = shadows.argsort()
+    runs = (np.diff(shadows[order], prepend=0.0) > SAME_SHADOW).cumsum()
+    for run in (np.bincount(runs) > 1).nonzero()[0]:
+        suspects = np.sort(single[order[runs == run]])
+        while len(suspects) > 1:
+            units = design.columns[suspects] / lengths[suspects, None]
+            errors = design.noise[suspects] / lengths[suspects]
+            copies = (
+                np.linalg.norm(units - np.outer(units @ units[0], units[0]), axis=1) <= errors + errors[0]
+            )
+            kept[suspects[1:][copies[1:]]] = False
+            suspects = suspects[1:][~copies[1:]]
+    if kept.all():
+        return design
+    return replace(design, columns=design.columns[kept], noise=design.noise[kept], terms=design.terms[kept])

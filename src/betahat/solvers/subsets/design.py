@@ -1,6 +1,7 @@
 """What every subset search takes and gives: columns grouped into terms, and one fit for each size."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from betahat.core.problem import Root
 # Two lengths are tied when they differ by less than TIE of either, plus ROUNDING of the response's length.
 TIE = 5e-10
 ROUNDING = 1e-12
+# Kernels start their counts from this: a literal zero would compile every callee a second time.
+ZERO = cast(int, np.intp(0))
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,12 @@ class Design:
         vectors = np.empty((len(self.columns) + 1, len(self.response))) if out is None else out
         vectors[:-1], vectors[-1] = self.columns, self.response
         return vectors
+
+    def stacked_noise(self) -> Vector:
+        """The noise of each of those rows. No residual of the response is taken for rounding."""
+        noise = np.zeros(len(self.noise) + 1)
+        noise[:-1] = self.noise
+        return noise
 
     def only(self, kept: Mask) -> "Design":
         """The design of some terms, numbered afresh."""

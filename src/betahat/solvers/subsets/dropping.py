@@ -1,4 +1,4 @@
-"""Branch and bound down the column-dropping tree (Gatu and Kontoghiorghes, 2006), on the inverse Gram matrix.
+"""Branch and bound down the column-dropping tree (Gatu and Kontoghiorghes, 2006).
 
 A node is a list of terms: some fixed, then the free ones, dearest to drop first (Hofmann, Gatu and
 Kontoghiorghes, 2007). Its child at a position drops that term and fixes all before it, so that every
@@ -6,8 +6,11 @@ subset occurs once. With b the coefficients and H the inverse Gram matrix, dropp
 by b_S' inv(H_SS) b_S, and the child's H is a Schur complement. Two bounds prune before that is formed:
 
 - S costs at least as much as its dearest term alone.
-- S costs at least |b_S|^2 / ceiling, if no eigenvalue of H is above the ceiling. Schur complements and
-  principal blocks inherit a ceiling. This bound adds up over terms, so it is strong where many must go.
+- S costs at least |b_S|^2 once H is scaled so that no eigenvalue is above one, which Schur complements and
+  principal blocks inherit. This bound adds up over terms, so it is strong where many must go.
+
+Every array of the search has one row for each node in use. `inverse` holds the upper triangle of H or,
+when `factored`, rows whose products are H. That is slower, but does not square the condition number.
 """
 
 import math
@@ -17,7 +20,7 @@ from numpy.typing import NDArray
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector
 from betahat.solvers.compile import kernel
-from betahat.solvers.subsets.design import TIE
+from betahat.solvers.subsets.design import TIE, ZERO
 
 Table = NDArray[np.void]
 
@@ -27,34 +30,36 @@ NODE = np.dtype(
     [("rss", float)] + [(name, np.intp) for name in ("size", "first", "next", "smallest", "largest")]
 )
 # A term in a node. It has `width` rows of H from `row` on. Dropping it alone raises the RSS by `cost`, and
-# with others by `share` or more; it and all after it together cost `tail` or more.
+# with others by `share` or more; any k later terms add at least the `tail` of the k-th from the end.
 PLACE = np.dtype(
     [(name, np.intp) for name in ("term", "row", "width")]
     + [(name, float) for name in ("cost", "share", "tail")]
 )
+# What the bookkeeping takes, in operations: for a size tested, a child tested, a term ranked, an entry of H.
+SIZE_WORK, CHILD_WORK, TERM_WORK, ENTRY_WORK = 10.0, 100.0, 100.0, 10.0
 
 
 @kernel
-def _lower_bound(places: Table, node: int, rss: float, n_terms: int, position: int, size: int) -> float:
-    """No subset of this size in the child at `position` has a lower RSS."""
+def _lower_bound(places: Table, node: int, n_terms: int, position: int, size: int) -> float:
+    """The least rise in RSS from a node to a subset of this size under its child at `position`."""
     place = places[node, position]
     together = place["share"] + (places[node, size + 1]["tail"] if size + 1 < n_terms else 0.0)
-    return rss + (together if together > place["cost"] else place["cost"])  # type: ignore[no-any-return]
+    return float(max(together, place["cost"]))
 
 
 @kernel
-def _earliest_is_earlier(
+def _holds_earlier(
     places: Table, node: int, n_terms: int, position: int, size: int, chosen: Mask, marks: Indices
 ) -> bool:
-    """Whether the earliest subset of this size in the child at `position` comes before the record."""
+    """Whether the earliest subset of this size under the child at `position` comes before the record."""
     absent, free, fixed = 0, 1, 2
-    for term in range(len(marks)):
+    for term in range(chosen.shape[1]):
         marks[term] = absent
     for other in range(n_terms):
         if other != position:
             marks[places[node, other]["term"]] = fixed if other < position else free
     room = size - position
-    for term in range(len(marks)):
+    for term in range(chosen.shape[1]):
         taken = marks[term] == fixed
         if marks[term] == free and room > 0:
             taken, room = True, room - 1
@@ -65,54 +70,121 @@ def _earliest_is_earlier(
 
 @kernel(reorder=True)
 def _eliminate(
-    inverse: Matrix,
-    coef: Matrix,
-    node: int,
-    start: int,
-    width: int,
-    end: int,
-    pivots: Matrix,
-    updated: Vector,
-) -> None:
-    """Drop the rows from `start`: later coefficients become `updated`, and H falls by pivots' pivots."""
-    for row in range(np.uintp(start), np.uintp(end)):
+    inverse: Matrix, coef: Matrix, node: int, start: int, width: int, end: int, pivot: Vector, updated: Vector
+) -> int:
+    """Drop `width` rows from `start`. The later coefficients become `updated`.
+
+    The new H is left unformed: it is inverse[returned index] less the outer product of `pivot`.
+    """
+    source, spare = node, len(inverse) - 1
+    for row in range(np.uintp(start), np.uintp(end)):  # unsigned indices need no check for wrapping round
         updated[row] = coef[node, row]
-    for step in range(width):
-        pivot = start + step
-        for row in range(np.uintp(pivot), np.uintp(end)):
-            pivots[step, row] = inverse[node, pivot, row]
-        for earlier in range(step):
-            weight = pivots[earlier, pivot]
-            for row in range(np.uintp(pivot), np.uintp(end)):
-                pivots[step, row] -= weight * pivots[earlier, row]
-        scale = 1.0 / math.sqrt(pivots[step, pivot])
-        weight = updated[pivot] * scale
-        for row in range(np.uintp(pivot), np.uintp(end)):
-            pivots[step, row] *= scale
-            updated[row] -= weight * pivots[step, row]
+    for dropped in range(start, start + width):
+        if dropped > start:
+            for row in range(np.uintp(dropped), np.uintp(end)):
+                for column in range(row, np.uintp(end)):
+                    inverse[spare, row, column] = inverse[source, row, column] - pivot[row] * pivot[column]
+            source = spare
+        scale = 1.0 / math.sqrt(inverse[source, dropped, dropped])
+        weight = updated[dropped] * scale
+        for row in range(np.uintp(dropped), np.uintp(end)):
+            pivot[row] = scale * inverse[source, dropped, row]
+            updated[row] -= weight * pivot[row]
+    return source
 
 
 @kernel(reorder=True)
-def _complement(inverse: Matrix, node: int, pivots: Matrix, n_pivots: int, row: int, column: int) -> float:
-    """One entry of the child's H, of which the parent holds the upper triangle."""
-    low, high = (np.uintp(row), np.uintp(column)) if row < column else (np.uintp(column), np.uintp(row))
-    entry: float = inverse[node, low, high] - pivots[0, low] * pivots[0, high]
-    for step in range(1, n_pivots):
-        entry -= pivots[step, low] * pivots[step, high]
-    return entry
+def _complement(inverse: Matrix, source: int, pivot: Vector, row: int, column: int) -> float:
+    """One entry of the unformed H."""
+    low, high = np.uintp(min(row, column)), np.uintp(max(row, column))
+    return float(inverse[source, low, high] - pivot[low] * pivot[high])
+
+
+@kernel(reorder=True)
+def _product(inverse: Matrix, source: int, row: int, column: int) -> float:
+    """One entry of a factored H."""
+    total = 0.0
+    for k in range(inverse.shape[2]):
+        total += inverse[source, row, k] * inverse[source, column, k]
+    return total
+
+
+@kernel(reorder=True)
+def _eliminate_factored(
+    inverse: Matrix, coef: Matrix, node: int, start: int, width: int, end: int, updated: Vector
+) -> int:
+    """The same drop by modified Gram-Schmidt. The new factor is inverse[returned index]."""
+    source, spare = node, len(inverse) - 1
+    for row in range(start, end):
+        updated[row] = coef[node, row]
+    for dropped in range(start, start + width):
+        scale = 1.0 / _product(inverse, source, dropped, dropped)
+        for row in range(dropped + 1, end):
+            weight = scale * _product(inverse, source, dropped, row)
+            updated[row] -= weight * updated[dropped]
+            for k in range(inverse.shape[2]):
+                inverse[spare, row, k] = inverse[source, row, k] - weight * inverse[source, dropped, k]
+        source = spare
+    return source
 
 
 @kernel(reorder=True)
 def _block_cost(block: Matrix, width: int) -> float:
-    """b' inv(H) b, where `block` is the upper triangle of H with b beside it."""
+    """b' inv(H) b by Gaussian elimination, where `block` is the upper triangle of H with b beside it."""
     cost = 0.0
-    for pivot in range(width):
-        cost += block[pivot, width] * block[pivot, width] / block[pivot, pivot]
-        for row in range(pivot + 1, width):
-            weight = block[pivot, row] / block[pivot, pivot]
+    for step in range(width):
+        cost += block[step, width] * block[step, width] / block[step, step]
+        for row in range(step + 1, width):
+            weight = block[step, row] / block[step, step]
             for column in range(row, width + 1):
-                block[row, column] -= weight * block[pivot, column]
+                block[row, column] -= weight * block[step, column]
     return cost
+
+
+@kernel
+def _insert(places: Table, node: int, start: int, end: int, cost: float) -> int:
+    """Open a gap for a cost among the descending places from `start` up to `end`, and return it."""
+    while end > start and places[node, end - 1]["cost"] < cost:
+        places[node, end] = places[node, end - 1]
+        end -= 1
+    return end
+
+
+@kernel
+def _sum_tails(places: Table, node: int, start: int, end: int) -> None:
+    """Sum shares from the end, each first lowered to the least before it, which spares a second sort."""
+    least, tail = np.inf, 0.0
+    for position in range(start, end):
+        least = min(least, places[node, position]["share"])
+        places[node, position]["tail"] = least
+    for position in range(end - 1, start - 1, -1):
+        tail += places[node, position]["tail"]
+        places[node, position]["tail"] = tail
+
+
+@kernel
+def _skip_hopeless_children(nodes: Table, places: Table, node: int, ties: Vector) -> None:
+    """Advance `first` to a child that may reach a record. The terms before it need no rows of H."""
+    made = nodes[node]
+    while made["first"] <= made["next"]:
+        for size in range(max(made["first"], made["smallest"]), made["largest"] + 1):
+            if made["rss"] + _lower_bound(places, node, made["size"], made["first"], size) <= ties[size]:
+                return
+        made["first"] += 1
+
+
+@kernel(reorder=True)
+def _form(
+    inverse: Matrix, factored: bool, source: int, pivot: Vector, rows: Indices, n_rows: int, child: int
+) -> None:
+    """Store the H that an elimination left, on the given rows."""
+    for row in range(n_rows):
+        if factored:
+            for k in range(inverse.shape[2]):
+                inverse[child, row, k] = inverse[source, rows[row], k]
+        else:
+            for column in range(np.uintp(row), np.uintp(n_rows)):
+                inverse[child, row, column] = _complement(inverse, source, pivot, rows[row], rows[column])
 
 
 @kernel(reorder=True)
@@ -120,45 +192,45 @@ def walk(
     nodes: Table,
     places: Table,
     inverse: Matrix,
+    factored: bool,
     coef: Matrix,
     stack: Indices,
     depth: int,
     chosen: Mask,
     length: Vector,
-    limits: Matrix,
+    beats: Vector,
+    ties: Vector,
     floor: float,
-    pivots: Matrix,
-    block: Matrix,
+    pivot: Vector,
     updated: Vector,
+    block: Matrix,
     indices: Indices,
     allowance: float,
 ) -> tuple[int, float]:
     """Search depth first until the allowance is spent. Returns the depth, -1 at the end, and the work done.
 
-    `stack[d]` is the row of the node arrays that is in use at depth d. H is scaled to a ceiling of one.
-    An RSS under `limits[0]` beats the record of its size, and one up to `limits[1]` ties it.
+    `stack[d]` is the node at depth d. An RSS under `beats[size]` beats the record in `chosen` and `length`,
+    and one up to `ties[size]` ties it.
     """
     work = 0.0
     while depth >= 0 and work < allowance:
         node, child = stack[depth], stack[depth + 1]
-        parent = nodes[node]
+        parent, made = nodes[node], nodes[child]
         position, n_terms = parent["next"], parent["size"]
         if position < parent["first"]:
             depth -= 1
             continue
         parent["next"] -= 1
 
+        # Find the sizes at which the child may hold a record. At its own size, the bound is its RSS.
         smallest, largest = n_terms, -1
         for size in range(max(position, parent["smallest"]), parent["largest"] + 1):
-            bound = _lower_bound(places, node, parent["rss"], n_terms, position, size)
-            if bound <= limits[1, size] and (
-                bound < limits[0, size]
-                or _earliest_is_earlier(
-                    places, node, n_terms, position, size, chosen, indices[: chosen.shape[1]]
-                )
+            bound = parent["rss"] + _lower_bound(places, node, n_terms, position, size)
+            if bound <= ties[size] and (
+                bound < beats[size] or _holds_earlier(places, node, n_terms, position, size, chosen, indices)
             ):
                 smallest, largest = min(smallest, size), size
-        work += 40.0 + 8.0 * (parent["largest"] - parent["smallest"])
+        work += CHILD_WORK + SIZE_WORK * (parent["largest"] - parent["smallest"])
         dropped = places[node, position]
         rss, size = parent["rss"] + dropped["cost"], n_terms - 1
         if largest == size:
@@ -168,74 +240,63 @@ def walk(
                 if other != position:
                     chosen[size, places[node, other]["term"]] = True
             length[size] = math.sqrt(rss)
-            limits[0, size] = max(length[size] * (1 - TIE) - floor, 0.0) ** 2
-            limits[1, size] = (length[size] * (1 + TIE) + floor) ** 2
+            below, above = length[size] * (1 - TIE) - floor, length[size] * (1 + TIE) + floor
+            beats[size], ties[size] = below * abs(below), above * above
             largest -= 1
         if smallest > largest:
             continue
 
-        n_pivots, end = dropped["width"], places[node, size]["row"] + places[node, size]["width"]
-        _eliminate(inverse, coef, node, dropped["row"], n_pivots, end, pivots, updated)
+        # Rank the child's free terms, which for now point at their rows in the parent.
+        start, width = dropped["row"], dropped["width"]
+        end = places[node, size]["row"] + places[node, size]["width"]
+        if factored:
+            source = _eliminate_factored(inverse, coef, node, start, width, end, updated)
+            work += width * (end - start) * (TERM_WORK + 6.0 * inverse.shape[2])
+        else:
+            source = _eliminate(inverse, coef, node, start, width, end, pivot, updated)
+            work += (width - 1) * (end - start) * (end - start)
         for other in range(position, size):
-            start, width = places[node, other + 1]["row"], places[node, other + 1]["width"]
-            share = updated[start] * updated[start]
-            if width == 1:
-                cost = share / _complement(inverse, node, pivots, n_pivots, start, start)
+            later = places[node, other + 1]
+            start, width = later["row"], later["width"]
+            if width == 1 and not factored:
+                share = updated[start] * updated[start]
+                cost = share / _complement(inverse, source, pivot, start, start)
             else:
                 share = 0.0
-                for row in range(width):
-                    share += updated[start + row] * updated[start + row]
-                    block[row, width] = updated[start + row]
-                    for column in range(row, width):
-                        block[row, column] = _complement(
-                            inverse, node, pivots, n_pivots, start + row, start + column
+                for row in range(start, start + width):
+                    share += updated[row] * updated[row]
+                    block[row - start, width] = updated[row]
+                    for column in range(row, start + width):
+                        block[row - start, column - start] = (
+                            _product(inverse, source, row, column)
+                            if factored
+                            else _complement(inverse, source, pivot, row, column)
                         )
                 cost = _block_cost(block, width)
-            slot = other
-            while slot > position and places[child, slot - 1]["cost"] < cost:
-                places[child, slot] = places[child, slot - 1]
-                slot -= 1
-            place = places[child, slot]
-            place["term"], place["row"], place["width"] = places[node, other + 1]["term"], start, width
+                work += ENTRY_WORK * width * width * (1 + width / 8)
+            place = places[child, _insert(places, child, position, other, cost)]
+            place["term"], place["row"], place["width"] = later["term"], start, width
             place["cost"], place["share"] = cost, share
-        least, tail = np.inf, 0.0
-        for other in range(position, size):
-            least = min(least, places[child, other]["share"])
-            places[child, other]["tail"] = least
-        for other in range(size - 1, position - 1, -1):
-            tail += places[child, other]["tail"]
-            places[child, other]["tail"] = tail
-        work += 200.0 + 80.0 * (size - position) * n_pivots
-
-        first = size
-        for other in range(position, largest + 1):
-            for target in range(max(other, smallest), largest + 1):
-                if _lower_bound(places, child, rss, size, other, target) <= limits[1, target]:
-                    first = other
-                    break
-            if first < size:
-                break
-        if first == size:
+        _sum_tails(places, child, position, size)
+        work += TERM_WORK * (n_terms - position)
+        made["rss"], made["size"], made["first"], made["next"] = rss, size, position, largest
+        made["smallest"], made["largest"] = smallest, largest
+        _skip_hopeless_children(nodes, places, child, ties)
+        if made["first"] > made["next"]:
             continue
 
-        n_rows = 0
+        # Form the child's H, in its own order.
+        n_rows = ZERO
         for other in range(position):
             places[child, other]["term"] = places[node, other]["term"]
-        for other in range(first, size):
+        for other in range(made["first"], size):
             place = places[child, other]
             start, place["row"] = place["row"], n_rows
             for row in range(start, start + place["width"]):
                 indices[n_rows], coef[child, n_rows] = row, updated[row]
                 n_rows += 1
-        for row in range(n_rows):
-            for column in range(np.uintp(row), np.uintp(n_rows)):
-                inverse[child, row, column] = _complement(
-                    inverse, node, pivots, n_pivots, indices[row], indices[column]
-                )
-        work += 4.0 * n_rows * n_rows * n_pivots
-        made = nodes[child]
-        made["rss"], made["size"], made["first"], made["next"] = rss, size, first, largest
-        made["smallest"], made["largest"] = smallest, largest
+        _form(inverse, factored, source, pivot, indices, n_rows, child)
+        work += ENTRY_WORK * n_rows * n_rows / 2
         if position == parent["first"]:  # the last child takes its parent's place
             stack[depth], stack[depth + 1] = child, node
         else:

@@ -45,9 +45,9 @@ def enumerate_subsets(design: Design, largest: int, cost: float) -> Records:
         records = Records.empty(np.arange(largest + 1), design.n_terms, design.floor)
         records.length[0] = math.sqrt(design.response.dot(design.response))
         residuals = np.empty((largest + 1, len(design.columns) + 1, len(design.response)))
-        errors = np.zeros(residuals.shape[:2])
+        errors = np.empty(residuals.shape[:2])
         design.stacked(out=residuals[0])
-        errors[0, :-1] = design.noise
+        errors[0] = design.stacked_noise()
         path = np.zeros(largest + 1, dtype=np.intp)
         path[0], depth = lane, 0 if largest else -1
         while depth >= 0:

@@ -5,14 +5,15 @@ size whichever other sizes are asked for.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from betahat.core.arrays import Indices, Mask, Vector
+from betahat.core.arrays import ALL, Indices, Mask, Selector, Vector
 from betahat.core.errors import check_choice
 from betahat.core.problem import Root
 from betahat.solvers.subsets.design import TIE, Design, Subsets, padded
-from betahat.solvers.subsets.model import Fits, Model, refit
+from betahat.solvers.subsets.model import Fits, Model, refit, spanning_terms
 
 
 class _Snapshot:
@@ -81,19 +82,26 @@ SEARCHES: dict[str, Callable[[Model, Mask], Iterator[Model | _Snapshot]]] = {
 }
 
 
-def search(design: Design, forced: Mask, sizes: Indices, direction: str) -> Fits:
-    """The fit at each size. Sizes that the search cannot reach are filled with the earliest other terms."""
-    model = Model(design)
-    model.add_all(forced)
+def _follow(design: Design, forced: Mask, sizes: Indices, direction: str) -> tuple[Fits, list[int]]:
+    """The fits along a search, and the rows among them that need a fresh solve."""
+    terms: Selector = ALL
+    columns: Selector = ALL
+    searched = design
+    if direction == "backward" and len(design.terms) > len(design.response):
+        terms = spanning_terms(design, forced)[0]  # the others would be carried along for nothing
+        columns, searched = terms[design.terms], design.only(terms)
+    model = Model(searched)
+    model.add_all(forced[terms])
+
     chosen = np.zeros((len(sizes), design.n_terms), dtype=bool)
     coef, rss = np.zeros((len(sizes), len(design.terms))), np.zeros(len(sizes))
     rows = {size: row for row, size in enumerate(sizes.tolist())}
-    doubtful, largest, fullest = [], -1, forced
-    for step in SEARCHES[direction](model, forced):
+    doubtful, largest, fullest = [], -1, forced.copy()
+    for step in SEARCHES[direction](model, forced[terms]):
         if step.size > largest:
-            largest, fullest = step.size, step.chosen.copy()
+            largest, fullest[terms] = step.size, step.chosen
         if (row := rows.pop(step.size, None)) is not None:
-            chosen[row], coef[row], rss[row] = step.chosen, step.coef, step.rss
+            chosen[row, terms], coef[row, columns], rss[row] = step.chosen, step.coef, step.rss
             if not step.trusted:
                 doubtful.append(row)
         if not rows:
@@ -101,12 +109,17 @@ def search(design: Design, forced: Mask, sizes: Indices, direction: str) -> Fits
     for size, row in rows.items():
         chosen[row] = padded(fullest, size)
         doubtful.append(row)
-    work = model.work
-    if doubtful:
-        del model, step  # they hold a copy of the columns
-        fresh = refit(design, chosen[doubtful])
-        coef[doubtful], rss[doubtful], work = fresh.coef, fresh.rss, work + fresh.work
-    return Fits(chosen, coef, rss, work)
+    return Fits(chosen, coef, rss, model.work), doubtful
+
+
+def search(design: Design, forced: Mask, sizes: Indices, direction: str) -> Fits:
+    """The fit at each size. Sizes that the search cannot reach are filled with the earliest other terms."""
+    fits, doubtful = _follow(design, forced, sizes, direction)
+    if not doubtful:
+        return fits
+    fresh = refit(design, fits.chosen[doubtful])
+    fits.coef[doubtful], fits.rss[doubtful] = fresh.coef, fresh.rss
+    return replace(fits, work=fits.work + fresh.work)
 
 
 def stepwise(root: Root, terms: Indices, forced: Mask, sizes: Indices, direction: str) -> Subsets:

@@ -29,12 +29,13 @@ class Tree:
     free: Indices
     widths: Indices  # of the free terms
     inverse: Matrix  # the free block of the inverse Gram matrix, with no eigenvalue above one
+    factored: bool  # whether `inverse` is not that block but rows whose products are
     coef: Vector
     rss: float
 
     def depth(self, largest: int) -> int:
-        """Every level but the last fixes one more term and drops another."""
-        return 3 + min(largest - len(self.fixed), len(self.free) // 2)
+        """Every level but the last fixes one more term and drops another. Three more serve as workspace."""
+        return 4 + min(largest - len(self.fixed), len(self.free) // 2)
 
 
 class _Lane:
@@ -46,11 +47,11 @@ class _Lane:
         self.nodes = np.zeros(levels, dtype=dropping.NODE)
         self.places = np.zeros((levels, n_terms + 1), dtype=dropping.PLACE)
         self.inverse, self.coef = np.empty((levels, n_rows, n_rows)), np.empty((levels, n_rows))
-        self.stack, self.depth = np.arange(levels), -1
+        self.stack, self.depth, self.factored = np.arange(levels), -1, tree.factored
         self.scratch = (
-            np.empty((widest, n_rows)),
-            np.empty((widest, widest + 1)),
             np.empty(n_rows),
+            np.empty(n_rows),
+            np.empty((widest, widest + 1)),
             np.empty(max(n_rows, n_terms), dtype=np.intp),
         )
 
@@ -66,17 +67,16 @@ class _Lane:
             tree.widths,
             1 + tree.widths.cumsum() - tree.widths,
         )
-        self.inverse[0, 0], self.coef[0, 0] = 0.0, 0.0
+        self.inverse[0], self.coef[0] = 0.0, 0.0
         self.inverse[0, 0, 0] = 1.0
         self.inverse[0, 1:, 1:], self.coef[0, 1:] = tree.inverse, tree.coef
         self.depth = 0
 
     def advance(self, records: Records, allowance: float) -> float:
-        beats = np.maximum(records.length * (1 - TIE) - records.floor, 0.0)
-        ties = records.length * (1 + TIE) + records.floor
-        limits = np.where(records.wanted, np.square([beats, ties]), -1.0)
-        state = (self.nodes, self.places, self.inverse, self.coef, self.stack, self.depth)
-        known = (records.chosen, records.length, limits, records.floor)
+        beats = np.where(records.wanted, np.maximum(records.length * (1 - TIE) - records.floor, 0) ** 2, -1)
+        ties = np.where(records.wanted, (records.length * (1 + TIE) + records.floor) ** 2, -1)
+        state = (self.nodes, self.places, self.inverse, self.factored, self.coef, self.stack, self.depth)
+        known = (records.chosen, records.length, beats, ties, records.floor)
         self.depth, work = dropping.walk(*state, *known, *self.scratch, allowance)
         return work
 

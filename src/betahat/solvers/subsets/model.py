@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from betahat.core.arrays import Indices, Mask, Matrix, Vector
+from betahat.core.arrays import Indices, Mask, Matrix, Vector, column_squares
 from betahat.core.threads import checkpoint
 from betahat.solvers.subsets import reflections
 from betahat.solvers.subsets.design import TIE, Design
@@ -37,11 +37,15 @@ class Model:
         n_columns, dimension = design.columns.shape
         most = min(n_columns, dimension)
         self.design, self.vectors = design, design.stacked()
-        self.noise = np.array(design.noise)
+        self.noise = design.stacked_noise()
         self.starts = design.starts()
         self.bounds: list[int] = self.starts.tolist()
         self.grouped = self.bounds != list(range(n_columns + 1))
-        self.left, self.gain, self.coef = np.empty(n_columns + 1), np.empty(n_columns), np.zeros(n_columns)
+        self.left, self.gain, self.coef = (
+            np.empty(n_columns + 1),
+            np.empty(n_columns + 1),
+            np.zeros(n_columns),
+        )
         self.duals, self.members = np.empty((most, most)), np.empty(most, dtype=np.intp)
         self.chosen = np.zeros(design.n_terms, dtype=bool)
         self.aliased: list[int] = []  # columns of chosen terms that are no members
@@ -98,35 +102,23 @@ class Model:
 
     def best_addition(self) -> int:
         """The earliest of the terms that lower the RSS most, or -1 if none spans anything new."""
-        gains = self.gain
+        gains = self.gain[:-1]
         if self.grouped:
             gains = _projections(self.vectors, self.noise, self.starts, self.rank)
         return reflections.earliest_largest(gains, TIE, self.design.floor)
 
     def cheapest_drop(self, forced: Mask) -> tuple[int, float]:
         """The latest of the terms whose loss raises the RSS least, and the RSS without it."""
-        duals, owners = self.duals_by_column()
-        response = self.vectors[-1:, : self.rank]
-        starts = owners.searchsorted(np.arange(self.design.n_terms + 1))
-        losses = _projections(np.concatenate([duals, response]), np.zeros(self.rank), starts, 0)
-        losses = np.maximum(losses, 0.0)
-        if self.aliased:
-            self._allow_for_takeovers(duals, owners, losses)
+        losses = self._losses()
         losses[forced | ~self.chosen] = np.inf
         term = len(losses) - 1 - reflections.earliest_largest(-losses[::-1], TIE, self.design.floor)
         return term, self.rss + float(losses[term]) ** 2
-
-    def duals_by_column(self) -> tuple[Matrix, Indices]:
-        """The duals in the order of their columns, and the term of each."""
-        members = self.members[: self.rank]
-        order = members.argsort()
-        return self.duals[order, : self.rank], self.design.terms[members[order]]
 
     def residual_design(self) -> Design:
         """The other terms and the response, after regression on the chosen ones."""
         rank = self.rank
         weights = self.vectors[:-1, :rank] @ self.duals[:rank, :rank].T
-        noise = self.noise + np.abs(weights) @ self.noise[self.members[:rank]]
+        noise = self.design.noise + np.abs(weights) @ self.noise[self.members[:rank]]
         tails = self.vectors[:, rank:]
         return replace(self.design, columns=tails[:-1], response=tails[-1], noise=noise).only(~self.chosen)
 
@@ -148,6 +140,22 @@ class Model:
         self.size -= 1
         self.aliased = [column for column in self.aliased if self.design.terms[column] != term]
 
+    def _losses(self) -> Vector:
+        """The length of fit that goes with each chosen term: the response's projection on its duals."""
+        members, duals = self.members[: self.rank], self.duals[: self.rank, : self.rank]
+        if self.grouped:
+            duals, members = duals[members.argsort()], np.sort(members)
+            vectors = np.concatenate([duals, self.vectors[-1:, : self.rank]])
+            losses = _projections(vectors, np.zeros(self.rank), members.searchsorted(self.starts), 0).clip(
+                0.0
+            )
+        else:
+            losses = np.zeros(self.design.n_terms)
+            losses[members] = np.abs(duals @ self.vectors[-1, : self.rank]) / np.sqrt(column_squares(duals.T))
+        if self.aliased and self.rank:
+            self._allow_for_takeovers(duals, self.design.terms[members], losses)
+        return losses
+
     def _allow_for_takeovers(self, duals: Matrix, owners: Indices, losses: Vector) -> None:
         """Lower the loss of each term by what the aliased columns of other terms would recover."""
         aliased, aliased_owners = self.vectors[self.aliased, : self.rank], self.design.terms[self.aliased]
@@ -166,13 +174,31 @@ def _projections(vectors: Matrix, noise: Vector, starts: Indices, start: int) ->
     return lengths
 
 
+def spanning_terms(design: Design, forced: Mask) -> tuple[Mask, Matrix]:
+    """The forced terms and those that span something new in their own order, with a basis of the span.
+
+    Terms are tried in batches, and one matrix product rules out all that the span already holds.
+    """
+    chosen, untried = forced.copy(), ~forced
+    while True:
+        batch = untried & (untried.cumsum() <= len(design.response) + 1)
+        tried = chosen | batch
+        model = Model(design.only(tried))
+        model.add_all(chosen[tried])
+        model.add_independent()
+        chosen[tried] = model.chosen
+        basis = np.linalg.qr(model.design.columns[model.members[: model.rank]].T, mode="complete")[0]
+        outside = column_squares(basis[:, model.rank :].T @ design.columns.T) > design.noise**2
+        untried &= ~batch & (np.bincount(design.terms[outside], minlength=design.n_terms) > 0)
+        if not untried.any():
+            return chosen, basis[:, : model.rank]
+
+
 def refit(design: Design, chosen: Mask) -> Fits:
     """Solve each subset afresh by a QR factorisation. Of dependent columns, the later get coefficient 0."""
     n_columns, dimension = design.columns.shape
     subsets = np.ones((len(chosen), n_columns + 1), dtype=bool)
     subsets[:, :-1] = chosen.take(design.terms, axis=1)
-    noise = np.zeros(n_columns + 1)
-    noise[:-1] = design.noise
     most = min(n_columns, dimension)
     workspace = (
         np.empty((n_columns + 1, dimension)),
@@ -180,7 +206,7 @@ def refit(design: Design, chosen: Mask) -> Fits:
         np.empty(most, dtype=np.intp),
         np.zeros((4, n_columns + 1)),
     )
-    source, fits = design.stacked(), np.zeros(subsets.shape)
+    source, noise, fits = design.stacked(), design.stacked_noise(), np.zeros(subsets.shape)
     width = np.count_nonzero(subsets) / max(len(chosen), 1)
     each = 4.0 * dimension * width * min(width, dimension) + n_columns
     batch = 1 + int(SLICE / (1 + 4 * each))

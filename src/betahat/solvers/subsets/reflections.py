@@ -16,6 +16,7 @@ import numpy as np
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector
 from betahat.solvers.compile import kernel
+from betahat.solvers.subsets.design import ZERO
 
 
 @kernel(reorder=True)
@@ -32,33 +33,26 @@ def _subtract(target: Matrix, i: int, source: Matrix, j: int, multiple: float, s
         target[i, k] -= multiple * source[j, k]
 
 
-@kernel
-def _clear_tail(vectors: Matrix, left: Vector, gain: Vector, rank: int, row: int) -> None:
-    left[row], gain[row] = 0.0, -np.inf
-    for k in range(rank, vectors.shape[1]):
-        vectors[row, k] = 0.0
-
-
 @kernel(reorder=True)
-def _measure(vectors: Matrix, noise: Vector, left: Vector, gain: Vector, rank: int, row: int) -> None:
-    response = len(vectors) - 1
+def _measure(vectors: Matrix, left: Vector, gain: Vector, rank: int, row: int, negligible: float) -> None:
+    """Update `left` and `gain` for one row, and erase its tail if that is no longer than `negligible`."""
+    response, end = len(vectors) - 1, np.uintp(vectors.shape[1])
     squares, product = 0.0, 0.0
-    for k in range(np.uintp(rank), np.uintp(vectors.shape[1])):
+    for k in range(np.uintp(rank), end):
         squares += vectors[row, k] * vectors[row, k]
         product += vectors[row, k] * vectors[response, k]
-    if row == response:
-        left[row] = squares
-    elif squares > noise[row] * noise[row]:
-        left[row], gain[row] = squares, abs(product) / math.sqrt(squares)
-    else:
-        _clear_tail(vectors, left, gain, rank, row)
+    erased = squares <= negligible * negligible
+    for k in range(np.uintp(rank), end if erased else np.uintp(0)):
+        vectors[row, k] = 0.0
+    left[row] = 0.0 if erased else squares
+    gain[row] = -np.inf if erased else abs(product) / math.sqrt(squares)
 
 
 @kernel
 def measure_all(vectors: Matrix, noise: Vector, left: Vector, gain: Vector, rank: int) -> None:
     """Compute `left` and `gain` afresh."""
     for row in range(len(vectors)):
-        _measure(vectors, noise, left, gain, rank, row)
+        _measure(vectors, left, gain, rank, row, noise[row])
 
 
 @kernel(reorder=True)
@@ -80,25 +74,26 @@ def enter(
     if left[column] == 0:
         return 0.0
     length, error, weights = math.sqrt(left[column]), noise[column], 1.0
-    response, origin, end = len(vectors) - 1, np.intp(0), vectors.shape[1]
+    response, end = len(vectors) - 1, vectors.shape[1]
     for slot in range(rank):
-        duals[slot, rank] = weight = _dot(duals, slot, vectors, column, origin, rank)
+        duals[slot, rank] = weight = _dot(duals, slot, vectors, column, ZERO, rank)
         error += abs(weight) * noise[members[slot]]
         weights += abs(weight)
     if length <= error:
-        _clear_tail(vectors, left, gain, rank, column)
+        _measure(vectors, left, gain, rank, column, np.inf)
         return 0.0
 
     pivot = -math.copysign(length, vectors[column, rank])
     vectors[column, rank] -= pivot  # the tail is now the normal of the mirror
     scale = -1.0 / (pivot * vectors[column, rank])
-    for row in range(response, -1, -1):  # the response first, since the gains depend on it
+    for turn in range(response + 1):
+        row = turn - 1 if turn else response  # the response first, since the gains depend on it
         if row != column and left[row] > 0:
             multiple = scale * _dot(vectors, row, vectors, column, rank, end)
             _subtract(vectors, row, vectors, column, multiple, rank, end)
-            _measure(vectors, noise, left, gain, rank + 1, row)
+            _measure(vectors, left, gain, rank + 1, row, noise[row])
     vectors[column, rank] = pivot
-    _clear_tail(vectors, left, gain, rank + 1, column)
+    _measure(vectors, left, gain, rank + 1, column, np.inf)
 
     for slot in range(rank):
         duals[slot, rank] /= -pivot
@@ -111,21 +106,21 @@ def enter(
 @kernel(reorder=True)
 def leave(vectors: Matrix, duals: Matrix, members: Indices, coef: Vector, rank: int, column: int) -> None:
     """Move a member's own direction into the tails, which must then be measured afresh."""
-    response, origin, last = len(vectors) - 1, np.intp(0), rank - 1
+    response, last = len(vectors) - 1, rank - 1
     for slot in range(last):
         if members[slot] == column:
             members[slot] = members[last]
             for k in range(rank):
                 duals[slot, k], duals[last, k] = duals[last, k], duals[slot, k]
-    pivot = -math.copysign(math.sqrt(_dot(duals, last, duals, last, origin, rank)), duals[last, last])
+    pivot = -math.copysign(math.sqrt(_dot(duals, last, duals, last, ZERO, rank)), duals[last, last])
     duals[last, last] -= pivot
     scale = -1.0 / (pivot * duals[last, last])
     for row in range(response + 1):
-        multiple = scale * _dot(vectors, row, duals, last, origin, rank)
-        _subtract(vectors, row, duals, last, multiple, origin, rank)
+        multiple = scale * _dot(vectors, row, duals, last, ZERO, rank)
+        _subtract(vectors, row, duals, last, multiple, ZERO, rank)
     for slot in range(last):
-        multiple = scale * _dot(duals, slot, duals, last, origin, rank)
-        _subtract(duals, slot, duals, last, multiple, origin, rank)
+        multiple = scale * _dot(duals, slot, duals, last, ZERO, rank)
+        _subtract(duals, slot, duals, last, multiple, ZERO, rank)
         coef[members[slot]] -= duals[slot, last] * vectors[response, last]
         vectors[members[slot], last] = 0.0
     coef[column] = 0.0
@@ -141,7 +136,7 @@ def project_on_blocks(
     """
     response, end = len(vectors) - 1, vectors.shape[1]
     for block in range(len(lengths)):
-        found, explained = np.intp(0), 0.0
+        found, explained = ZERO, 0.0
         for row in range(starts[block], starts[block + 1]):
             for k in range(start, end):
                 scratch[found, k] = vectors[row, k]
@@ -188,7 +183,7 @@ def solve_subsets(
     """
     noise, left, gain, coef = scratch[0], scratch[1], scratch[2], scratch[3]
     for subset in range(len(subsets)):
-        count, rank = 0, np.intp(0)
+        count, rank = 0, ZERO
         for row in range(len(source)):
             if subsets[subset, row]:
                 noise[count] = source_noise[row]
@@ -205,7 +200,7 @@ def solve_subsets(
         for slot in range(rank - 1, -1, -1):
             column = members[slot]
             coef[column] = gathered[response, slot] / gathered[column, slot]
-            _subtract(gathered, response, gathered, column, coef[column], np.intp(0), slot)
+            _subtract(gathered, response, gathered, column, coef[column], ZERO, slot)
         coef[response] = left[response]
         for row in range(len(source) - 1, -1, -1):
             if subsets[subset, row]:
