@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from betahat.core.errors import InputError
+
+Result = TypeVar("Result")
 
 MISSING = frozenset(
     {"", "NA", "N/A", "n/a", "N/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "(null)", r"\N", "?"}
@@ -35,9 +37,10 @@ class Cells:
         text = pc.utf8_trim_whitespace(self.values.cast(pa.string()))
         return pc.if_else(pc.is_in(text, pa.array(list(markers), pa.string())), None, text)
 
-    def converted(self, convert: Callable[["Cells"], Any]) -> Any:
+    def apply(self, function: Callable[["Cells"], Result]) -> Result:
+        """The function's result, or an error that names the column if Arrow cannot convert its type."""
         try:
-            return convert(self)
+            return function(self)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise InputError(
                 f"Column {self.name!r} is stored as {self.values.type} from {self.place(0)}, which cannot be "
@@ -52,9 +55,11 @@ class Cells:
 
 
 def joined(columns: Sequence[Any]) -> Any:
-    """One column from its parts. Where files store it in different types, text holds them all."""
-    if len({column.type for column in columns}) > 1:
-        columns = [column.cast(pa.string()) for column in columns]
+    """One column from its parts. Files may store it in different types."""
+    types = {column.type for column in columns}
+    if len(types) > 1:
+        is_numeric = all(pa.types.is_integer(stored) or pa.types.is_floating(stored) for stored in types)
+        columns = [column.cast(pa.float64() if is_numeric else pa.string(), safe=False) for column in columns]
     return pa.chunked_array([chunk for column in columns for chunk in column.chunks], columns[0].type)
 
 

@@ -22,6 +22,7 @@ BLOCK_BYTES = 2**22
 SAMPLE_CHARACTERS = 2**16
 SNIFFED_CHARACTERS = 2**11
 CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+MARKUP = re.compile(r'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html|table)', re.IGNORECASE)
 
 
 class Delimited(Source):
@@ -36,7 +37,7 @@ class Delimited(Source):
         sample = "".join(lines)
         if not sample.strip():
             raise without_rows(label)
-        if len(CONTROL.findall(sample)) > len(sample) / 100:
+        if len(CONTROL.findall(sample)) > len(sample) / 100 or MARKUP.match(sample):
             raise self._not_text()
         self.separator = options.separator or _find_separator(lines)
         # Arrow knows neither runs of spaces nor spaces before an opening quote.
@@ -82,8 +83,8 @@ class Delimited(Source):
 
     def _not_text(self) -> InputError:
         return InputError(
-            f"{self.label} is not delimited text, Parquet or a workbook. Save the table in one of those "
-            "formats, or if it is text, name its encoding with --encoding."
+            f"{self.label} is not delimited text, Parquet or a workbook (JSON, XML and HTML are not read). "
+            "Save the table in one of those formats, or name its encoding with --encoding."
         )
 
     def _records(self, lines: Iterable[str], lines_before: int) -> Iterator[Record]:
@@ -181,15 +182,12 @@ def _first_lines(stream: Iterable[str]) -> list[str]:
 
 
 def _find_separator(lines: list[str]) -> str:
-    """The separator that cuts the lines most consistently. A space counts only where nothing else occurs."""
+    """Of the separators that are in every line, or else in most, the one that cuts most consistently."""
     filled = [line for line in lines if line.strip()]
     unquoted = [re.sub(r'"[^"]*"', "", line) for line in filled]
-    common = [mark for mark in ",;\t|" if 2 * sum(mark in line for line in unquoted) > len(filled)]
-    if len(common) < 2:
-        is_spaced = 2 * sum(" " in line.strip() for line in unquoted) > len(filled)
-        candidates = common + [" "] * (is_spaced and not (common and common[0] in "".join(unquoted[:1])))
-    else:
-        candidates = common
+    shares = {mark: sum(mark in line.strip(" \n") for line in unquoted) / len(filled) for mark in ",;\t| "}
+    candidates = [mark for mark in ",;\t|" if shares[mark] == 1]
+    candidates = candidates or [mark for mark, share in shares.items() if share > 1 / 2]
     if len(candidates) < 2:
         return next(iter(candidates), ",")
     from clevercsv import Detector

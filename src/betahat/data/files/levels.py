@@ -58,6 +58,11 @@ class Levels:
 
     def _spelling(self, level: str, column: str) -> str:
         level = unicodedata.normalize("NFC", level)
+        if level == "NA":
+            self.notify(
+                f"Column {column!r} holds two-letter codes, so 'NA' is read as one of them. "
+                "If it marks missing values, pass --missing NA."
+            )
         if self.keep_case:
             return level
         key = " ".join(unicodedata.normalize("NFKC", level).casefold().split())

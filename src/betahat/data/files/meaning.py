@@ -1,5 +1,6 @@
 """What a column means for a model: numbers, times or categories."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from betahat.data.files.levels import Levels
 from betahat.data.files.numbers import MARKS, Numbers, Written, plain_numbers
 from betahat.data.files.source import Options
 
+FEWEST_CODES = 3  # among this many two-letter codes, NA is Namibia or North America
 MANY_NUMBERS = 20  # this many distinct numbers are measurements, however many words stand among them
 
 
@@ -38,7 +40,7 @@ class Interpreter:
     """Decides the kind of a column from some of its cells."""
 
     options: Options
-    decimal: str | None  # what the file as a whole suggests
+    decimal: str | None  # as given, or as the file as a whole suggests
     notify: Callable[[str], None]
 
     def guess(self, cells: Cells) -> Guess:
@@ -61,11 +63,11 @@ class Interpreter:
         if pa.types.is_timestamp(stored) or pa.types.is_date(stored):
             return Guess(Dates((ISO,), missing))
         if pa.types.is_integer(stored) or pa.types.is_floating(stored) or pa.types.is_decimal(stored):
-            return Guess(Numbers(self.options.decimal or self.decimal, missing))
+            return Guess(Numbers(self.decimal, missing))
         return Guess(self._levels(cells))
 
     def _guess_text(self, cells: Cells) -> Guess:
-        decimal, missing = self.options.decimal or self.decimal, self.options.missing
+        decimal, missing = self.decimal, self.options.missing
         is_bare = plain_numbers(cells.values, decimal) is not None and count(cells.values) > 0
         if is_bare and not self.options.date_format:
             return Guess(Numbers(decimal, missing))
@@ -79,25 +81,20 @@ class Interpreter:
         return self._guess_written(cells, text) or Guess(self._levels(cells))
 
     def _guess_written(self, cells: Cells, text: Any) -> Guess | None:
+        if 2 * matching(text, r"\pN") < min(len(text), 2 * MANY_NUMBERS):
+            return None
         written = Written.parse(text)
         readings = {mark: written.values(mark) for mark in MARKS}
         is_number = pc.is_valid(pc.coalesce(*readings.values()))
-        units = pc.value_counts(written.units.filter(is_number)).to_pylist()
-        unit = max(
-            (entry for entry in units if entry["values"]), key=lambda entry: entry["counts"], default=None
-        )
-        n_numbers, n_distinct = (
-            sum(entry["counts"] for entry in units),
-            len(pc.unique(text.filter(is_number))),
-        )
+        counts = pc.value_counts(written.units.filter(is_number)).to_pylist()
+        units = Counter({entry["values"]: entry["counts"] for entry in counts})
+        n_distinct = len(pc.unique(text.filter(is_number)))
         is_varied = n_distinct >= max(MANY_NUMBERS, len(pc.unique(text)) / 2)
-        is_worded = sum(entry["values"].isalpha() for entry in units) > 1  # "1 year", "2 years"
-        if not is_varied and (2 * n_numbers < len(text) or is_worded):
+        is_worded = sum(map(str.isalpha, units)) > 1  # "1 year", "2 years"
+        if not is_varied and (2 * units.total() < len(text) or is_worded):
             return None
 
-        usual = (
-            unit["values"] if unit and (2 * unit["counts"] >= n_numbers or len(unit["values"]) == 1) else ""
-        )
+        usual = units.most_common(1)[0][0]
         if usual == "%":
             self.notify(f"Column {cells.name!r} holds percentages, which are read as fractions: 5% is 0.05.")
         elif usual.isalpha():
@@ -119,12 +116,7 @@ class Interpreter:
 
     def _levels(self, cells: Cells) -> Levels:
         missing = MISSING | self.options.missing
-        text = cells.without(missing - {"NA"}).drop_null()
-        is_coded = matching(text, "^[A-Z]{2}$") == len(text) > matching(text, "^NA$") > 0
-        if is_coded and "NA" not in self.options.missing:
-            missing -= {"NA"}
-            self.notify(
-                f"Column {cells.name!r} holds two-letter codes, so 'NA' is read as one of them. "
-                "If it marks missing values, pass --missing NA."
-            )
+        others = pc.unique(cells.without(missing)).drop_null()
+        if matching(others, "^[A-Z]{2}$") == len(others) >= FEWEST_CODES:
+            missing = (MISSING - {"NA"}) | self.options.missing
         return Levels(missing, self.options.keep_case, self.notify).learn(cells)

@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from betahat.data.files.cells import MISSING_NUMBER, Cells, count, matching, unparsed
 
 MARKS = ".,"
+VOTING_CELLS = 2000
 CURRENCY = r"(?:US|[ACR])?\p{Sc}|USD|EUR|GBP|CHF"
-UNIT = rf" ?(?:{CURRENCY}|%|°[CF]?)| \pL[\pL/23]*"
+UNIT = rf" ?(?:{CURRENCY}|%|°[CF]?|[kcm]?m|[km]?g|m?[ls]|lbs?|oz|in|ft|min|h|[kKM])| \pL[\pL/23]*"
 # The sign may stand before the currency, after it, or at the end; accountants use brackets.
 PARTS = (
     rf"^(?P<open>[-+(]?) ?(?P<prefix>{CURRENCY})? ?(?P<sign>[-+(]?)"
@@ -35,9 +36,8 @@ def _grammar(decimal: str) -> str:
 
 def decimal_mark(cells: Sequence[str]) -> str | None:
     """The decimal mark under which more of the cells are numbers, if there is one."""
-    digits = Written.parse(
-        pa.array([cell for cell in cells if "." in cell or "," in cell], pa.string())
-    ).digits
+    marked = [cell for cell in cells if "." in cell or "," in cell][:VOTING_CELLS]
+    digits = Written.parse(pa.array(marked, pa.string())).digits
     points, commas = (matching(digits, _grammar(mark)) for mark in MARKS)
     return None if points == commas else "." if points > commas else ","
 
@@ -112,8 +112,8 @@ class Numbers:
         if count(numbers) < count(text):
             raise cells.error(
                 unparsed(text, numbers),
-                "but otherwise holds numbers. Correct it, declare it missing with --missing, or read the "
-                "column as categories with --text. (--decimal sets the decimal mark.)",
+                "but otherwise holds numbers. Correct or delete it, declare it missing with --missing, or "
+                "read the column as categories with --text. (--decimal sets the decimal mark.)",
             )
         if pc.any(differs := pc.not_equal(readings[0], readings[-1])).as_py():
             raise cells.error(
@@ -121,13 +121,19 @@ class Numbers:
                 "where the mark could be a decimal mark or separate thousands. "
                 "Give the decimal mark with --decimal . or --decimal ,",
             )
-        if pc.any(is_foreign := pc.and_(*(pc.not_equal(written.units, u) for u in ("", self.unit)))).as_py():
+        if pc.any(is_foreign := self._foreign(written.units)).as_py():
             raise cells.error(
                 is_foreign,
                 f"but its other numbers have {f'the unit {self.unit!r}' if self.unit else 'no unit'}. "
                 "Convert them to one unit, or read the column as categories with --text.",
             )
         return numbers
+
+    def _foreign(self, units: Any) -> Any:
+        """Where the unit is not the column's. Some bare numbers may carry one currency sign."""
+        currencies = units.filter(pc.match_substring_regex(units, f"^(?:{CURRENCY})$"))
+        allowed = self.unit or (currencies[0].as_py() if len(currencies) else "")
+        return pc.and_(pc.not_equal(units, ""), pc.not_equal(units, allowed))
 
 
 def _is_numeral(text: str) -> bool:

@@ -51,7 +51,7 @@ class Parquet(Source):
         first = self.groups.start
         for stop in range(first + 1, self.groups.stop + 1):
             n_values = (self.starts[stop] - self.starts[first]) * len(self.names)
-            if n_values >= PIECE_VALUES or stop == self.groups.stop:
+            if n_values >= PIECE_VALUES or (n_values and stop == self.groups.stop):
                 piece = copy.copy(self)
                 piece.groups, piece.rows_before = range(first, stop), self.starts[first]
                 pieces.append(piece)

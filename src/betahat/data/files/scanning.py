@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+from pyarrow import ArrowException
 
 from betahat.core.errors import InputError, check_choice, unknown, warn
 from betahat.core.lazy import lazy
 from betahat.data.files.cells import Cells, joined
 from betahat.data.files.levels import Levels
-from betahat.data.files.meaning import Interpreter, Kind
+from betahat.data.files.meaning import Guess, Interpreter, Kind
 from betahat.data.files.numbers import Numbers
 from betahat.data.files.opening import Location, open_sources
 from betahat.data.files.source import Options, Source, without_rows
@@ -122,7 +123,13 @@ class Scan:
         self._kinds: dict[str, Kind] = {}
         self._notify = Notices()
         marks = {source.decimal for source in sources} - {None}
-        self._interpreter = Interpreter(options, marks.pop() if len(marks) == 1 else None, self._notify)
+        if len(marks) > 1 and not options.decimal:
+            point, comma = (next(source for source in sources if source.decimal == mark) for mark in ".,")
+            raise InputError(
+                f"{comma.label} has decimal commas and {point.label} does not. Save the files alike, "
+                "or give the mark with --decimal."
+            )
+        self._interpreter = Interpreter(options, options.decimal or next(iter(marks), None), self._notify)
         self._give_notices()
 
     def __repr__(self) -> str:
@@ -149,9 +156,12 @@ class Scan:
         """Every row, typed from all the rows. Text comes as Categorical."""
         names = self._names(columns)
         parts = [part for run in self._runs(names, self._chunk_rows(names)) for part in run]
-        kinds = {name: self._interpreter.guess(self._cells(parts, name)).kind for name in names}
-        factors = [name for name, kind in kinds.items() if isinstance(kind, Levels) and not kind.order]
-        return self._frame(parts, kinds).astype(dict.fromkeys(factors, "category")).copy()
+        kinds = {name: self._guess(parts, name).kind for name in names}
+        frame = self._frame(parts, kinds).copy()
+        for name, kind in kinds.items():
+            if isinstance(kind, Levels):
+                frame[name] = frame[name].astype("category")
+        return frame
 
     def chunks(self, columns: Iterable[str] | None = None, rows: int | None = None) -> Iterator[pd.DataFrame]:
         """Every row in order, `rows` at a time, with the same dtypes throughout. Do not write to them."""
@@ -174,7 +184,7 @@ class Scan:
                 piece.__dict__.pop("is_large", None)
                 piece._sources, piece._whole = [part], self._whole
                 pieces.append(piece)
-        return pieces
+        return pieces or [self]
 
     @lazy
     def _whole(self) -> "Scan":
@@ -208,7 +218,7 @@ class Scan:
                         run, room = [], rows
         if run:
             yield run
-        if number == 1 and self._whole is self:
+        if number == 1:
             raise without_rows(self._sources[0].label)
 
     def _first(self, names: Sequence[str]) -> list[Part]:
@@ -221,16 +231,19 @@ class Scan:
         if new := [name for name in names if name not in self._kinds]:
             parts = first if first and whole is self else whole._first(new)
             for name in new:
-                guess = self._interpreter.guess(self._cells(parts, name))
+                guess = self._guess(parts, name)
                 if not guess.is_settled:
                     for run in whole._runs([name], 2**16):
-                        later = self._interpreter.guess(self._cells(run, name))
+                        later = self._guess(run, name)
                         if later.is_settled or not isinstance(later.kind, Numbers):
                             guess = later
                         if guess.is_settled:
                             break
                 self._kinds[name] = guess.kind
         return {name: self._kinds[name] for name in names}
+
+    def _guess(self, parts: Sequence[Part], name: str) -> Guess:
+        return self._cells(parts, name).apply(self._interpreter.guess)
 
     def _cells(self, parts: Sequence[Part], name: str) -> Cells:
         def place(position: int) -> str:
@@ -241,11 +254,16 @@ class Scan:
             file = f" of {part.source.label}" if self._has_many_files else ""
             return f"row {part.rows_before + position + 1}{file}"
 
-        return Cells(name, joined([part.table[name] for part in parts]), place)
+        try:
+            return Cells(name, joined([part.table[name] for part in parts]), place)
+        except ArrowException as error:
+            raise InputError(
+                f"The files store column {name!r} in types that do not mix. Leave it out with --drop."
+            ) from error
 
     def _frame(self, parts: Sequence[Part], kinds: dict[str, Kind]) -> pd.DataFrame:
         self._give_notices()
-        columns = {name: self._cells(parts, name).converted(kind.convert) for name, kind in kinds.items()}
+        columns = {name: self._cells(parts, name).apply(kind.convert) for name, kind in kinds.items()}
         start = parts[0].number
         index = pd.RangeIndex(start, start + sum(len(part.table) for part in parts))
         return pd.DataFrame(columns, index=index, copy=False)

@@ -27,7 +27,8 @@ class Workbook(Source):
             with self.reading(), open(self.path, "rb") as file:
                 book = CalamineWorkbook.from_filelike(file)
                 for name in book.sheet_names if sheet is None else [_sheet_name(sheet, book.sheet_names)]:
-                    if cells := book.get_sheet_by_name(name).to_python(skip_empty_area=False):
+                    found = book.get_sheet_by_name(name, load_merged_cells=False)
+                    if cells := found.to_python(skip_empty_area=False):
                         if sheet is None and len(book.sheet_names) > 1:
                             self.notices.append(
                                 f"Read the sheet {name!r} of {self.label}, which has "

@@ -1,0 +1,178 @@
+"""What a column is taken to mean."""
+
+import datetime
+import decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from betahat.core.errors import BetahatWarning, InputError
+from betahat.data.files import scan
+
+seeded = settings(
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+
+
+@pytest.fixture
+def column(save):
+    """Reads the cells as one column of a file."""
+
+    def read(cells, between=",", **options):
+        text = pd.DataFrame({"n": range(len(cells)), "x": cells}).to_csv(index=False, sep=between)
+        return scan(save(text), **options).read()["x"].tolist()
+
+    return read
+
+
+@seeded
+@given(st.lists(st.floats(allow_nan=False), min_size=1))
+def test_floats_come_back_exactly(column, values):
+    assert column(list(map(repr, values))) == values
+
+
+@seeded
+@given(
+    cents=st.lists(st.integers(-(10**12), 10**12), min_size=1),
+    marks=st.sampled_from([",.", ".,", " ,", "\u00a0,", "\u202f,", "'."]),
+    currency=st.sampled_from(["{}", "${}", "{} €", "£ {}"]),
+    negative=st.sampled_from(["-{}", "({})", "{}-", "\u2212{}"]),
+    between=st.sampled_from(",;\t"),
+)
+def test_money_is_numbers(column, cents, marks, currency, negative, between):
+    sizes = [currency.format(f"{abs(c) / 100:,.2f}".translate(str.maketrans(",.", marks))) for c in cents]
+    cells = [negative.format(size) if c < 0 else size for c, size in zip(cents, sizes, strict=True)]
+    assert column(cells, between) == [c / 100 for c in cents]
+
+
+@seeded
+@given(st.lists(st.integers(), min_size=2), st.sampled_from(["oops", "<5", "12x", "1.2.3", "5 k"]), st.data())
+def test_a_stray_word_names_its_row(column, values, word, data):
+    row = data.draw(st.integers(0, len(values)))
+    with pytest.raises(InputError, match=rf"'x' has '{word}' in row {row + 1},.*--text"):
+        column([*values[:row], word, *values[row:]])
+
+
+@seeded
+@given(
+    st.lists(st.dates(datetime.date(1970, 1, 1), datetime.date(2060, 1, 1))),
+    st.sampled_from(["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y"]),
+    st.sampled_from(["", " %H:%M", " %H:%M:%S"]),
+)
+def test_dates_are_times(column, days, form, time):
+    days = [*days, datetime.date(2024, 1, 31)]
+    assert column([day.strftime(form + time) for day in days]) == list(map(pd.Timestamp, days))
+
+
+@pytest.mark.filterwarnings("ignore::betahat.core.errors.BetahatWarning")
+@seeded
+@given(st.lists(st.tuples(st.sampled_from(["red", "Blue", "dark grün"]), st.integers(0, 3)), min_size=1))
+def test_case_and_padding_make_no_new_level(column, draws):
+    styles = [str, str.upper, str.title, " {}\u00a0".format]
+    levels = column([styles[style](word) for word, style in draws])
+    assert [level.lower() for level in levels] == [word.lower() for word, _ in draws]
+    assert len(set(levels)) == len({word for word, _ in draws})
+
+
+def test_merging_levels_is_announced_and_optional(column):
+    with pytest.warns(BetahatWarning, match="'RED' is read as 'red'.*--keep-case"):
+        assert column(["RED", "red", "red"]) == ["red"] * 3
+    assert column(["RED", "red"], keep_case=True) == ["RED", "red"]
+    with pytest.raises(InputError, match=r"genotypes.*--keep-case"):
+        column(["AA", "Aa", "aa"])
+
+
+def test_ambiguous_marks_need_the_flag(column):
+    with pytest.raises(InputError, match=r"'1,234' in row 1.*--decimal"):
+        column(["1,234", "5"], ";")
+    assert column(["1,234", "5"], ";", decimal=",") == [1.234, 5]
+    assert column(["1,234", "5"], ";", decimal=".") == [1234, 5]
+    assert column(["1,234", "12,34,567"]) == [1234, 1234567]
+
+
+def test_one_comma_does_not_turn_decimals_into_thousands(save):
+    with pytest.raises(InputError, match="'1,5' in row 3"):
+        scan(save("x;y\n1.234;0.5\n2.345;0.25\n1,5;0.1\n")).read()
+
+
+def test_files_with_different_marks_are_not_read_alike(save):
+    paths = [save("x;y\n1.5;2.5\n", "1.csv"), save("x;y\n1,234;2,5\n", "2.csv")]
+    with pytest.raises(InputError, match="decimal commas"):
+        scan(paths).read(["x"])
+
+
+def test_ambiguous_dates_need_the_flag(column):
+    with pytest.raises(InputError, match="--date-format '%d/%m/%Y' or"):
+        column(["01/02/2024"])
+    assert column(["01/02/2024"], date_format="%d/%m/%Y") == [pd.Timestamp("2024-02-01")]
+    assert column(["20240201"], date_format="%Y%m%d") == [pd.Timestamp("2024-02-01")]
+    assert column(["123411"], date_format="%Y%m%d") == [123411]
+    with pytest.raises(InputError, match="'2024-02-30' in row 2"):
+        column(["2024-02-01", "2024-02-30"])
+
+
+def test_zones_are_converted_to_utc(column):
+    assert (
+        column(["2024-01-01T12:00:00+02:00", "2024-01-01T10:00:00Z"])
+        == [pd.Timestamp("2024-01-01 10:00")] * 2
+    )
+
+
+def test_units(column):
+    with pytest.warns(BetahatWarning, match="fractions"):
+        assert column(["5%", "50 %"]) == [0.05, 0.5]
+    with pytest.warns(BetahatWarning, match="unit 'kg'"):
+        assert column(["5 kg", "6.5 kg"]) == [5, 6.5]
+    with pytest.raises(InputError, match=r"'€7' in row 3.*one unit"):
+        column(["$5", "$6", "€7"])
+    with pytest.warns(BetahatWarning, match="cm"), pytest.raises(InputError, match="one unit"):
+        column([f"{i}.5cm" for i in range(30)] + ["2.5in"])
+    assert column(["1 year", "2 years"]) == ["1 year", "2 years"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["None", "Mild"], ["+", "-"], ["TRUE", "FALSE"], ["T", "F"], ["a", "b", "1"], ["18-24", "25-34"]],
+)
+def test_words_stay_words(column, words):
+    assert column(words) == words
+
+
+def test_na_is_a_level_only_among_codes(column):
+    assert pd.isna(column(["yes", "NA"])[1])
+    with pytest.warns(BetahatWarning, match="--missing NA"):
+        assert column(["NA", "DE", "FR", "ZA"])[0] == "NA"
+    assert pd.isna(column(["NA", "DE", "FR", "ZA"], missing=["NA"])[0])
+
+
+def test_text_and_missing(column):
+    assert column(["007", "3+"], text=["x", "absent"]) == ["007", "3+"]
+    np.testing.assert_equal(column(["1", "-999.0", "lost"], missing=["-999", "lost"]), [1, np.nan, np.nan])
+
+
+def test_a_bad_column_matters_only_when_asked_for(save):
+    assert scan(save("a,b\n1,2\n3,x\n5,6\n")).read(["a"])["a"].tolist() == [1, 3, 5]
+
+
+def test_stored_types(save):
+    stored = pd.DataFrame(
+        {
+            "count": pd.array([2**60, None], "Int64"),
+            "money": [decimal.Decimal("0.10"), decimal.Decimal("1234.57")],
+            "flag": pd.array([True, None], "boolean"),
+            "size": pd.Categorical(["large", "small"], ["small", "medium", "large"], ordered=True),
+            "time": pd.to_datetime(["2024-01-01 12:00", None]).tz_localize("Europe/Berlin"),
+        }
+    )
+    path = save(stored.to_parquet())
+    expected = stored.assign(
+        count=[2.0**60, np.nan], money=[0.1, 1234.57], time=np.array(["2024-01-01T11", "NaT"], "M8[us]")
+    )
+    pd.testing.assert_frame_equal(scan(path).read(), expected.set_axis([1, 2]))
+    assert scan(path, text=["money"]).read()["money"].tolist() == ["0.10", "1234.57"]
