@@ -116,7 +116,7 @@ def awkward(kind, seed, p=9):
     elif kind in ("near perfect", "perfect"):
         y = X[:, a] - 2 * X[:, b] + X[:, c] + (kind == "near perfect") * 1e-8 * y
     elif kind == "factors":
-        widths = rng.integers(1, 4, p)
+        widths = rng.integers(seed % 3 > 0, 4, p)
         terms = np.repeat(terms, widths)
         X, y = random_problem(rng, n, len(terms))
         X[:, rng.integers(len(terms))] = 0.0

@@ -4,6 +4,7 @@ import pytest
 from betahat.core.problem import Root
 from betahat.core.threads import use_threads
 from betahat.solvers.subsets import best, best_subsets, branching, enumeration, lanes, stepwise
+from betahat.solvers.subsets.records import Records
 from tests.solvers.subsets.cases import KINDS, Case, as_sets, awkward, random_problem
 
 
@@ -99,6 +100,14 @@ def test_integer_weights_agree_with_repeated_rows_when_uncertified(seed):
     first, second = (best_subsets(*case.arguments, case.sizes, 1e8) for case in (weighted, repeated))
     assert as_sets(first) == as_sets(second)
     np.testing.assert_allclose(first.coef, second.coef, rtol=1e-7, atol=1e-9)
+
+
+def test_merging_keeps_the_earlier_of_two_subsets_with_identical_lengths():
+    records = [Records.empty(np.array([1]), 3, 0.0) for _ in range(3)]
+    for record, term in zip(records, (1, 0, 2), strict=True):
+        record.offer(np.array([1]), np.arange(3)[None] == term, np.ones(1))
+        records[0].merge(record)
+    assert records[0].chosen[1].tolist() == [True, False, False]
 
 
 def test_a_perfect_fit_does_not_make_the_search_visit_every_tie():

@@ -78,9 +78,9 @@ def test_floating_search_drops_a_proxy():
     X = rng.standard_normal((200, 5))
     y = X[:, 1] + X[:, 2] + X[:, 3]
     X[:, 0] = y + 0.5 * X[:, 0]
-    case = Case.of(X, y + 0.1 * rng.standard_normal(200))
+    case = Case.of(X, y + 0.05 * X[:, 4] + 0.01 * rng.standard_normal(200))
     assert as_sets(stepwise(*case.arguments, np.array([4]), "forward")) == [{0, 1, 2, 3}]
-    assert as_sets(stepwise(*case.arguments, np.array([4]), "both"))[0] >= {1, 2, 3}
+    assert as_sets(stepwise(*case.arguments, np.array([4]), "both")) == [{1, 2, 3, 4}]
 
 
 @pytest.mark.parametrize("direction", DIRECTIONS)

@@ -27,6 +27,8 @@ TRIVIAL = 3e6
 RESERVE = 0.1
 # With more columns than this for each dimension that they span, bounds prune next to nothing.
 MOST_COLUMNS_PER_RANK = 1.5
+# Columns that span this share of their dimensions are not worth copying into fewer.
+NEARLY_ALL = 0.99
 
 
 def best_subsets(
@@ -68,7 +70,9 @@ class _Search:
         spanning, basis = spanning_terms(design, np.zeros(design.n_terms, dtype=bool))
         saturated = np.count_nonzero(spanning)
         # In the coordinates of the span, costs depend on the rank and not on how the rows were written.
-        self.design = replace(design, columns=design.columns @ basis, response=design.response @ basis)
+        if basis.shape[1] < NEARLY_ALL * len(basis):
+            design = replace(design, columns=design.columns @ basis, response=design.response @ basis)
+        self.design = design
         self.budget, self.work = budget, 0.0
         self.records = records = Records.empty(sizes, design.n_terms, design.floor)
         for size in sizes[sizes >= saturated]:

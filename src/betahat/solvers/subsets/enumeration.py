@@ -90,14 +90,14 @@ def _walk(
         if term < n_terms:
             # No later term will need the residuals of a leaf.
             stop = response if size < largest else starts[term + 1]
-            source = depth
-            for pivot in range(starts[term], starts[term + 1]):
+            source, start, end = depth, starts[term], starts[term + 1]
+            for pivot in range(start, max(end, start + 1)):  # a term without columns passes all on unchanged
                 squares = 0.0
                 for k in range(dimension):
                     squares += residuals[source, pivot, k] * residuals[source, pivot, k]
                 error = errors[source, pivot]
-                inverse = 1.0 / squares if squares > error * error else 0.0
-                for later in range(pivot + 1, stop + 1):
+                inverse = 1.0 / squares if pivot < end and squares > error * error else 0.0
+                for later in range(min(pivot + 1, end), stop + 1):
                     row = np.uintp(later if later < stop else response)
                     weight = 0.0
                     for k in range(dimension):

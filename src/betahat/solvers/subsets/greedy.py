@@ -21,8 +21,11 @@ class _Snapshot:
 
     def __init__(self, model: Model) -> None:
         self.chosen: Mask = model.chosen.copy()
-        self.coef: Vector = model.coef.copy()
-        self.size, self.rss, self.trusted = model.size, model.rss, model.trusted
+        self.size, self.rss = model.size, model.rss
+        self._coef = None if (coef := model.solution()) is None else coef.copy()
+
+    def solution(self) -> Vector | None:
+        return self._coef
 
 
 def _grow(model: Model) -> bool:
@@ -101,9 +104,11 @@ def _follow(design: Design, forced: Mask, sizes: Indices, direction: str) -> tup
         if step.size > largest:
             largest, fullest[terms] = step.size, step.chosen
         if (row := rows.pop(step.size, None)) is not None:
-            chosen[row, terms], coef[row, columns], rss[row] = step.chosen, step.coef, step.rss
-            if not step.trusted:
+            chosen[row, terms], rss[row] = step.chosen, step.rss
+            if (solution := step.solution()) is None:
                 doubtful.append(row)
+            else:
+                coef[row, columns] = solution
         if not rows:
             break
     for size, row in rows.items():

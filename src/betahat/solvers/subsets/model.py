@@ -12,8 +12,8 @@ from betahat.core.threads import checkpoint
 from betahat.solvers.subsets import reflections
 from betahat.solvers.subsets.design import TIE, Design
 
-# Updated coefficients are trusted until rounding has been magnified this much.
-TRUSTED_MAGNIFICATION = 1e4
+# Updated coefficients need refining once rounding has been magnified this much, and then a fresh solve.
+REFINE_FROM, DISTRUST_FROM = 1e3, 1e7
 # An aliased column takes over from a departing term if it has more than this length along that term alone.
 TAKEOVER = 1e-9
 # Operations between two returns to Python.
@@ -59,10 +59,17 @@ class Model:
     def rss(self) -> float:
         return float(self.left[-1])
 
-    @property
-    def trusted(self) -> bool:
-        """Whether `coef` is, to rounding, what a fresh solve would give."""
-        return not self.aliased and self.magnification < TRUSTED_MAGNIFICATION
+    def solution(self) -> Vector | None:
+        """The coefficients that a fresh solve would give, or None if only a fresh solve can tell."""
+        if self.magnification < REFINE_FROM and not self.aliased:
+            return self.coef
+        members, duals = self.members[: self.rank], self.duals[: self.rank, : self.rank]
+        span = self.vectors[:, : self.rank]
+        leans_on = np.abs(span[self.aliased] @ duals.T) > TAKEOVER
+        if self.magnification > DISTRUST_FROM or (leans_on & np.less.outer(self.aliased, members)).any():
+            return None  # of dependent columns, it is the latest that must get the zero
+        self.coef[members] += duals @ (span[-1] - self.coef[members] @ span[members])
+        return self.coef
 
     def add(self, term: int) -> None:
         self.chosen[term] = True
@@ -199,15 +206,15 @@ def refit(design: Design, chosen: Mask) -> Fits:
     n_columns, dimension = design.columns.shape
     subsets = np.ones((len(chosen), n_columns + 1), dtype=bool)
     subsets[:, :-1] = chosen.take(design.terms, axis=1)
-    most = min(n_columns, dimension)
+    most, entries = min(n_columns, dimension), int(np.count_nonzero(subsets))
     workspace = (
-        np.empty((n_columns + 1, dimension)),
+        np.empty((min(n_columns + 1, entries), dimension)),
         np.empty((most, most)),
         np.empty(most, dtype=np.intp),
         np.zeros((4, n_columns + 1)),
     )
     source, noise, fits = design.stacked(), design.stacked_noise(), np.zeros(subsets.shape)
-    width = np.count_nonzero(subsets) / max(len(chosen), 1)
+    width = entries / max(len(chosen), 1)
     each = 4.0 * dimension * width * min(width, dimension) + n_columns
     batch = 1 + int(SLICE / (1 + 4 * each))
     for start in range(0, len(chosen), batch):

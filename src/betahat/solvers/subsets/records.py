@@ -36,6 +36,5 @@ class Records:
         self.chosen[sizes[better]], self.length[sizes[better]] = chosen[better], length[better]
 
     def merge(self, other: "Records") -> None:
-        changed = (other.length != self.length[: len(other.length)]).nonzero()[0]
-        if len(changed):
-            self.offer(changed, other.chosen[changed], other.length[changed])
+        """Take in what another search found, which may have stopped at a smaller size."""
+        self.offer(np.arange(len(other.length)), other.chosen, other.length)
