@@ -1,6 +1,7 @@
 """What betahat raises and warns, and the wording that messages share."""
 
 import difflib
+import math
 import sys
 import warnings
 from collections.abc import Collection, Iterable
@@ -46,3 +47,15 @@ def check_choice(parameter: str, value: object, choices: Collection[str]) -> Non
     """Refuse a parameter that is none of its choices."""
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{parameter} must be one of {listing(map(repr, choices))}, not {value!r}.")
+
+
+def bad_value(owner: str, value: float, row: object) -> InputError:
+    """The error for a value that arithmetic cannot use."""
+    if math.isnan(value):
+        return InputError(
+            f"{owner} has a missing or undefined value (NaN) in row {row}. Drop or fill such rows; "
+            "given a table and a formula or the response's name, betahat drops rows with missing cells."
+        )
+    if math.isinf(value):
+        return InputError(f"{owner} has an infinite value ({value}) in row {row}. Drop or correct that row.")
+    return InputError(f"{owner} has the value {value:g} in row {row}, which is too large. Rescale it.")

@@ -13,8 +13,9 @@ import numpy as np
 
 from betahat.core.arrays import Indices
 from betahat.core.lazy import lazy
+from betahat.core.rows import Block, Rows
 
-RUN = 8192
+RUN = 2**13
 
 
 class Cells(ABC):
@@ -23,27 +24,45 @@ class Cells(ABC):
     n_cells: int
 
     @abstractmethod
-    def members(self, rows: slice) -> list[Indices]:
-        """For each cell, its members among some consecutive rows, counted from the first of them."""
+    def members(self, block: Block) -> list[Indices]:
+        """For each cell, its members in a block, counted from the block's first row."""
 
 
 class ShuffledCells(Cells):
     """Balanced random folds that depend only on the seed and the row number, not on the chunking.
 
-    Each run of `RUN` rows is shuffled by itself, so no more than that is ever needed at once.
+    Given the size of each class, rows are numbered within their class, which stratifies. The shuffle
+    repeats every `RUN` rows, so a stream need not be counted beyond that.
     """
 
-    def __init__(self, n_rows: int, n_cells: int, seed: Sequence[int]) -> None:
-        self.n_rows, self.n_cells, self.seed = n_rows, n_cells, seed
+    def __init__(self, sizes: Sequence[int], n_cells: int, rng: np.random.Generator) -> None:
+        self.n_cells = n_cells
+        firsts = np.cumsum([0, *sizes])
+        self.shuffles = [rng.permutation(min(RUN, size)) + firsts[i] for i, size in enumerate(sizes)]
 
-    def members(self, rows: slice) -> list[Indices]:
-        first = rows.start - rows.start % RUN
-        labels = np.concatenate([self._labels(start) for start in range(first, rows.stop, RUN)])
-        return split_by_label(labels[rows.start - first : rows.stop - first], self.n_cells)
+    def members(self, block: Block) -> list[Indices]:
+        if len(self.shuffles) == 1:
+            return split_by_label(self._labels(0, block.start, len(block)), self.n_cells)
+        assert block.before is not None
+        labels = np.empty(len(block), dtype=np.intp)
+        for stratum, rows in enumerate(split_by_label(block.classes, len(self.shuffles))):
+            labels[rows] = self._labels(stratum, block.before[stratum], len(rows))
+        return split_by_label(labels, self.n_cells)
 
-    def _labels(self, start: int) -> Indices:
-        order = np.random.default_rng([*self.seed, start]).permutation(min(RUN, self.n_rows - start))
-        return (order + start) % self.n_cells
+    def _labels(self, stratum: int, first: int, count: int) -> Indices:
+        numbers = np.arange(first, first + count)
+        within = numbers & (RUN - 1)
+        return np.asarray((self.shuffles[stratum][within] + numbers - within) % self.n_cells)
+
+
+class GroupCells(Cells):
+    """Random folds that keep each group's rows together."""
+
+    def __init__(self, n_groups: int, n_cells: int, rng: np.random.Generator) -> None:
+        self.n_cells, self.cell_of_group = n_cells, rng.permutation(n_groups) % n_cells
+
+    def members(self, block: Block) -> list[Indices]:
+        return split_by_label(self.cell_of_group[block.groups], self.n_cells)
 
 
 class ListedCells(Cells):
@@ -53,9 +72,26 @@ class ListedCells(Cells):
         self.cells = [np.sort(cell) for cell in cells]
         self.n_cells = len(cells)
 
-    def members(self, rows: slice) -> list[Indices]:
-        ends = (rows.start, rows.stop)
-        return [cell[slice(*cell.searchsorted(ends))] - rows.start for cell in self.cells]
+    def members(self, block: Block) -> list[Indices]:
+        ends = (block.rows.start, block.rows.stop)
+        return [cell[slice(*cell.searchsorted(ends))] - block.start for cell in self.cells]
+
+
+class ClassCells(Cells):
+    """Each of some other cells, or all the rows, divided by class."""
+
+    def __init__(self, cells: Cells | None, n_classes: int) -> None:
+        self.cells, self.n_classes = cells, n_classes
+        self.n_cells = n_classes * (cells.n_cells if cells else 1)
+
+    def members(self, block: Block) -> list[Indices]:
+        if self.cells is None:
+            return split_by_label(block.classes, self.n_classes)
+        return [
+            rows[of_class]
+            for rows in self.cells.members(block)
+            for of_class in split_by_label(block.classes[rows], self.n_classes)
+        ]
 
 
 def split_by_label(labels: Indices, n_labels: int) -> list[Indices]:
@@ -71,8 +107,8 @@ class Subset(NamedTuple):
     cells: Cells
     chosen: tuple[int, ...]
 
-    def indices(self, n_rows: int) -> Indices:
-        members = self.cells.members(slice(0, n_rows))
+    def among(self, members: list[Indices]) -> Indices:
+        """Its rows, given those of every cell."""
         return np.sort(np.concatenate([members[cell] for cell in self.chosen]))
 
 
@@ -98,7 +134,7 @@ class Partition(Round):
     """Every row is held out once. The inner folds are the other outer folds."""
 
     cells: Cells
-    n_rows: int
+    rows: Rows
 
     @lazy
     def splits(self) -> list[Split]:
@@ -106,7 +142,7 @@ class Partition(Round):
 
     def inner(self, outer: int) -> list[Split]:
         if self.cells.n_cells == 2:
-            return _last_fifth(self.splits[outer].train.indices(self.n_rows))
+            return _last_fifth(self.splits[outer].train.among(self.cells.members(self.rows.whole)))
         return [self._split(fold, outer) for fold in range(self.cells.n_cells) if fold != outer]
 
     def _split(self, test: int, unused: int) -> Split:

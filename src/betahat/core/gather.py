@@ -1,14 +1,16 @@
 """One threaded pass over the rows that summarises every cell."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Protocol
 
 import numpy as np
+from scipy import sparse
 
 from betahat.core.arrays import Matrix, Selector, Vector, dense, slices
 from betahat.core.folds import Cells
 from betahat.core.moments import Factor, Moments, Summary, pool_means
-from betahat.core.rows import Block, Rows
+from betahat.core.rows import BLOCK_VALUES, Block, Rows
 
 PIECE_ROWS = 1024
 
@@ -18,30 +20,37 @@ class _Accumulator(Protocol):
     def result(self) -> Summary: ...
 
 
-def gather(rows: Rows, cells: Cells | None = None, precise: bool = False) -> list[Summary]:
-    """The `Moments` of each cell, or of all the rows as one cell; if `precise`, their `Factor`."""
+def gather(rows: Rows, cells: Cells | None = None, precise: bool = False) -> dict[int, Summary]:
+    """The `Moments` of each occupied cell, or of all the rows as cell 0; if `precise`, their `Factor`."""
     accumulator: type[_Accumulator] = _FactorAccumulator if precise else _MomentsAccumulator
     length = max(PIECE_ROWS, 2**15 // (rows.n_columns + 1), 8 * rows.n_columns if precise else 0)
+    if rows.is_sparse and not precise:
+        accumulator, length = _SparseAccumulator, BLOCK_VALUES
 
     def summarise(blocks: Iterable[Block]) -> dict[int, Summary]:
-        started: dict[int, _Accumulator] = {}
+        started: dict[int, _Accumulator] = defaultdict(accumulator)
         with np.errstate(invalid="ignore", over="ignore"):
             for block in blocks:
                 for cell, members in _pieces(block, cells, length):
-                    started.setdefault(cell, accumulator()).add(block.take(members))
+                    started[cell].add(block.take(members))
             return {cell: sums.result() for cell, sums in started.items()}
 
-    runs = rows.map(summarise)
-    if not all(np.isfinite(summary.squares().sum()) for run in runs for summary in run.values()):
+    summaries = rows.reduce(summarise, _merge)
+    if not all(np.isfinite(summary.squares().sum()) for summary in summaries.values()):
         rows.refuse_values()
-    parts = ([run[cell] for run in runs if cell in run] for cell in range(cells.n_cells if cells else 1))
-    return [type(part[0]).merge(part) for part in parts]
+    return summaries
+
+
+def _merge(runs: list[dict[int, Summary]]) -> dict[int, Summary]:
+    parts = {cell: [run[cell] for run in runs if cell in run] for cell in set().union(*runs)}
+    with np.errstate(invalid="ignore", over="ignore"):
+        return {cell: type(part[0]).merge(part) for cell, part in parts.items()}
 
 
 def _pieces(block: Block, cells: Cells | None, length: int) -> Iterable[tuple[int, Selector]]:
     if cells is None:
         return [(0, piece) for piece in slices(len(block), length)]
-    occupied = [(cell, members) for cell, members in enumerate(cells.members(block.rows)) if len(members)]
+    occupied = [(cell, members) for cell, members in enumerate(cells.members(block)) if len(members)]
     return [(cell, members[piece]) for cell, members in occupied for piece in slices(len(members), length)]
 
 
@@ -77,8 +86,7 @@ class _MomentsAccumulator:
         self.sums: list[Vector] = []
 
     def add(self, piece: Block) -> None:
-        origin, shifted = _shifted(piece)
-        products = shifted.T @ shifted
+        origin, products = self._products(piece)
         self.origins.append(origin)
         self.sums.append(products[-1].copy())
         if self.n_rows:
@@ -86,6 +94,10 @@ class _MomentsAccumulator:
         else:
             self.products: Matrix = products
         self.n_rows += len(piece)
+
+    def _products(self, piece: Block) -> tuple[Vector, Matrix]:
+        origin, shifted = _shifted(piece)
+        return origin, shifted.T @ shifted
 
     def result(self) -> Summary:
         sums = np.array(self.sums)
@@ -97,6 +109,20 @@ class _MomentsAccumulator:
             origin, offset, between = pool_means(weights, np.array(self.origins), offsets)
             scatter += between.T @ between
         return Moments(self.n_rows, float(weights.sum()), origin, offset, scatter)
+
+
+class _SparseAccumulator(_MomentsAccumulator):
+    """Shifts only the columns that are mostly filled. For the rest, zero is already a typical value."""
+
+    def _products(self, piece: Block) -> tuple[Vector, Matrix]:
+        X, weights = piece.X.tocsc().astype(np.float64), piece.row_weights
+        filled = weights @ (X != 0) > weights.sum() / 2
+        filled_origin, shifted = _shifted(Block(X[:, filled], piece.y, piece.weights))
+        rest = sparse.diags_array(np.sqrt(weights)) @ X[:, ~filled]
+        across = rest.T @ shifted
+        products = np.block([[dense(rest.T @ rest), across], [across.T, shifted.T @ shifted]])
+        order = np.append(filled, np.ones(piece.y.shape[1] + 1, bool)).argsort(kind="stable").argsort()
+        return np.append(np.zeros(rest.shape[1]), filled_origin)[order[:-1]], products[np.ix_(order, order)]
 
 
 class _FactorAccumulator:

@@ -1,12 +1,14 @@
 """A path: the candidate models of one method on one sample, simplest first."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from betahat.core.arrays import ALL, Matrix, Selector, Vector
+from betahat.core.arrays import ALL, Indices, Matrix, Selector, Vector
 
 # Each tuning parameter's value at every candidate. The first is the one that the path runs along.
 Grid: TypeAlias = Mapping[str, Vector]
@@ -16,24 +18,31 @@ def grid_size(grid: Grid) -> int:
     return len(next(iter(grid.values()))) if grid else 1
 
 
+def grid_at(grid: Grid, points: Selector) -> Grid:
+    return {name: values[points] for name, values in grid.items()}
+
+
+def runs(grid: Grid) -> list[slice]:
+    """The stretches of a grid along which only the first parameter changes."""
+    changes = {i + 1 for values in list(grid.values())[1:] for i in np.diff(values).nonzero()[0].tolist()}
+    return [slice(*ends) for ends in pairwise([0, *sorted(changes), grid_size(grid)])]
+
+
 @dataclass(frozen=True)
-class LinearPath:
-    """Linear models in the units of the data.
+class Path(ABC):
+    """Candidates that can predict.
 
     Attributes
     ----------
     parameters : dict of arrays
         The value of each tuning parameter at each point.
-    coef : array, points x features
-    intercept : array, one value a point
     shortfall : str
         Empty when every point is the exact solution; otherwise why one may not be.
     """
 
     parameters: Grid
-    coef: Matrix = field(repr=False)
-    intercept: Vector = field(repr=False)
-    shortfall: str = ""
+    shortfall: str = field(default="", kw_only=True)
+    per_point: ClassVar[tuple[str, ...]] = ()  # the fields with one entry a point
 
     @property
     def grid(self) -> Vector:
@@ -41,14 +50,91 @@ class LinearPath:
         return next(iter(self.parameters.values()), np.zeros(0))
 
     def __len__(self) -> int:
-        return len(self.coef)
+        return grid_size(self.parameters)
 
-    def take(self, points: Selector) -> "LinearPath":
-        parameters = {name: values[points] for name, values in self.parameters.items()}
-        return LinearPath(parameters, self.coef[points], self.intercept[points], self.shortfall)
+    def take(self, points: Selector) -> Self:
+        fields = {name: getattr(self, name)[points] for name in self.per_point}
+        return replace(self, parameters=grid_at(self.parameters, points), **fields)
+
+    @abstractmethod
+    def predict(self, X: Any) -> Matrix:
+        """For encoded rows: values, as rows x points; or log probabilities, as rows x points x classes."""
+
+    def predict_own(self, X: Any, numbers: Indices) -> Matrix:
+        """The same for rows of the sample that the path came from, given their numbers in it too."""
+        return self.predict(X)
+
+    def likeliest(self, X: Any) -> Indices:
+        """The number of each row's likeliest class, at the first point."""
+        return np.asarray(self.predict(X)[:, 0].argmax(axis=1))
+
+
+def linear_values(X: Any, coef: Matrix, intercept: Vector) -> Matrix:
+    """Each row of coefficients applied to each row of X, skipping the columns that none uses."""
+    in_use = coef.any(axis=0)
+    used: Selector = in_use.nonzero()[0] if 5 * np.count_nonzero(in_use) < len(in_use) else ALL
+    values = np.asarray((X if used is ALL else X[:, used]) @ coef[:, used].T)
+    values += intercept
+    return values
+
+
+def log_softmax(scores: Matrix) -> Matrix:
+    """Log probabilities along the last axis, in place and without overflow."""
+    by_class = np.moveaxis(scores, -1, 0)  # NumPy reduces a short last axis slowly
+    largest = by_class[0].copy()
+    for values in by_class[1:]:
+        np.maximum(largest, values, out=largest)
+    scores -= largest[..., None]
+    scores -= np.log(np.exp(scores) @ np.ones(len(by_class)))[..., None]
+    return scores
+
+
+@dataclass(frozen=True)
+class LinearPath(Path):
+    """Linear models in the units of the data: `coef` is points x features, `intercept` one value a point."""
+
+    coef: Matrix = field(repr=False)
+    intercept: Vector = field(repr=False)
+    per_point = ("coef", "intercept")
 
     def predict(self, X: Any) -> Matrix:
-        """Predictions for encoded rows, one column a point."""
-        in_use = self.coef.any(axis=0)
-        used: Selector = in_use.nonzero()[0] if in_use.mean() < 0.2 else ALL
-        return np.asarray(X[:, used] @ self.coef[:, used].T + self.intercept)
+        return linear_values(X, self.coef, self.intercept)
+
+
+@dataclass(frozen=True)
+class LogitPath(Path):
+    """Classifiers with linear log odds, in the units of the data.
+
+    For two classes `coef` is points x features, the log odds of the second class. For more it is
+    points x classes x features, and the probabilities are the softmax.
+    """
+
+    coef: Matrix = field(repr=False)
+    intercept: Matrix = field(repr=False)
+    per_point = ("coef", "intercept")
+
+    @classmethod
+    def of(cls, grid: Grid, coef: Matrix, intercept: Matrix, shortfall: str = "") -> Self:
+        """From one function for each class: points x classes x features."""
+        if coef.shape[1] == 2:
+            coef, intercept = coef[:, 1] - coef[:, 0], intercept[:, 1] - intercept[:, 0]
+        return cls(grid, coef, intercept, shortfall=shortfall)
+
+    def scores(self, X: Any) -> Matrix:
+        flat = linear_values(X, self.coef.reshape(self.intercept.size, -1), self.intercept.ravel())
+        return flat.reshape(len(flat), *self.intercept.shape)
+
+    def likeliest(self, X: Any) -> Indices:
+        scores = self.scores(X)[:, 0]
+        return np.asarray(scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(np.intp))
+
+    def predict(self, X: Any) -> Matrix:
+        scores = self.scores(X)
+        if scores.ndim == 3:
+            return log_softmax(scores)
+        shared = np.log1p(np.exp(-np.abs(scores)))
+        return np.stack([np.minimum(-scores, 0.0) - shared, np.minimum(scores, 0.0) - shared], axis=-1)
+
+
+# The log prior of a class that a training set lacks. Finite, so that differences of scores stay defined.
+ABSENT = -1e9

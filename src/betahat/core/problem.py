@@ -12,11 +12,14 @@ import numpy as np
 from betahat.core import spectrum as spectra
 from betahat.core import triangle as triangles
 from betahat.core.arrays import EPSILON, Indices, Mask, Matrix, Vector, column_squares
+from betahat.core.columns import Columns
 from betahat.core.lazy import lazy
 from betahat.core.moments import Factor, Summary
 from betahat.core.path import Grid, LinearPath
 from betahat.core.spectrum import Spectrum
 from betahat.core.triangle import Triangle
+
+FEW_COLUMNS = 1000  # a factorisation of so many takes a small part of a second
 
 
 @dataclass(frozen=True)
@@ -50,20 +53,24 @@ class Root:
 
 
 class Problem(ABC):
-    """A gradient, a Gram block, a diagonal and two factorisations."""
+    """Columns on request, their correlations with any residual, and two factorisations."""
 
     n_rows: int
     weight: float
     intercept: bool
     scaling: Scaling
     y_centre: Vector
-    variance: float  # of the response
+    variances: Vector  # of each response
     correlation: Vector
-    holds_gram: bool  # whether the whole Gram matrix is at hand, so that screening columns gains nothing
+    gram: Matrix | None = None  # where the whole of it is at hand, so that screening columns gains nothing
 
     @property
     def n_columns(self) -> int:
         return len(self.scaling.centre)
+
+    @property
+    def variance(self) -> float:
+        return float(self.variances.sum())
 
     @property
     def n_observations(self) -> int:
@@ -76,21 +83,24 @@ class Problem(ABC):
 
     @property
     def has_least_squares(self) -> bool:
-        """Whether an unpenalised fit is worth having: it is unless surplus columns interpolate."""
+        """Whether a path should end at the unpenalised fit: unless it is costly, or interpolates."""
+        if self.n_columns > FEW_COLUMNS:
+            return False
         triangle = self.triangle
         surplus = triangle.rank < np.count_nonzero(self.diagonal)
         return not (surplus and triangle.remainder[0] <= 1e-20 * self.variance)
 
+    @property
     @abstractmethod
-    def gram(self, rows: Indices, columns: Indices) -> Matrix: ...
+    def response(self) -> Vector:
+        """The response, in the same coordinates as `columns`."""
 
     @abstractmethod
-    def gradients(self, columns: Indices, coef: Matrix) -> Matrix:
-        """Each column's correlation with the residual, for each row of coefficients on `columns`."""
+    def columns(self, indices: Indices) -> Columns: ...
 
     @abstractmethod
-    def mean_squared_error(self, path: LinearPath) -> Vector:
-        """The training error along a path."""
+    def correlate(self, residuals: Matrix, slack: float = 0.0) -> Matrix:
+        """The product of each row of residuals with every column, to within `slack` of the exact one."""
 
     @abstractmethod
     def _triangle(self) -> Triangle: ...
@@ -115,13 +125,11 @@ class Problem(ABC):
     def path(self, grid: Grid, coef: Matrix, shortfall: str = "") -> LinearPath:
         """Standardised coefficients, which are overwritten, as a path in the units of the data."""
         coef *= self.scaling.multiplier
-        return LinearPath(grid, coef, self.y_centre - coef @ self.scaling.centre, shortfall)
+        return LinearPath(grid, coef, self.y_centre - coef @ self.scaling.centre, shortfall=shortfall)
 
 
 class SummaryProblem(Problem):
     """The problem of a summary. Its cost does not depend on the number of rows."""
-
-    holds_gram = True
 
     def __init__(self, summary: Summary, n_columns: int, intercept: bool, standardize: bool) -> None:
         self.summary = summary = summary if intercept else summary.uncentred()
@@ -137,8 +145,10 @@ class SummaryProblem(Problem):
             self.products = self._scaled.T @ self._scaled
         else:
             self.products = np.multiply(self._scaled, multipliers[:, None], out=self._scaled)
-        self.variance = float(self.variances.sum())
-        self.correlation = self.products[-1, :n_columns]
+        self.correlation, self.gram = (
+            self.products[n_columns, :n_columns],
+            self.products[:n_columns, :n_columns],
+        )
 
     @property
     def precise(self) -> bool:
@@ -159,21 +169,23 @@ class SummaryProblem(Problem):
         self.__dict__["triangle"] = triangle
         inflation = column_squares(triangle.inverse.T) * self.diagonal[triangle.kept]
         cancellation = self.variances / (triangle.remainder + (self.variances == 0))
-        return float(max(inflation.max(initial=1.0), cancellation.max(initial=1.0)))
+        self.inflation = float(max(inflation.max(initial=1.0), cancellation.max(initial=1.0)))
+        return self.inflation
 
-    def gram(self, rows: Indices, columns: Indices) -> Matrix:
-        return np.asarray(self.products.take(rows, axis=0).take(columns, axis=1))
+    @property
+    def response(self) -> Vector:
+        return self.triangle.responses[:, 0]
 
-    def gradients(self, columns: Indices, coef: Matrix) -> Matrix:
-        return np.asarray(self.correlation - coef @ self.products[columns, : self.n_columns])
+    def columns(self, indices: Indices) -> Columns:
+        return Columns.plain(self.triangle.columns.T[indices])
 
-    def mean_squared_error(self, path: LinearPath) -> Vector:
-        return self.summary.squared_error(path.coef, path.intercept) / self.weight
+    def correlate(self, residuals: Matrix, slack: float = 0.0) -> Matrix:
+        return np.asarray(residuals @ self.triangle.columns)
 
     def _triangle(self) -> Triangle:
         columns, responses = np.hsplit(self._scaled, [self.n_columns])
         return triangles.from_rows(columns, responses, self.scaling.noise)
 
     def _quick_spectrum(self) -> Spectrum | None:
-        gram = self.products[: self.n_columns, : self.n_columns]
-        return None if self.precise else spectra.from_gram(gram, self.correlation, self.triangle.rank)
+        assert self.gram is not None
+        return None if self.precise else spectra.from_gram(self.gram, self.correlation, self.triangle.rank)

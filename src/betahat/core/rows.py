@@ -1,20 +1,41 @@
-"""Replayable rows: the one way in which anything reads the data."""
+"""Replayable rows: the one way in which anything reads the data, wherever they are kept."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, NoReturn, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
 
 import numpy as np
+from scipy import sparse
 
-from betahat.core.arrays import Matrix, Selector, Vector, dense, slices
-from betahat.core.errors import InputError
+from betahat.core.arrays import Indices, Matrix, Selector, Vector, slices
+from betahat.core.errors import InputError, bad_value
 from betahat.core.lazy import lazy
 from betahat.core.threads import checkpoint, parallel_map, workers
+
+if TYPE_CHECKING:
+    from betahat.core.folds import Cells
 
 Result = TypeVar("Result")
 
 BLOCK_VALUES = 2**20  # a block stays in the last-level cache while each fold takes its rows from it
+
+
+class Layout(Protocol):
+    """What the encoded columns are called, and the term that each belongs to."""
+
+    @property
+    def intercept(self) -> bool: ...
+    @property
+    def n_columns(self) -> int: ...
+    @property
+    def names(self) -> Sequence[str]: ...
+    @property
+    def term_names(self) -> Sequence[str]: ...
+    @property
+    def term_of_column(self) -> Indices: ...
 
 
 @dataclass(frozen=True)
@@ -22,9 +43,12 @@ class Block:
     """Consecutive rows. `X` is dense or sparse, of any numeric type and order, and is never written to."""
 
     X: Any
-    y: Matrix  # one column a response
-    weights: Vector | None
+    y: Matrix  # one column a response; for classes, their numbers
+    weights: Vector | None = None
+    groups: Indices | None = None
+    labels: Any = None  # the rows as the user knows them, where not by position
     start: int = 0
+    before: Indices | None = None  # how many earlier rows each class has
 
     def __len__(self) -> int:
         return len(self.y)
@@ -37,77 +61,146 @@ class Block:
     def row_weights(self) -> Vector:
         return np.ones(len(self)) if self.weights is None else self.weights
 
+    @lazy
+    def classes(self) -> Indices:
+        return self.y[:, 0].astype(np.intp)
+
+    def members(self, cells: "Cells") -> list[Indices]:
+        """The rows of each cell, worked out once however many training sets ask."""
+        known = self.__dict__.setdefault("_members", {})
+        if cells not in known:
+            known[cells] = cells.members(self)
+        return known[cells]  # type: ignore[no-any-return]
+
+    def label(self, row: int) -> object:
+        return self.start + row if self.labels is None else self.labels[row]
+
     def take(self, members: Selector) -> "Block":
         weights = None if self.weights is None else self.weights[members]
         return Block(self.X[members], self.y[members], weights)
 
 
+def numbered(blocks: Iterable[Block], start: int, before: Indices) -> Iterator[Block]:
+    """Tell each block its place among all the rows, on which its folds depend."""
+    for block in blocks:
+        checkpoint()
+        yield replace(block, start=start, before=before)
+        start += len(block)
+        if len(before):
+            before = before + np.bincount(block.classes, minlength=len(before))
+
+
 class Rows(ABC):
     """Encoded rows with positive weights, which can be read any number of times."""
 
-    def __init__(self, n_columns: int, y: Matrix, weights: Vector | None) -> None:
-        self.n_rows, self.n_responses = y.shape
-        self.n_columns = n_columns
-        self.y = y
-        self.weights = weights
+    in_memory = False
+    is_sparse = False
+
+    def __init__(self, layout: Layout, class_counts: Indices, n_groups: int) -> None:
+        self.layout, self.n_columns = layout, layout.n_columns
+        self.class_counts = class_counts  # empty for a numeric response
+        self.n_classes, self.n_groups = len(class_counts), n_groups
 
     @property
-    def is_sparse(self) -> bool:
-        return False
+    @abstractmethod
+    def n_rows(self) -> int: ...
+
+    def count_up_to(self, limit: int) -> int:
+        """The number of rows, or `limit` if there are more. A stream reads no further than that."""
+        return min(self.n_rows, limit)
 
     @abstractmethod
-    def columns(self, rows: slice) -> Any:
-        """The predictors of some consecutive rows."""
+    def reduce(
+        self, function: Callable[[Iterable[Block]], Result], merge: Callable[[list[Result]], Result]
+    ) -> Result:
+        """One parallel pass: `function` takes runs of consecutive blocks, and `merge` their results in order.
 
-    @abstractmethod
-    def describe(self, row: int, column: int) -> tuple[str, object]:
-        """The column's name and the row's label, as the user knows them."""
+        Both may run in another process, so they hold nothing but what they need.
+        """
 
-    def block(self, rows: slice) -> Block:
-        weights = None if self.weights is None else self.weights[rows]
-        return Block(self.columns(rows), self.y[rows], weights, rows.start)
+    def total(self, function: Callable[[Block], Any]) -> Any:
+        """The sum over all the blocks of an array, or of each in a list of arrays."""
+        return self.reduce(lambda blocks: add_up(map(function, blocks)), add_up)
 
-    @lazy
+    def collect(self, function: Callable[[Block], Result]) -> list[Result]:
+        """A result for each block, in the order of the rows."""
+        return self.reduce(
+            lambda blocks: [function(block) for block in blocks],
+            lambda runs: [result for run in runs for result in run],
+        )
+
+    @property
     def whole(self) -> Block:
-        return self.block(slice(0, self.n_rows))
-
-    def blocks(self, span: slice | None = None) -> Iterator[Block]:
-        span = span or slice(0, self.n_rows)
-        length = max(256, BLOCK_VALUES // (self.n_columns + 1))
-        for rows in slices(span.stop - span.start, length, span.start):
-            checkpoint()
-            yield self.block(rows)
-
-    def map(self, function: Callable[[Iterable[Block]], Result]) -> list[Result]:
-        """One threaded pass: a result for each run of consecutive blocks, in the order of the rows."""
-        runs = min(workers(), self.n_rows * (self.n_columns + 1) // 2**17)
-        if runs < 2:
-            return [function(self.blocks())]
-        spans = slices(self.n_rows, -(-self.n_rows // runs))
-        return parallel_map(lambda span: function(self.blocks(span)), spans)
+        raise InputError(
+            "This needs all the rows in memory, and they are being streamed. Load the data, "
+            "or a sample of them, as a table."
+        )
 
     def refuse_values(self) -> NoReturn:
         """Name the value that made a result non-finite. Looking only then keeps the check free."""
-        largest, place = 0.0, (0, 0)
-        for block in self.blocks():
-            X = dense(block.X)
-            sizes = np.nan_to_num(np.abs(X), nan=np.inf, posinf=np.inf)
-            if sizes.max(initial=0) > largest:
-                row, column = map(int, np.unravel_index(sizes.argmax(), X.shape))
-                largest, place, value = sizes[row, column], (block.start + row, column), X[row, column]
-        if largest < 1e100:
+        size, value, column, label = max(self.collect(_largest_value), key=lambda found: found[0])
+        if size < 1e100:
             raise InputError("The response or the weights are too large to square. Rescale them.")
-        name, label = self.describe(*place)
-        raise bad_value(f"Column {name!r}", value, label)
+        raise bad_value(f"Column {self.layout.names[column]!r}", value, label)
 
 
-def bad_value(owner: str, value: float, row: object) -> InputError:
-    """The error for a value that arithmetic cannot use."""
-    if np.isnan(value):
-        return InputError(
-            f"{owner} has a missing value (NaN) in row {row}. Drop or fill such rows; "
-            "with a table and a formula or the response's name, betahat drops them for you."
+def add_up(results: Iterable[Any]) -> Any:
+    return reduce(lambda a, b: list(map(add, a, b)) if isinstance(a, list) else a + b, results)
+
+
+def _largest_value(block: Block) -> tuple[float, float, int, object]:
+    entries = sparse.coo_array(block.X.astype(np.float64))
+    if not entries.nnz:
+        return 0.0, 0.0, 0, 0
+    sizes = np.nan_to_num(np.abs(entries.data), nan=np.inf, posinf=np.inf)
+    at = sizes.argmax()
+    return sizes[at], entries.data[at], entries.col[at], block.label(int(entries.row[at]))
+
+
+class MemoryRows(Rows):
+    """Rows whose `X` is an array, a sparse matrix, or anything that gives one for a slice of rows."""
+
+    in_memory = True
+
+    def __init__(self, layout: Layout, everything: Block, n_classes: int = 0, n_groups: int = 0) -> None:
+        counts = np.bincount(everything.classes, minlength=n_classes) if n_classes else np.zeros(0, np.intp)
+        super().__init__(layout, counts, n_groups)
+        self.everything = everything
+        self.is_sparse = sparse.issparse(everything.X)
+        self._values = (
+            everything.X.nnz + 2 * self.n_rows if self.is_sparse else self.n_rows * (self.n_columns + 1)
         )
-    if np.isinf(value):
-        return InputError(f"{owner} has an infinite value ({value}) in row {row}. Drop or correct that row.")
-    return InputError(f"{owner} has the value {value:g} in row {row}, which is too large. Rescale it.")
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.everything)
+
+    @lazy
+    def whole(self) -> Block:  # type: ignore[override]
+        X = self.everything.X
+        return replace(self.everything, X=X if self.is_sparse else X[:], before=0 * self.class_counts)
+
+    def blocks(self, span: slice | None = None) -> Iterable[Block]:
+        if span is None and self._values <= BLOCK_VALUES:
+            return [self.whole]
+        span = span or slice(0, self.n_rows)
+        length = min(2**17, max(256, BLOCK_VALUES * self.n_rows // self._values))
+        earlier = self.everything.classes[: span.start] if self.n_classes else self.class_counts
+        blocks = map(self._block, slices(span.stop - span.start, length, span.start))
+        return numbered(blocks, span.start, np.bincount(earlier, minlength=self.n_classes))
+
+    def _block(self, rows: slice) -> Block:
+        source = self.__dict__.get("whole", self.everything)
+        fields = (source.X, source.y, source.weights, source.groups, source.labels)
+        X, y, weights, groups, labels = (None if values is None else values[rows] for values in fields)
+        assert y is not None
+        return Block(X, y, weights, groups, labels)
+
+    def reduce(
+        self, function: Callable[[Iterable[Block]], Result], merge: Callable[[list[Result]], Result]
+    ) -> Result:
+        runs = min(workers(), self._values // 2**17, self.n_rows)
+        if runs < 2:
+            return function(self.blocks())
+        spans = slices(self.n_rows, -(-self.n_rows // runs))
+        return merge(parallel_map(lambda span: function(self.blocks(span)), spans))

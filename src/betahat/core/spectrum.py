@@ -21,6 +21,10 @@ class Spectrum:
     projections: Vector  # the response's coordinate on each component of unit length
     combine: Callable[[Matrix], Matrix]  # rows of weights on the directions, to rows of coefficients
 
+    @classmethod
+    def of_eigenpairs(cls, values: Vector, vectors: Matrix, correlation: Vector) -> "Spectrum":
+        return cls(values, correlation @ vectors / np.sqrt(values), lambda weights: weights @ vectors.T)
+
     def coefficients(self, fitted: Matrix) -> Matrix:
         """The shortest coefficients whose fitted values have these coordinates on the components."""
         return self.combine(fitted / np.sqrt(self.variances))
@@ -30,19 +34,13 @@ class Spectrum:
         return self.combine(np.eye(len(self.variances))[:count])
 
 
-def leading_eigenpairs(products: Matrix, rank: int) -> tuple[Vector, Matrix] | None:
-    """The `rank` largest eigenvalues and their vectors, or None where rounding has blurred the least."""
-    values, vectors = np.linalg.eigh(products)
-    values, vectors = values[::-1][:rank], np.ascontiguousarray(vectors[:, ::-1][:, :rank])
-    return None if rank and values[-1] <= SMALLEST_SHARE * values[0] else (values, vectors)
-
-
 def from_gram(gram: Matrix, correlation: Vector, rank: int) -> Spectrum | None:
-    pairs = leading_eigenpairs(gram, rank)
-    if pairs is None:
+    """None where rounding has blurred the least of the `rank` components."""
+    values, vectors = np.linalg.eigh(gram)
+    values, vectors = values[::-1][:rank], np.ascontiguousarray(vectors[:, ::-1][:, :rank])
+    if rank and values[-1] <= SMALLEST_SHARE * values[0]:
         return None
-    values, vectors = pairs
-    return Spectrum(values, correlation @ vectors / np.sqrt(values), lambda weights: weights @ vectors.T)
+    return Spectrum.of_eigenpairs(values, vectors, correlation)
 
 
 def from_triangle(triangle: Triangle) -> Spectrum:

@@ -1,0 +1,167 @@
+"""From whatever the user passed to `fit`, to rows and the schema that will encode new ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import Mask
+from betahat.core.errors import InputError, counted, listing, unknown, warn
+from betahat.core.rows import Rows
+from betahat.data.arrays import array_rows, response_columns
+from betahat.data.formula import Factor, Formula, parse_formula
+from betahat.data.limits import MOST_CLASSES
+from betahat.data.roles import looks_like_classes, response_is_classes, without_identifiers
+from betahat.data.schema import Schema, Selection
+from betahat.data.sources import Source, source_of
+from betahat.data.survey import survey
+from betahat.data.table import GROUPS, RESPONSE, WEIGHTS, level_name, shown, to_column
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the caller needs of the data."""
+
+    formula: str | None = None
+    classify: bool | None = False  # None to tell from the response
+    intercept: bool = True
+    several_responses: bool = False
+    has_response: bool = True
+    drop: Sequence[str] = ()  # columns that are no predictors
+    drop_identifiers: bool = False
+
+
+@dataclass(frozen=True)
+class Dataset:
+    rows: Rows
+    schema: Schema
+    kept: Mask | None  # which of the given rows are in use, where some are not
+    source: Source | None = None
+
+    @property
+    def n_dropped(self) -> int:
+        """Incomplete rows. A stream knows only once it has been read."""
+        return self.source.n_dropped if self.source else 0
+
+    def warn_of_dropped_rows(self) -> None:
+        if self.n_dropped:
+            warn(
+                f"Dropped {counted(self.n_dropped, 'row')} with missing values; {self.rows.n_rows:,} remain."
+            )
+
+
+def prepare(X: Any, y: Any, weights: Any, groups: Any, wanted: Wanted) -> Dataset:
+    """`y`, `weights` and `groups` are values, or names of columns where X is a table."""
+    if y is None and wanted.formula is None and wanted.has_response:
+        raise InputError(
+            "This estimator requires y to be passed, but the target y is None. "
+            "Give the response, the name of its column, or a formula."
+        )
+    source = source_of(X)
+    dataset = (
+        _from_table(source, y, weights, groups, wanted)
+        if source
+        else _from_array(X, y, weights, groups, wanted)
+    )
+    if dataset.schema.classes:
+        _check_classes(dataset.schema, explicit=wanted.classify is True)
+    return dataset
+
+
+def _from_array(X: Any, y: Any, weights: Any, groups: Any, wanted: Wanted) -> Dataset:
+    if (
+        wanted.formula is not None
+        or wanted.drop
+        or any(isinstance(name, str) for name in (y, weights, groups))
+    ):
+        hint = " Open a file with betahat.scan(path)." if isinstance(X, str) else ""
+        raise InputError(
+            f"Formulas and column names need a table with named columns, not {type(X).__name__}.{hint}"
+        )
+    responses, classify = {} if y is None else response_columns(y, wanted.several_responses), wanted.classify
+    if classify is None:
+        classify = looks_like_classes(to_column(next(iter(responses.values())), RESPONSE))
+    return Dataset(*array_rows(X, responses, weights, groups, classify))
+
+
+def _from_table(source: Source, y: Any, weights: Any, groups: Any, wanted: Wanted) -> Dataset:
+    for name in wanted.drop:
+        if name not in source.columns:
+            raise unknown("column", name, source.columns)
+    weights, groups = _column_for(source, WEIGHTS, weights), _column_for(source, GROUPS, groups)
+    named = (
+        [y]
+        if isinstance(y, str)
+        else y
+        if isinstance(y, list) and y and len(y) <= len(source.columns)
+        else []
+    )
+    named = (
+        named
+        if isinstance(y, str) or all(isinstance(name, str) and name in source.columns for name in named)
+        else []
+    )
+    excluded = {*wanted.drop, weights, groups, *named}
+    available = [name for name in source.columns if name not in excluded]
+    if wanted.formula is None:
+        formula = Formula.of_columns((), available)
+    elif isinstance(wanted.formula, str):
+        formula = parse_formula(wanted.formula, tuple(available))
+    else:
+        raise InputError(f"The formula must be text, not {wanted.formula!r}. Pass other parameters by name.")
+
+    has_response = formula.responses and all(n in source.columns for f in formula.responses for n in f.inputs)
+    if y is not None and not has_response:
+        beside = {} if named else response_columns(y, wanted.several_responses)
+        for key, values in beside.items():
+            source.attach(key, values)
+        formula = replace(formula, responses=tuple(map(Factor, named or beside)))
+    if not formula.responses and wanted.has_response:
+        raise InputError(f"The formula {wanted.formula!r} has no response. Write it as 'y ~ ...', or pass y.")
+    if len(formula.responses) > 1 and not wanted.several_responses:
+        raise InputError("This method takes one response. Only OLS takes several.")
+    if any((response,) in formula.terms for response in formula.responses):
+        raise InputError("The response is also among the predictors. Take it off the right of the formula.")
+    formula = replace(formula, intercept=formula.intercept and wanted.intercept)
+    if wanted.drop_identifiers:
+        formula = without_identifiers(formula, source, wanted.formula or "")
+
+    names = tuple(dict.fromkeys([*formula.inputs, *filter(None, [weights, groups])]))
+    selection = Selection(names, weights, drops_incomplete=wanted.formula is not None or bool(named))
+    classify = wanted.classify
+    if classify is None:
+        classify = response_is_classes(source, selection, formula.responses[0])
+    found = survey(source, selection, formula, groups, classify)
+    rows = source.rows(selection, found)
+    return Dataset(rows, found.schema, source.kept, source)
+
+
+def _column_for(source: Source, key: str, values: Any) -> str | None:
+    if values is None or isinstance(values, str):
+        return values
+    source.attach(key, values)
+    return key
+
+
+def _check_classes(schema: Schema, explicit: bool) -> None:
+    classes, name = schema.classes, shown(schema.responses[0].text)
+    fractions = [level for level in classes if isinstance(level, float) and not level.is_integer()]
+    if fractions and explicit and len(classes) > 2:
+        raise InputError(
+            f"Unknown label type: continuous. {name} has values such as {fractions[0]:g}, and classes are text "
+            "or whole numbers. Use a regression method, or convert the values to text."
+        )
+    if len(classes) == 1:
+        raise InputError(
+            f"{name} has only one class, {listing(map(level_name, classes))}. At least two are needed."
+        )
+    if len(classes) > MOST_CLASSES:
+        raise InputError(
+            f"{name} has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. Group them."
+        )
+
+
+def class_labels(schema: Schema) -> Any:
+    """The classes as an array of their own type."""
+    return np.array(schema.classes, dtype=object if isinstance(schema.classes[0], str) else None)

@@ -1,0 +1,159 @@
+"""Columns from any kind of frame, reduced to two kinds: numbers, and categories."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from betahat.core.arrays import Mask, Selector
+from betahat.core.errors import InputError, listing, unknown
+from betahat.core.lazy import lazy
+
+Column: TypeAlias = Any  # an ndarray of numbers, or a pandas Categorical
+
+# Keys for what is passed beside a table. No column can have these names.
+RESPONSE, WEIGHTS, GROUPS = "\0y", "\0sample_weight", "\0groups"
+
+_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Mapping[str, Column]
+    labels: Any  # a pandas Index: the rows as the user knows them
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: Selector, names: set[str] | None = None) -> "Table":
+        return Table(
+            {name: self.columns[name][rows] for name in self.columns if names is None or name in names},
+            self.labels[rows],
+        )
+
+    @lazy
+    def gaps(self) -> dict[str, Mask]:
+        """The missing rows of each column that has any."""
+        gaps = {}
+        for name, column in self.columns.items():
+            if is_text(column):
+                if column.codes.min(initial=0) < 0:
+                    gaps[name] = column.codes < 0
+            elif column.dtype.kind == "f" and len(column) and (least := column.min()) != least:
+                gaps[name] = np.isnan(column)
+        return gaps
+
+    @lazy
+    def complete(self) -> Mask | None:
+        """The rows with no missing value, or None if that is all of them."""
+        return ~np.logical_or.reduce(list(self.gaps.values())) if self.gaps else None
+
+    @property
+    def n_incomplete(self) -> int:
+        return 0 if self.complete is None else int((~self.complete).sum())
+
+
+def is_text(column: Column) -> bool:
+    return isinstance(column, pd.Categorical)
+
+
+def is_frame(data: object) -> bool:
+    polars = sys.modules.get("polars")
+    return isinstance(data, pd.DataFrame) or (polars is not None and isinstance(data, polars.DataFrame))
+
+
+def shown(name: str) -> str:
+    """A column in a message."""
+    return name[1:] if name.startswith("\0") else f"Column {name!r}"
+
+
+def level_name(level: object) -> str:
+    """A level as it is printed. 7.0 is 7, since files do not tell the two apart."""
+    return (
+        str(int(level))
+        if isinstance(level, float) and level.is_integer() and abs(level) < 1e15
+        else str(level)
+    )
+
+
+def column_names(columns: Iterable[object]) -> list[str]:
+    names = [str(name) for name in columns]
+    if len(set(names)) < len(names):
+        repeated = [repr(name) for name, count in Counter(names).items() if count > 1]
+        raise InputError(f"More than one column is named {listing(repeated)}. Give each its own name.")
+    return names
+
+
+def to_table(frame: Any, names: Sequence[str]) -> Table:
+    """Some columns of a pandas or polars frame. Plain numbers are not copied."""
+    places = {name: place for place, name in enumerate(column_names(frame.columns))}
+    for name in names:
+        if name not in places:
+            raise unknown("column", name, places)
+    if not isinstance(frame, pd.DataFrame):
+        return Table({name: to_column(frame[name], name) for name in names}, pd.RangeIndex(len(frame)))
+    columns: dict[str, Column] = {}
+    if len(names) > 500:  # pandas takes longer to hand out so many columns singly than to copy them together
+        dtypes = frame.dtypes.tolist()
+        plain = [name for name in names if dtypes[places[name]] == np.float64]
+        columns = dict(zip(plain, frame.iloc[:, [places[name] for name in plain]].to_numpy().T, strict=True))
+    keys = frame.columns.tolist()
+    columns |= {name: to_column(frame[keys[places[name]]], name) for name in names if name not in columns}
+    return Table(columns, frame.index)
+
+
+def to_column(values: Any, name: str) -> Column:
+    """Numbers, with times as days since 1970 and durations as days; or categories."""
+    if type(values).__module__.startswith("polars"):
+        values = (values.cast(str) if str(values.dtype).startswith("Categorical") else values).to_pandas()
+    if not isinstance(values, pd.Series):
+        values = values if isinstance(values, pd.Categorical) else np.asarray(values)
+        if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
+            return values
+        values = pd.Series(values)
+    dtype = values.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+        return values.to_numpy()
+    if isinstance(dtype, pd.CategoricalDtype):
+        return values.array
+    kind = pd.api.types.infer_dtype(values, skipna=True)
+    if kind in _NUMBERS or kind == "boolean":
+        whole = kind in ("integer", "boolean") and not values.hasnans
+        return (
+            values.to_numpy(bool if kind == "boolean" else np.int64)
+            if whole
+            else values.to_numpy(np.float64, na_value=np.nan)
+        )
+    if kind.startswith(("date", "period")):
+        times = pd.to_datetime(values.dt.to_timestamp() if kind == "period" else values, utc=True)
+        values, kind = times - pd.Timestamp(0, tz="UTC").as_unit("s"), "timedelta"
+    if kind.startswith("timedelta"):
+        return (pd.to_timedelta(values) / pd.Timedelta(days=1)).to_numpy(np.float64, na_value=np.nan)
+    if kind not in ("string", "mixed", "mixed-integer", "time"):
+        raise InputError(f"{shown(name)} holds {kind} values, which are neither numbers, times nor text.")
+    text = values if kind == "string" else values.astype(str).where(values.notna())
+    codes, levels = pd.factorize(text, sort=True)
+    column = pd.Categorical.from_codes(codes, levels, validate=False)
+    _refuse_stray_words(column, name, values.index)
+    return column
+
+
+def _refuse_stray_words(column: Any, name: str, labels: Any) -> None:
+    """Text that is nearly all numbers is a damaged numeric column, and not a factor."""
+    levels = column.categories
+    if (
+        len(levels) <= 10
+        or sum(level[-1:].isdigit() and not level[:1].isalpha() for level in levels[:: len(levels) // 10]) < 5
+    ):
+        return
+    words = pd.to_numeric(levels, errors="coerce").isna()
+    if 0 < words.sum() <= len(levels) / 5:
+        row = np.append(words, False)[column.codes].argmax()
+        raise InputError(
+            f"{shown(name)} holds numbers, but row {labels[row]} has {column[row]!r}. Correct it or make it "
+            "missing; or, if the values are labels, make the column categorical."
+        )

@@ -1,0 +1,65 @@
+"""Which rows, and which columns, a least-squares fit leans on."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from betahat.core.arrays import Indices, Matrix, Vector, column_squares, ratio
+from betahat.inference.estimates import Basis
+
+
+def influence(
+    residual: Vector, weights: Vector, leverage: Vector, rank: int, rss: float, df_resid: float
+) -> dict[str, Vector]:
+    """What deleting each row would change, from the one fit. Undefined for a row of leverage one."""
+    left = np.where(leverage < 1 - 1e-10, 1 - leverage, np.nan)
+    scaled = residual * np.sqrt(weights / left)
+    standardized = ratio(scaled, np.sqrt(ratio(rss, df_resid)), np.nan)
+    studentized = ratio(scaled, np.sqrt(ratio(np.maximum(rss - scaled**2, 0.0), df_resid - 1)), np.nan)
+    return {
+        "leverage": np.minimum(leverage, 1.0),
+        "standardized": standardized,
+        "studentized": studentized,
+        "cooks_distance": standardized**2 * leverage / (max(rank, 1) * left),
+        "dffits": studentized * np.sqrt(leverage / left),
+        "loo_residual": residual / left,
+    }
+
+
+def _inverse_root(basis: Basis) -> tuple[Indices, Matrix]:
+    """The kept columns, and a triangular root of the inverse of their centred cross-products."""
+    kept = np.setdiff1d(np.arange(len(basis.centre)), basis.aliased)
+    return kept, basis.transform[1 + kept, basis.transform.shape[1] - len(kept) :]
+
+
+def _unit_columns(inverse_root: Matrix) -> tuple[Matrix, Matrix]:
+    """Roots of the correlation matrix and of its inverse."""
+    root = np.linalg.inv(inverse_root)
+    lengths = np.sqrt(column_squares(root))
+    return root / lengths, inverse_root * lengths[:, None]
+
+
+def variance_inflation(basis: Basis, term_of_column: Indices, term_names: Sequence[str]) -> Any:
+    """The generalised VIF of each term (Fox and Monette, 1992): the usual one, for a single column."""
+    kept, inverse_root = _inverse_root(basis)
+    roots = _unit_columns(inverse_root)
+    counts = np.bincount(term_of_column[kept], minlength=len(term_names))
+    inflation = np.full(len(term_names), np.inf)
+    for term in counts.nonzero()[0]:
+        inside = term_of_column[kept] == term
+        blocks = (roots[0][:, inside], roots[1][inside].T)
+        inflation[term] = np.exp(
+            sum(2 * np.log(np.abs(np.linalg.qr(b, mode="r").diagonal())).sum() for b in blocks)
+        )
+    scaled = inflation ** (1 / (2 * np.maximum(counts, 1)))
+    return pd.DataFrame(
+        {"vif": inflation, "df": counts, "scaled": scaled}, index=pd.Index(term_names, name="term")
+    )
+
+
+def condition_number(basis: Basis) -> float:
+    """Of the kept columns, centred and scaled, so that it does not depend on units."""
+    kept, inverse_root = _inverse_root(basis)
+    return float(np.linalg.cond(_unit_columns(inverse_root)[0])) if len(kept) else 1.0

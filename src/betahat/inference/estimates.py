@@ -1,0 +1,185 @@
+"""Coefficients with their covariance, and every Wald test and interval that follows (ESL 3.12 to 3.15).
+
+Least squares and logistic regression share this. The covariance is kept as a square root, and for
+centred columns, so that neither collinearity nor a large mean cancels any digits of a standard error.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isinf
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from scipy.linalg import solve_triangular
+
+from betahat.core.arrays import Indices, Mask, Matrix, Vector, column_squares, dense, ratio
+from betahat.core.errors import InputError
+from betahat.core.problem import Problem
+from betahat.inference.significance import Test, check_level, critical_value
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Coordinates in which the intercept and the kept columns are orthonormal, under the weights."""
+
+    centre: Vector
+    transform: Matrix  # (1 + columns) x rank: from [1, x - centre] to the coordinates
+    aliased: Indices
+    aliases: Matrix  # columns x aliased: the combinations of centred columns that vanish
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Basis":
+        triangle, multiplier, first = problem.triangle, problem.scaling.multiplier, int(problem.intercept)
+        transform = np.zeros((1 + problem.n_columns, first + triangle.rank))
+        transform[0, :first] = 1.0
+        transform[1 + triangle.kept, first:] = triangle.inverse * multiplier[triangle.kept, None]
+        transform /= np.sqrt(problem.weight)
+        aliases = np.zeros((problem.n_columns, 0))
+        if triangle.rank < problem.n_columns:
+            aliases = triangle.null_space()
+            aliases *= (np.abs(aliases) > 1e-9) * np.where(multiplier > 0, multiplier, 1.0)[:, None]
+        return cls(problem.scaling.centre, transform, triangle.aliased, aliases)
+
+    def centred(self, X: Any) -> Matrix:
+        """[1, x - centre] for each row."""
+        X = dense(X)
+        rows = np.empty((len(X), 1 + len(self.centre)), order="F" if X.strides[0] < X.strides[1] else "C")
+        rows[:, 0] = 1.0
+        np.subtract(X, self.centre, out=rows[:, 1:])
+        return rows
+
+    def coordinates(self, X: Any) -> Matrix:
+        return self.centred(X) @ self.transform
+
+    def estimable(self, combinations: Matrix, constants: Vector) -> Mask:
+        """Whether the data determine each combination of the columns' coefficients and the intercept."""
+        shift = np.outer(constants, self.centre)
+        sizes = 1e-7 * np.abs(combinations - shift) + 1e-13 * np.abs(shift)
+        return np.asarray(
+            (np.abs((combinations - shift) @ self.aliases) <= sizes @ np.abs(self.aliases)).all(axis=1)
+        )
+
+
+@dataclass(frozen=True)
+class Ellipsoid:
+    """A joint confidence region (ESL 3.15): (b - centre)' covariance^-1 (b - centre) <= radius^2."""
+
+    terms: list[str]
+    centre: Vector
+    covariance: Matrix
+    radius: float
+
+    def contains(self, point: Any) -> bool:
+        scale = np.sqrt(self.covariance.diagonal())
+        distance = (np.asarray(point) - self.centre) / scale
+        return bool(
+            distance @ np.linalg.solve(self.covariance / np.outer(scale, scale), distance) <= self.radius**2
+        )
+
+    def boundary(self, n_points: int = 200) -> Matrix:
+        """Points around the ellipse of two coefficients."""
+        if len(self.terms) != 2:
+            raise InputError(
+                f"Only a region of two terms has a boundary to draw, and this has {len(self.terms)}."
+            )
+        angles = np.linspace(0, 2 * np.pi, n_points)
+        circle = np.column_stack([np.cos(angles), np.sin(angles)])
+        return np.asarray(self.centre + self.radius * circle @ np.linalg.cholesky(self.covariance).T)
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """One or more linear functions, each with an intercept first. Parameters are numbered across them."""
+
+    values: Matrix  # functions x (1 + columns)
+    basis: Basis
+    root: Matrix  # parameters x any; root @ root.T is the covariance, with intercepts taken at the centre
+    df: float  # of the estimated scale; infinite where the scale is known
+    testable: Mask  # like `values`: False where a test would mean nothing
+
+    def spread(self, combinations: Matrix) -> Matrix:
+        """A root of the covariance of some combinations of the parameters."""
+        shaped = combinations.reshape(len(combinations), *self.values.shape).copy()
+        shaped[..., 1:] -= shaped[..., :1] * self.basis.centre
+        return np.asarray(shaped.reshape(combinations.shape) @ self.root)
+
+    def own_spread(self) -> Matrix:
+        """The same for the parameters themselves."""
+        root = self.root.reshape(*self.values.shape, -1).copy()
+        root[:, 0] -= self.basis.centre @ root[:, 1:]
+        root[:, 1 + self.basis.aliased] = np.nan
+        return root.reshape(self.root.shape)
+
+    def table(self, level: float, combinations: Matrix | None = None, targets: Vector | float = 0.0) -> Any:
+        """Estimates, tests and intervals for the parameters, or for combinations of them."""
+        if combinations is None:
+            estimate, spread, testable = self.values.ravel(), self.own_spread(), self.testable.ravel()
+        else:
+            estimate, spread = combinations @ self.values.ravel(), self.spread(combinations)
+            testable = ~self._touches_untestable(combinations)
+        std_error = np.sqrt(column_squares(spread.T))
+        statistic = np.where(testable, ratio(estimate - targets, std_error, np.nan), np.nan)
+        tail = (
+            special.ndtr(-np.abs(statistic)) if isinf(self.df) else special.stdtr(self.df, -np.abs(statistic))
+        )
+        margin = np.where(testable, critical_value(level, self.df) * std_error, np.nan)
+        values = np.column_stack(
+            [estimate, std_error, statistic, 2 * tail, estimate - margin, estimate + margin]
+        )
+        return pd.DataFrame(values, columns=_TABLE_COLUMNS.copy())
+
+    def _touches_untestable(self, combinations: Matrix) -> Mask:
+        untestable = ~self.testable
+        untestable[:, 1 + self.basis.aliased] = False
+        return np.asarray((combinations[:, untestable.ravel()] != 0).any(axis=1))
+
+    def check_estimable(self, combinations: Matrix, labels: Sequence[str], aliased: str) -> None:
+        shaped = combinations.reshape(-1, self.values.shape[1])
+        estimable = (
+            self.basis.estimable(shaped[:, 1:], shaped[:, 0]).reshape(len(combinations), -1).all(axis=1)
+        )
+        if not estimable.all():
+            raise InputError(
+                f"{labels[estimable.argmin()]} is not estimable: the data cannot separate it from {aliased}. "
+                "Drop a redundant column, or test a combination that the data determine."
+            )
+
+    def wald(self, name: str, combinations: Matrix, targets: Vector, given: Matrix | None = None) -> Test:
+        """Test independent restrictions, with those in `given` taken to hold already."""
+        every = combinations if given is None else np.vstack([given, combinations])
+        distance, first = every @ self.values.ravel(), len(every) - len(combinations)
+        distance[first:] -= targets
+        spread, squares = self.spread(every), np.nan
+        if (
+            len(every) <= spread.shape[1]
+            and np.isfinite(spread).all()
+            and not self._touches_untestable(every).any()
+        ):
+            upper = np.linalg.qr(spread.T, mode="r")
+            if (np.abs(upper.diagonal()) > 1e-12 * np.sqrt(column_squares(upper))).all():
+                whitened = solve_triangular(upper, distance, trans=1)[first:]
+                squares = whitened @ whitened
+        return Test.of_squares(name, squares, len(combinations), self.df)
+
+    def region(self, terms: list[str], combinations: Matrix, level: float) -> Ellipsoid:
+        check_level(level)
+        spread, count = self.spread(combinations), len(terms)
+        square = (
+            special.chdtri(count, 1 - level)
+            if isinf(self.df)
+            else count * special.fdtri(count, self.df, level)
+        )
+        return Ellipsoid(terms, combinations @ self.values.ravel(), spread @ spread.T, float(np.sqrt(square)))
+
+    def spread_at(self, X: Any) -> Matrix:
+        """Rows x functions x any: a root of the covariance of the functions' values. NaN if not estimable."""
+        centred = self.basis.centred(X)
+        spread = np.stack([centred @ root for root in self.root.reshape(*self.values.shape, -1)], axis=1)
+        if len(self.basis.aliased):
+            spread[~self.basis.estimable(dense(X), centred[:, 0])] = np.nan
+        return spread
+
+
+_TABLE_COLUMNS = pd.Index(["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"])

@@ -1,0 +1,78 @@
+"""Covariances that hold when errors differ in variance or are correlated within groups.
+
+They are those of MacKinnon and White (1985) and of Liang and Zeger (1986), with the small-sample
+factors of R's sandwich package. Each takes one more pass over the rows.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from betahat.core.arrays import Matrix, Vector
+from betahat.core.errors import InputError, listing, warn
+from betahat.core.rows import Block, Rows, add_up
+
+KINDS = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster")
+
+
+@dataclass(frozen=True)
+class Scores:
+    """For one unit of each row's weight, in coordinates where the information matrix is the identity."""
+
+    gradients: Matrix
+    leverage: Vector | None  # needed for HC2 and HC3 only
+
+
+def sandwich_root(
+    rows: Rows,
+    scores: Callable[[Block], Scores],
+    kind: str,
+    frequencies: bool,
+    n: float,
+    estimated_scale: bool,
+) -> Matrix:
+    """A root of the covariance, in those coordinates. A frequency weight makes its row several rows."""
+    if kind == "cluster":
+        if rows.n_groups < 2:
+            raise InputError("covariance='cluster' needs two or more clusters. Pass them to fit as `groups`.")
+        sums = rows.reduce(lambda blocks, count=rows.n_groups: _group_sums(blocks, scores, count), add_up)  # type: ignore[misc]
+        rank = sums.shape[1]
+        factor = rows.n_groups / (rows.n_groups - 1) * ((n - 1) / (n - rank) if estimated_scale else 1.0)
+        return np.asarray(np.linalg.qr(sums, mode="r").T * np.sqrt(factor))
+
+    def block_products(block: Block) -> list[object]:
+        found, weights, alone = scores(block), block.row_weights, []
+        scale = np.sqrt(weights) if frequencies else weights
+        if found.leverage is not None:
+            left = 1 - found.leverage * (1.0 if frequencies else weights)
+            alone = [block.label(int(row)) for row in (left < 1e-10).nonzero()[0]]
+            scale = scale / np.where(left < 1e-10, np.inf, left) ** (0.5 if kind == "hc2" else 1.0)
+        scaled = (
+            found.gradients
+            if block.weights is None and found.leverage is None
+            else found.gradients * scale[:, None]
+        )
+        return [scaled.T @ scaled, alone]
+
+    products, alone = rows.total(block_products)
+    if alone:
+        warn(
+            f"Leverage is one in row {listing(alone)}, so {kind.upper()} cannot estimate the variance there. It "
+            "counts as zero, which makes too small the standard error of any coefficient that rests on it."
+        )
+    values, vectors = np.linalg.eigh(products * (n / (n - len(products)) if kind == "hc1" else 1.0))
+    return np.asarray(vectors * np.sqrt(np.maximum(values, 0.0)))
+
+
+def _group_sums(blocks: Iterable[Block], scores: Callable[[Block], Scores], n_groups: int) -> Matrix:
+    sums = None
+    for block in blocks:
+        gradients = scores(block).gradients
+        sums = np.zeros((n_groups, gradients.shape[1])) if sums is None else sums
+        assert block.groups is not None
+        present, places = np.unique(block.groups, return_inverse=True)
+        sums[present] += sparse.csc_array((block.row_weights, places, np.arange(len(block) + 1))) @ gradients
+    assert sums is not None
+    return sums

@@ -1,0 +1,94 @@
+"""The bases of the estimators for classes."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+
+from betahat.core.arrays import Matrix, Vector
+from betahat.core.path import LogitPath
+from betahat.data.dataset import class_labels
+from betahat.data.table import level_name
+from betahat.models.base import Estimator, estimator
+
+
+@estimator
+class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    _classifies: ClassVar[bool] = True
+
+    @property
+    def classes_(self) -> Vector:
+        """Sorted, or in a categorical's own order."""
+        return np.asarray(class_labels(self._fitted.schema))
+
+    def predict_log_proba(self, X: Any) -> Matrix:
+        chosen = self._fitted.chosen
+        return self._map_rows(X, lambda rows: chosen.predict(rows)[:, 0])
+
+    def predict_proba(self, X: Any) -> Matrix:
+        """One column for each of `classes_`. NaN for a table's row that has a missing value."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> Vector:
+        """The likeliest class of each row. None for a table's row that has a missing value."""
+        chosen = self._fitted.chosen
+        places = self._map_rows(X, chosen.likeliest)
+        if places.dtype.kind != "f":
+            return np.asarray(self.classes_[places])
+        missing = np.isnan(places)
+        labels = self.classes_.astype(object)[np.where(missing, 0, places).astype(np.intp)]
+        labels[missing] = None
+        return np.asarray(labels)
+
+    def _facts(self) -> list[str]:
+        classes = [level_name(level) for level in self._fitted.schema.classes]
+        if len(classes) == 2:
+            return [f"Modelling the probability of {classes[1]!r}, against {classes[0]!r}", *super()._facts()]
+        return [f"{len(classes)} classes", *super()._facts()]
+
+
+@estimator
+class LinearClassifier(Classifier):
+    """Its log odds are linear in the columns."""
+
+    @property
+    def _line(self) -> LogitPath:
+        assert isinstance(chosen := self._fitted.chosen, LogitPath)
+        return chosen
+
+    @property
+    def coef_(self) -> Matrix:
+        """One row for the log odds of the second of two classes; otherwise one row for each class."""
+        return np.atleast_2d(self._line.coef[0])
+
+    @property
+    def intercept_(self) -> Vector:
+        return np.atleast_1d(self._line.intercept[0])
+
+    def decision_function(self, X: Any) -> Matrix:
+        """`X @ coef_.T + intercept_`, as one column for two classes."""
+        line = self._line
+        return self._map_rows(X, lambda rows: line.scores(rows)[:, 0])
+
+    def coef_table(self) -> Any:
+        """The estimates by term, and first by class where there are more than two."""
+        values = np.column_stack([self.intercept_, self.coef_])
+        return pd.DataFrame({"estimate": values.ravel()}, index=self._parameter_index(len(values)))
+
+    def _parameter_index(self, n_functions: int, intercept: bool = True) -> Any:
+        terms = ["Intercept"] * intercept + self.columns_
+        if n_functions == 1:
+            return pd.Index(terms, name="term")
+        return pd.MultiIndex.from_product([self.classes_[-n_functions:], terms], names=["class", "term"])
+
+    def _summary_table(self) -> Any:
+        if len(self.coef_) == 1:
+            table = self.coef_table()
+        else:
+            values, names = (
+                np.column_stack([self.intercept_, self.coef_]).T,
+                map(level_name, self._fitted.schema.classes),
+            )
+            table = pd.DataFrame(values, index=self._parameter_index(1), columns=list(names))
+        return table[table.any(axis=1)] if len(table) > 30 else table

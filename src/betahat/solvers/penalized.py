@@ -1,0 +1,160 @@
+"""Paths for squared error with any `Penalty`: the lasso, elastic net, group lasso and bridge."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from betahat.core.arrays import ALL, Indices, Matrix, Vector
+from betahat.core.columns import Columns
+from betahat.core.problem import Problem
+from betahat.core.threads import checkpoint
+from betahat.solvers import active_set
+from betahat.solvers.descent import Descent
+from betahat.solvers.penalty import Penalty
+from betahat.solvers.working_set import BATCH, Solution, follow
+
+# Beyond these sizes of working set, a Gram matrix and its factor cost more than iterating on the columns.
+LARGEST_DENSE_GRAM = 3000
+LARGEST_SPARSE_GRAM = 300
+LARGEST_REFACTORED = 600  # active columns, where a changing ridge term needs a new factor at every point
+
+
+def penalized_path(problem: Problem, penalty: Penalty) -> Solution:
+    """Standardised coefficients at each point of the penalty, strongest first."""
+    unpenalized = (penalty.strength == 0) & (penalty.ridge == 0)
+    if unpenalized.any() and not penalty.is_bounded:
+        coef = np.repeat(problem.triangle.solve(), len(penalty), axis=0)
+        if unpenalized.all():
+            return Solution(coef, True)
+        rest = penalized_path(problem, penalty.at(~unpenalized))
+        coef[~unpenalized] = rest.coef
+        return Solution(coef, rest.converged)
+    if problem.gram is None or not _is_piecewise_quadratic(penalty):
+        return follow(_SquaredError(problem), penalty, problem.correlation, screen=problem.gram is None)
+    gram, start = np.ascontiguousarray(problem.gram), np.zeros(problem.n_columns)
+    batch, parts = len(penalty) if problem.n_columns < 400 else BATCH, []
+    for first in range(0, len(penalty), batch):
+        checkpoint()
+        points = penalty if batch == len(penalty) else penalty.at(slice(first, first + batch))
+        parts.append(active_set.solve(gram, problem.correlation[None], points, start))
+        start = parts[-1][0][-1]
+    return Solution(np.concatenate([coef for coef, _ in parts]), all(converged for _, converged in parts))
+
+
+def largest_strength(problem: Problem, penalty: Penalty) -> float:
+    """The least strength at which every penalised coefficient is zero, when q is 1."""
+    correlation = problem.correlation[None].copy()
+    free = (penalty.factor == 0).nonzero()[0]
+    if len(free):
+        loss = _SquaredError(problem)
+        loss.add(penalty.columns_of(free))
+        loss.solve(
+            replace(
+                penalty.on(free),
+                strength=np.zeros(1),
+                ridge=np.zeros(1),
+                groups=None,
+                factor=np.zeros(len(loss.start)),
+            ),
+            ALL,
+        )
+        correlation = loss.correlations(0.0)
+    return float(penalty.pull(correlation).max(initial=0.0))
+
+
+def _is_piecewise_quadratic(penalty: Penalty) -> bool:
+    return penalty.groups is None and penalty.q == 1
+
+
+class _SquaredError:
+    """The loss on a working set, minimised by the active-set method while that is the cheaper."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.response = problem, np.ascontiguousarray(problem.response)
+        self.columns: Columns = problem.columns(np.zeros(0, dtype=np.intp))
+        self.indices = np.zeros(0, dtype=np.intp)
+        self.start: Vector = np.zeros(0)
+        self.gram: Matrix = np.zeros((0, 0))
+        self.last: Matrix = np.zeros((0, 0))
+        self.accepted: list[Vector] = []
+
+    def add(self, columns: Indices) -> None:
+        self.columns = self.columns.joined(self.problem.columns(columns))
+        self.indices = np.append(self.indices, columns)
+        self.start = self._padded(self.start)
+
+    def _padded(self, coef: Vector) -> Vector:
+        return np.append(coef, np.zeros(len(self.indices) - len(coef)))
+
+    def solve(self, penalty: Penalty, points: slice) -> Solution:
+        largest = LARGEST_SPARSE_GRAM if self.columns.is_sparse else LARGEST_DENSE_GRAM
+        refactors = penalty.ridge.any() and np.count_nonzero(self.start) > LARGEST_REFACTORED
+        if _is_piecewise_quadratic(penalty) and len(self.indices) <= largest and not refactors:
+            correlation = self.problem.correlation[self.indices][None]
+            self.last, converged = active_set.solve(
+                self._grown_gram(), correlation, penalty.at(points), self.start
+            )
+            return Solution(self.last, converged)
+        descent, path, converged = Descent(self.columns, penalty), [*map(self._padded, self.accepted)], True
+        for point in range(len(penalty))[points]:
+            coef, settled = descent.solve(
+                self.response, point, _extrapolated(path, penalty) if path else self.start
+            )
+            path.append(coef)
+            converged &= settled
+            # A product with every column costs little more than a sweep, so check each point at once.
+            if len(self.indices) < self.problem.n_columns:
+                break
+        self.last = np.array(path[len(self.accepted) :])
+        return Solution(self.last, converged)
+
+    def _grown_gram(self) -> Matrix:
+        known, size = len(self.gram), len(self.indices)
+        if known < size:
+            new = Columns(self.columns.values[known:], self.columns.offsets[known:], self.columns.constant)
+            gram = np.empty((size, size))
+            gram[:known, :known], gram[known:] = self.gram, new.products(self.columns)
+            gram[:known, known:] = gram[known:, :known].T
+            self.gram = gram
+        return self.gram
+
+    def correlations(self, slack: float) -> Matrix:
+        return self.problem.correlate(self.response - self.columns.combine(self.last), slack)
+
+    def rewind(self, passed: int) -> None:
+        self.start = self.last[min(passed, len(self.last) - 1)]
+        self.accepted = [*self.accepted, *self.last[:passed]][-2:] if passed else []
+
+
+def _extrapolated(path: list[Vector], penalty: Penalty) -> Vector:
+    """A start for the next point. A local optimum is followed as it is, since its path jumps."""
+    if len(path) < 2 or penalty.q < 1:
+        return path[-1]
+    guess = 2 * path[-1] - path[-2]
+    return np.where(
+        path[-1] == 0, 0.0, guess if penalty.groups is not None else guess * (guess * path[-1] > 0)
+    )
+
+
+def _on_support(problem: Problem, coef: Matrix) -> tuple[Indices, Matrix]:
+    """The columns that any point uses, and their Gram matrix."""
+    used = coef.any(axis=0).nonzero()[0]
+    if problem.gram is not None:
+        return used, problem.gram[np.ix_(used, used)]
+    columns = problem.columns(used)
+    return used, columns.products(columns)
+
+
+def refitted(problem: Problem, penalty: Penalty, coef: Matrix) -> Matrix:
+    """Least squares on each point's non-zero columns, within the bounds: the far end of the relaxed lasso."""
+    (used, gram), result = _on_support(problem, coef), np.zeros_like(coef)
+    free = replace(penalty, strength=np.zeros(1), ridge=np.zeros(1))
+    for point, beta in enumerate(coef[:, used]):
+        checkpoint()
+        inside = beta.nonzero()[0]
+        correlation = problem.correlation[used[inside]][None]
+        solved, _ = active_set.solve(
+            gram[np.ix_(inside, inside)], correlation, free.on(used[inside]), beta[inside]
+        )
+        result[point, used[inside]] = solved[0]
+    return result

@@ -1,0 +1,67 @@
+"""Losses on held-out rows. Each takes the predictions of a whole path, and lower is better."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.core.arrays import Matrix, Vector
+from betahat.core.errors import unknown
+
+# A probability counts as no less than this, so that one impossible row cannot make a loss infinite.
+LEAST_LOG_PROBABILITY = float(np.log(1e-15))
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    description: str
+    mean: Callable[[Vector, Matrix, Vector], Vector]  # of y, predictions, and weights that sum to one
+    by_row: bool = True  # whether it is an average over rows, and so can be gathered a block at a time
+
+
+def _of_truth(y: Vector, log_probabilities: Matrix) -> Matrix:
+    return np.asarray(log_probabilities[np.arange(len(y)), :, y.astype(np.intp)])
+
+
+def _log_loss(y: Vector, predictions: Matrix, weights: Vector) -> Vector:
+    return -(weights @ np.maximum(_of_truth(y, predictions), LEAST_LOG_PROBABILITY))
+
+
+def _brier(y: Vector, predictions: Matrix, weights: Vector) -> Vector:
+    squares = np.exp(2 * predictions).sum(axis=2)
+    return np.asarray(weights @ (squares - 2 * np.exp(_of_truth(y, predictions)) + 1) / 2)
+
+
+def _one_minus_auc(y: Vector, predictions: Matrix, weights: Vector) -> Vector:
+    """The chance that a row of the first class scores above one of the second. Ties count half."""
+    first, second = y == 0, y == 1
+    result = np.full(predictions.shape[1], np.nan)
+    if first.any() and second.any():
+        for point, scores in enumerate((predictions[..., 1] - predictions[..., 0]).T):
+            order = scores[second].argsort()
+            ranked, below = scores[second][order], np.append(0.0, weights[second][order].cumsum())
+            beaten = sum(below[ranked.searchsorted(scores[first], side)] for side in ("left", "right")) / 2
+            result[point] = weights[first] @ beaten / (weights[first].sum() * below[-1])
+    return result
+
+
+SQUARED_ERROR = Metric("squared_error", "mean squared error", lambda y, p, w: w @ (p - y[:, None]) ** 2)
+ABSOLUTE_ERROR = Metric("absolute_error", "mean absolute error", lambda y, p, w: w @ np.abs(p - y[:, None]))
+LOG_LOSS = Metric("log_loss", "log-loss", _log_loss)
+ERROR_RATE = Metric("error_rate", "error rate", lambda y, p, w: w @ (p.argmax(axis=2) != y[:, None]))
+BRIER = Metric("brier", "Brier score", _brier)
+AUC = Metric("auc", "1 - AUC", _one_minus_auc, by_row=False)
+
+
+def metric_named(name: str | None, n_classes: int) -> Metric:
+    """The metric for a numeric response, or for so many classes. None is the default."""
+    known = (
+        [LOG_LOSS, ERROR_RATE, BRIER, *[AUC] * (n_classes == 2)]
+        if n_classes
+        else [SQUARED_ERROR, ABSOLUTE_ERROR]
+    )
+    for metric in known:
+        if name in (None, metric.name):
+            return metric
+    raise unknown("metric, for this response, called", name, [metric.name for metric in known])

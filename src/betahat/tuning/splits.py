@@ -1,0 +1,114 @@
+"""From the `cv` parameter to rounds of cross-validation."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import Indices, Mask
+from betahat.core.errors import InputError, counted, warn
+from betahat.core.folds import (
+    RUN,
+    Cells,
+    GroupCells,
+    ListedCells,
+    ListedSplits,
+    Partition,
+    Round,
+    ShuffledCells,
+)
+from betahat.core.rows import Rows
+
+Pair = tuple[Indices, Indices]
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Shuffled folds, drawn several times over: a value for `cv`.
+
+    They are stratified for classes, and keep groups together where `groups` is given. `cv=10` is short
+    for `cv=Folds(10)`.
+    """
+
+    n_folds: int = 10
+    repeats: int = 1
+
+
+def make_rounds(cv: Any, rows: Rows, random_state: Any, kept: Mask | None = None) -> list[Round]:
+    """`kept` marks the user's rows that are in use: explicit splits number the rows as the user does."""
+    if rows.count_up_to(2) < 2:
+        raise InputError(
+            "Cross-validation needs at least 2 rows, and there is 1 sample. Fix the tuning value."
+        )
+    if isinstance(cv, Integral):
+        cv = Folds(int(cv))
+    if isinstance(cv, Folds):
+        return _random_rounds(cv, rows, random_state)
+    if hasattr(cv, "split") and not isinstance(cv, str):
+        if hasattr(cv, "test_fold"):
+            return _listed_rounds(_renumbered(cv.split(), rows, kept), rows)
+        y, groups = (rows.whole.y[:, 0], rows.whole.groups) if rows.in_memory else (None, None)
+        return _listed_rounds(_renumbered(cv.split(np.empty((rows.n_rows, 0)), y, groups), rows, None), rows)
+    if isinstance(cv, Iterable) and not isinstance(cv, str):
+        return _listed_rounds(_renumbered(cv, rows, kept), rows)
+    raise InputError(f"cv must be a number of folds, a splitter or a list of (train, test) rows, not {cv!r}.")
+
+
+def partition_of(rounds: list[Round]) -> Cells | None:
+    """Cells that hold every row once, if the rounds have them."""
+    return rounds[0].cells if rounds and isinstance(rounds[0], Partition) else None
+
+
+def _random_rounds(folds: Folds, rows: Rows, random_state: Any) -> list[Round]:
+    if folds.n_folds < 2 or folds.repeats < 1:
+        raise InputError(f"cv needs at least 2 folds and 1 repeat, not {folds.n_folds} and {folds.repeats}.")
+    unit, available = ("group", rows.n_groups) if rows.n_groups else ("row", rows.count_up_to(folds.n_folds))
+    if available < 2:
+        raise InputError("Every row is in the same group, so none can be held out. Check `groups`.")
+    if available < folds.n_folds:
+        warn(
+            f"There are only {counted(available, unit)}, so there are {available} folds, not {folds.n_folds}."
+        )
+    n_folds = min(available, folds.n_folds)
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    rng = np.random.default_rng(random_state)
+    sizes = rows.class_counts.tolist() if rows.n_classes else [rows.count_up_to(RUN)]
+    return [
+        Partition(
+            GroupCells(rows.n_groups, n_folds, rng) if rows.n_groups else ShuffledCells(sizes, n_folds, rng),
+            rows,
+        )
+        for _ in range(folds.repeats)
+    ]
+
+
+def _renumbered(pairs: Iterable[Any], rows: Rows, kept: Mask | None) -> list[Pair]:
+    numbers = np.arange(rows.n_rows) if kept is None else np.where(kept, kept.cumsum() - 1, -1)
+    try:
+        chosen = [(numbers[np.asarray(train)], numbers[np.asarray(test)]) for train, test in pairs]
+    except (IndexError, TypeError) as error:
+        raise InputError(f"Each split in cv must be a pair of lists of row numbers: {error}.") from None
+    usable = [(train[train >= 0], test[test >= 0]) for train, test in chosen]
+    usable = [(train, test) for train, test in usable if len(train) and len(test)]
+    if not usable:
+        raise InputError("cv has no split with both training and held-out rows. A generator works only once.")
+    return usable
+
+
+def _listed_rounds(pairs: list[Pair], rows: Rows) -> list[Round]:
+    """Consecutive splits that hold out every row once are a partition, which one pass serves."""
+    rounds: list[Round] = []
+    tests: list[Indices] = []
+    held_out = np.zeros(rows.n_rows, dtype=np.intp)
+    for train, test in pairs:
+        if not (np.bincount(np.append(train, test), minlength=rows.n_rows) == 1).all():
+            return [ListedSplits(pairs)]
+        tests.append(test)
+        held_out[test] += 1
+        if (held_out == 1).all():
+            rounds.append(Partition(ListedCells(tests), rows))
+            tests, held_out = [], 0 * held_out
+    return [ListedSplits(pairs)] if tests else rounds
