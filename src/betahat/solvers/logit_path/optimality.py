@@ -1,0 +1,38 @@
+"""The optimality conditions of a smooth loss with an elastic-net penalty and bounds (ESL 4.32)."""
+
+import numpy as np
+
+from betahat.core.arrays import EPSILON, Matrix, Vector
+from betahat.solvers.compile import kernel
+from betahat.solvers.penalty import Penalty
+
+TOLERANCE = 5e-8  # of the penalty
+LARGEST_SCALE = 1e-2  # a gradient is never judged against a larger penalty, for columns of unit length
+
+
+def allowance(penalty: Penalty, lengths: Vector, coef: Matrix) -> Matrix:
+    """By how much each variable may miss its condition at each point: the tolerance, and rounding."""
+    size = np.where(penalty.strength > 0, penalty.strength, penalty.ridge)[:, None]
+    scale = np.minimum(size / (lengths.max(initial=0.0) or 1.0), LARGEST_SCALE) * lengths
+    np.minimum(scale, size * penalty.factor, out=scale, where=penalty.factor > 0)
+    rounding = 4 * EPSILON * (1 + np.abs(coef) @ lengths)
+    return np.asarray(TOLERANCE * scale + rounding[:, None] * lengths + 1e-300)
+
+
+def unmet(penalty: Penalty, coef: Matrix, descent: Matrix) -> Matrix:
+    """The objective's steepest way down at each point, given that of all but the lasso term."""
+    result = np.empty(coef.shape)
+    _unmet(coef, descent, penalty.strength, penalty.factor, penalty.lower, penalty.upper, result)
+    return result
+
+
+@kernel
+def _unmet(
+    coef: Matrix, descent: Matrix, strength: Vector, factor: Vector, lower: Vector, upper: Vector, out: Matrix
+) -> None:
+    for point in range(len(coef)):
+        for j in range(len(factor)):
+            beta, force, bound = coef[point, j], descent[point, j], strength[point] * factor[j]
+            up = force - (bound if beta >= 0 else -bound) if beta < upper[j] else 0.0
+            down = force + (bound if beta <= 0 else -bound) if beta > lower[j] else 0.0
+            out[point, j] = up if up > 0 else 0.0 if down >= 0 else down

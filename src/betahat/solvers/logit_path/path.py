@@ -1,0 +1,176 @@
+"""The path of penalised logistic regression, on the working set that `follow` grows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from betahat.core.arrays import EPSILON, Indices, Matrix, Vector
+from betahat.core.design import DenseDesign
+from betahat.core.row_problem import RowProblem
+from betahat.solvers.logit_path import newton, quasi_newton
+from betahat.solvers.logit_path.likelihood import Likelihood
+from betahat.solvers.penalty import Penalty
+from betahat.solvers.working_set import Solution, follow
+
+FEW_VARIABLES = 1000  # so many are all taken at once, since screening would save less than it costs
+WIDEST_BATCH = 1.2  # in the logarithm of the penalty
+
+
+@dataclass(frozen=True)
+class Logits:
+    """Linear functions of the standardised columns: one for two classes, and otherwise one a class."""
+
+    coef: Matrix  # points x functions x columns
+    intercept: Matrix
+    converged: bool
+
+
+def logit_path(problem: RowProblem, classes: Indices, penalty: Penalty) -> Logits:
+    """The solution at each point, for rows of at least two classes, numbered without a gap."""
+    if _lies_in_row_span(problem, penalty):
+        return _in_row_span(problem, classes, penalty)
+    loss = _LogLoss(Likelihood(problem, classes))
+    every = on_variables(loss.likelihood, penalty)
+    solution = follow(loss, every, loss.at_null(), screen=len(every.factor) > FEW_VARIABLES)
+    table = solution.coef.reshape(len(penalty), loss.likelihood.n_functions, -1)
+    coef, intercept = table[..., 1:], table[..., 0]
+    if table.shape[1] > 1:
+        intercept -= intercept.mean(axis=1, keepdims=True)
+        _settle_ties(coef, penalty)
+    return Logits(coef, intercept, solution.converged)
+
+
+def largest_strength(problem: RowProblem, classes: Indices, penalty: Penalty) -> float:
+    """The least strength at which every penalised coefficient is zero."""
+    loss = _LogLoss(Likelihood(problem, classes))
+    every = on_variables(loss.likelihood, penalty)
+    if penalty.factor.all():
+        return float(every.pull(loss.at_null()).max())
+    free = (every.factor == 0).nonzero()[0]
+    loss.add(free)
+    loss.solve(replace(every.on(free), strength=np.zeros(1), ridge=np.zeros(1)), slice(0, 1))
+    return float(every.pull(loss.correlations(0.0)).max())
+
+
+def on_variables(likelihood: Likelihood, penalty: Penalty) -> Penalty:
+    """A penalty on columns, for every function. An intercept is free, or else held at zero."""
+    reach = np.inf if likelihood.problem.intercept else 0.0
+    factor, lower, upper = (
+        np.tile(np.append(first, rest), likelihood.n_functions)
+        for first, rest in ((0.0, penalty.factor), (-reach, penalty.lower), (reach, penalty.upper))
+    )
+    return replace(penalty, factor=factor, lower=lower, upper=upper)
+
+
+class _LogLoss:
+    """The loss on a working set, minimised by batches where that works and otherwise a point at a time."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood = likelihood
+        self.last: Matrix = np.zeros((0, 0))
+        self.known: Matrix = np.zeros((0, 0))  # the last few accepted points
+        self.pending: Matrix = np.zeros((0, 0))  # points beyond them, solved on a smaller working set
+        self.span = WIDEST_BATCH
+
+    def add(self, columns: Indices) -> None:
+        self.likelihood.add(columns)
+        self.known, self.pending = (
+            np.hstack([coef, np.zeros((len(coef), len(columns)))]) for coef in (self.known, self.pending)
+        )
+
+    def solve(self, penalty: Penalty, points: slice) -> Solution:
+        likelihood, sizes = self.likelihood, (penalty.strength + penalty.ridge)[: points.stop]
+        depths = -np.log(np.maximum(sizes[points.start - len(self.known) :], 1e-300))
+        behind, ahead = depths[: len(self.known)], depths[len(self.known) :]
+        start = self._null() if not len(behind) else self.known[-1]
+        count = int(np.count_nonzero(ahead <= ahead[0] + self.span))
+        starts = (
+            _extrapolated(self.known, behind, ahead[:count]) if len(behind) else np.tile(start, (count, 1))
+        )
+        starts[: len(self.pending)] = self.pending[:count]
+        np.clip(starts, penalty.lower, penalty.upper, out=starts)
+        near = len(behind) and ahead[0] - behind[-1] <= WIDEST_BATCH
+        if near and newton.has_hessian(likelihood, starts[0]):
+            batch = penalty.at(slice(points.start, points.start + count))
+            coef, n_solved = quasi_newton.solve(likelihood, batch, starts)
+            self.span = min(1.25 * self.span, WIDEST_BATCH) if n_solved == count else self.span / 2
+            if n_solved:
+                self.last = coef[:n_solved]
+                return Solution(self.last, True)
+        elif near or len(self.pending):
+            start = starts[0]
+        beta, converged = newton.solve(likelihood, penalty.at(slice(points.start, points.start + 1)), start)
+        self.last = beta[None]
+        return Solution(self.last, converged)
+
+    def _null(self) -> Vector:
+        likelihood = self.likelihood
+        return np.where(likelihood.place == 0, likelihood.null_intercepts()[likelihood.function], 0.0)
+
+    def at_null(self) -> Matrix:
+        """The correlations in the model without columns."""
+        likelihood = self.likelihood
+        return self._correlate(likelihood.null_intercepts()[None, :, None].repeat(likelihood.n_rows, 2), 0.0)
+
+    def correlations(self, slack: float) -> Matrix:
+        return self._correlate(self.likelihood.scores(self.last), slack)
+
+    def _correlate(self, scores: Matrix, slack: float) -> Matrix:
+        likelihood, problem = self.likelihood, self.likelihood.problem
+        residuals = (likelihood.indicators - likelihood.probabilities(scores)) * problem.roots
+        result = np.zeros((len(scores) * likelihood.n_functions, likelihood.width))
+        result[:, 1:] = problem.correlate(residuals.reshape(len(result), -1), slack)
+        return result.reshape(len(scores), -1)
+
+    def rewind(self, passed: int) -> None:
+        self.known, self.pending = np.concatenate([self.known, self.last[:passed]])[-3:], self.last[passed:]
+
+
+def _extrapolated(known: Matrix, behind: Vector, ahead: Vector) -> Matrix:
+    """Starts at some depths, which are minus the logarithms of penalties.
+
+    A path is linear in the depth while it separates the classes, and linear in the penalty as it nears
+    an unpenalised fit. Its last two slopes tell how fast it is slowing.
+    """
+    if len(known) < 2 or not (gaps := behind[1:] - behind[:-1]).all():
+        return known[-1:].repeat(len(ahead), axis=0)
+    slopes = (known[1:] - known[:-1]) / gaps[:, None]
+    kept = (slopes[-1] @ slopes[0] + 1e-300) / (slopes[0] @ slopes[0] + 1e-300)
+    decay = min(max(-np.log(max(kept, 1e-9)) / gaps.mean(), 1e-6), 1.0)
+    reach = -np.expm1(-decay * (ahead - behind[-1])) * gaps[-1] / np.expm1(decay * gaps[-1])
+    guess = known[-1] + reach[:, None] * slopes[-1]
+    return np.asarray(guess * (guess * known[-1] > 0))
+
+
+def _settle_ties(coef: Matrix, penalty: Penalty) -> None:
+    """Choose among equal solutions, in place: adding one number to every class changes no probability.
+
+    An unpenalised column is centred. Under the lasso any shift between the two middle classes costs the
+    same, and the end nearer the mean is taken, which leaves a zero.
+    """
+    used = (coef.any(axis=(0, 1)) & np.isinf(penalty.lower) & np.isinf(penalty.upper)).nonzero()[0]
+    ordered, n_classes = np.sort(coef[..., used], axis=1), coef.shape[1]
+    low, high, mean = ordered[:, (n_classes - 1) // 2], ordered[:, n_classes // 2], ordered.mean(axis=1)
+    shift = np.where(mean - low <= high - mean, low, high) * (penalty.ridge == 0)[:, None]
+    unpenalized = np.outer(penalty.strength + penalty.ridge, penalty.factor[used]) == 0
+    coef[..., used] -= np.where(unpenalized, mean, shift)[:, None]
+
+
+def _lies_in_row_span(problem: RowProblem, penalty: Penalty) -> bool:
+    """Whether this is plain ridge on wide data, with penalties far above the rounding of row products."""
+    if penalty.strength.any() or penalty.is_bounded or (penalty.factor != 1).any():
+        return False
+    wide = isinstance(problem.design, DenseDesign) and problem.n_columns > 2 * problem.n_rows
+    return bool(wide and penalty.ridge.min() > 1e8 * EPSILON * problem.diagonal.sum())
+
+
+def _in_row_span(problem: RowProblem, classes: Indices, penalty: Penalty) -> Logits:
+    """Ridge on the principal components, of which there are no more than rows (ESL 18.3.5)."""
+    variances, left = np.linalg.eigh(problem._row_products)
+    real = variances >= 1e-14 * variances[-1]
+    lengths, left = np.sqrt(np.maximum(variances[real], 1e-300)), left[:, real]
+    components = DenseDesign(left * lengths / problem.roots[:, None])
+    small = RowProblem(components, classes[:, None], problem.roots**2, problem.intercept, False)
+    logits = logit_path(small, classes, Penalty.elastic(penalty.ridge, 0.0, len(lengths)))
+    coef = problem.correlate(logits.coef.reshape(-1, len(lengths)) / lengths @ left.T)
+    return replace(logits, coef=coef.reshape(*logits.intercept.shape, -1))
