@@ -47,8 +47,8 @@ class Pooled:
 
     def sphering(self, gamma: float = 1.0) -> Vector:
         """What to multiply each coordinate by, for gamma S + (1 - gamma) sigma^2 I to become I (ESL 4.14)."""
-        variances = np.where(self.separates, FLOOR * self.between, self.variances)
-        return np.asarray((gamma * variances + (1 - gamma)) ** -0.5)
+        variances = gamma * self.variances + (1 - gamma)
+        return np.asarray(np.where(variances > 0, variances, FLOOR * self.between) ** -0.5)
 
 
 def pool(classes: ClassScatter, standardize: bool = True) -> Pooled:

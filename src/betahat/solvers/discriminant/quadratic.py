@@ -11,13 +11,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from betahat.core.arrays import Indices, Matrix, Selector, Vector, ratio, slices
+from betahat.core.arrays import Indices, Matrix, Selector, Vector, column_squares, ratio, slices
+from betahat.core.lazy import lazy
 from betahat.core.path import ABSENT, Grid, Path, log_softmax
+from betahat.solvers.discriminant.distances import Triangles
 from betahat.solvers.discriminant.linear import log_priors, projected
 from betahat.solvers.discriminant.pooled import Pooled
 from betahat.solvers.discriminant.scatter import ClassScatter
 
 PIECE_VALUES = 2**15  # so many coordinates, and their rotation, stay in the second-level cache
+MANY_ROWS = 1000  # so many repay a triangular factor for each class
 FARTHEST = 1e100  # the square of a longer distance could overflow
 
 
@@ -35,20 +38,33 @@ class Shape:
         """The number of directions in which it has no variance."""
         return len(self.mean) - len(self.variances)
 
-    def log_densities(self, sphered: Matrix, alphas: Vector) -> Matrix:
-        """Rows x alphas, up to a constant. At alpha = 1 a flat direction takes the target's variance."""
-        variances = np.outer(self.variances, alphas) + (1 - alphas)
+    def regularised(self, alphas: Vector) -> tuple[Matrix, Vector]:
+        """The variances along the axes (axes x alphas) and in the flat directions.
+
+        At alpha = 1, where the latter would be zero, they take the target's.
+        """
         flat = np.where((alphas < 1) & self.is_estimated, 1 - alphas, 1.0)
+        return self.variances[:, None] * alphas + (1 - alphas), flat
+
+    def log_determinants(self, alphas: Vector) -> Vector:
+        variances, flat = self.regularised(alphas)
+        return np.asarray(np.log(variances).sum(axis=0) + self.n_flat * np.log(flat))
+
+    def squared_distances(self, sphered: Matrix, alphas: Vector) -> Matrix:
+        """Rows x alphas."""
+        variances, flat = self.regularised(alphas)
         deviations = sphered - self.mean
         squares = deviations @ self.axes
         squares *= squares
-        if self.n_flat:
-            distances = squares @ (1 / variances - 1 / flat)
-            distances += np.einsum("ij,ij->i", deviations, deviations)[:, None] / flat
-        else:
-            distances = squares @ (1 / variances)
-        distances += np.log(variances).sum(axis=0) + self.n_flat * np.log(flat)
-        return np.asarray(distances / -2)
+        if not self.n_flat:
+            return np.asarray(squares @ (1 / variances))
+        return np.asarray(squares @ (1 / variances - 1 / flat) + column_squares(deviations.T)[:, None] / flat)
+
+    def whitening(self, alpha: float, basis: Matrix) -> Matrix:
+        """The map from `[x 1]` to coordinates of zero mean and unit covariance, if `x @ basis` is sphered."""
+        variances, flat = (values**-0.5 for values in self.regularised(np.array([alpha])))
+        deviations = np.column_stack([basis.T, -self.mean])
+        return np.asarray(flat * deviations + self.axes @ ((variances - flat) * (self.axes.T @ deviations)))
 
 
 @dataclass(frozen=True)
@@ -78,21 +94,54 @@ class QuadraticPath(Path):
         return replace(path, families=[self.families[number] for number in used], family_of=family_of)
 
     def predict(self, X: Any) -> Matrix:
-        present = (self.log_priors > ABSENT).nonzero()[0]
-        scores = np.empty((len(present), X.shape[0], len(self)))
+        scores = self._by_triangles(X)
+        if scores is None:
+            scores = self._by_axes(X)
+        scores *= -0.5
+        scores += self._constants[:, None]
+        result = np.full((*scores.shape[1:], len(self.log_priors)), ABSENT)
+        result[..., self._present] = log_softmax(np.moveaxis(scores, 0, -1))
+        return result
+
+    @property
+    def _present(self) -> Indices:
+        return (self.log_priors > ABSENT).nonzero()[0]
+
+    @lazy
+    def _constants(self) -> Matrix:
+        """The terms of ESL 4.12 that do not involve the row, as classes x points."""
+        logs = np.empty((len(self.log_priors), len(self)))
+        for number, family in enumerate(self.families):
+            points = self.family_of == number
+            logs[:, points] = [shape.log_determinants(self.alphas[points]) for shape in family.shapes]
+        return np.asarray((self.log_priors[:, None] - logs / 2)[self._present])
+
+    def _by_axes(self, X: Any) -> Matrix:
+        """Squared distances, as classes x rows x points."""
+        distances = np.empty((len(self._present), X.shape[0], len(self)))
         rank = max(basis.shape[1] for basis in self.bases)
         for rows in slices(X.shape[0], max(256, PIECE_VALUES // (rank + 1))):
             coordinates = [_within_reach(projected(X[rows], self.centre, basis)) for basis in self.bases]
             for number, family in enumerate(self.families):
                 points, sphered = self.family_of == number, coordinates[family.basis] * family.sphering
-                for place, k in enumerate(present):
-                    scores[place, rows][:, points] = family.shapes[k].log_densities(
-                        sphered, self.alphas[points]
-                    )
-        scores += self.log_priors[present, None, None]
-        result = np.full((*scores.shape[1:], len(self.log_priors)), ABSENT)
-        result[..., present] = log_softmax(np.moveaxis(scores, 0, -1))
-        return result
+                for of_class, k in zip(distances, self._present, strict=True):
+                    of_class[rows, points] = family.shapes[k].squared_distances(sphered, self.alphas[points])
+        return distances
+
+    def _by_triangles(self, X: Any) -> Matrix | None:
+        """The same, sooner for one point and many rows. None where it would be slower, or overflows."""
+        n_columns, rank = self.bases[0].shape
+        if len(self) > 1 or X.shape[0] < MANY_ROWS or 2 * rank <= n_columns:
+            return None
+        with np.errstate(over="ignore", invalid="ignore"):
+            distances = self._triangles.squared_distances(X, self.centre)
+        return distances[..., None] if distances.max() < FARTHEST**2 else None
+
+    @lazy
+    def _triangles(self) -> Triangles:
+        family = self.families[self.family_of[0]]
+        basis = self.bases[family.basis] * family.sphering
+        return Triangles.of([family.shapes[k].whitening(self.alphas[0], basis) for k in self._present])
 
 
 def _within_reach(coordinates: Matrix) -> Matrix:
