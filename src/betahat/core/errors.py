@@ -4,7 +4,9 @@ import difflib
 import math
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class InputError(ValueError):
@@ -15,8 +17,26 @@ class BetahatWarning(UserWarning):
     """The result stands, but something about it needs the user's attention."""
 
 
+_record: ContextVar[tuple[list[str], bool] | None] = ContextVar("record", default=None)
+
+
+@contextmanager
+def recorded_warnings(silently: bool = False) -> Iterator[list[str]]:
+    """Collect this thread's warnings, as well as or instead of giving them."""
+    messages: list[str] = []
+    token = _record.set((messages, silently))
+    try:
+        yield messages
+    finally:
+        _record.reset(token)
+
+
 def warn(message: str) -> None:
     """Warn, pointing at the first caller outside betahat."""
+    if record := _record.get():
+        record[0].append(message)
+        if record[1]:
+            return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("betahat."):
         frame, level = frame.f_back, level + 1

@@ -124,6 +124,11 @@ class Round(ABC):
     @abstractmethod
     def splits(self) -> list[Split]: ...
 
+    @property
+    @abstractmethod
+    def held_out_ratio(self) -> float:
+        """Held-out rows for each training row."""
+
     @abstractmethod
     def inner(self, outer: int) -> list[Split]:
         """Splits of one training set, for tuning without its held-out rows."""
@@ -139,6 +144,10 @@ class Partition(Round):
     @lazy
     def splits(self) -> list[Split]:
         return [self._split(fold, fold) for fold in range(self.cells.n_cells)]
+
+    @property
+    def held_out_ratio(self) -> float:
+        return 1 / (self.cells.n_cells - 1)
 
     def inner(self, outer: int) -> list[Split]:
         if self.cells.n_cells == 2:
@@ -162,6 +171,10 @@ class ListedSplits(Round):
     @lazy
     def splits(self) -> list[Split]:
         return [_listed(train, test) for train, test in self.pairs]
+
+    @property
+    def held_out_ratio(self) -> float:
+        return sum(len(test) for _, test in self.pairs) / sum(len(train) for train, _ in self.pairs)
 
     def inner(self, outer: int) -> list[Split]:
         allowed = self.pairs[outer][0]

@@ -6,7 +6,6 @@ Every task is a pure function of its chunk, so Dask can repeat those of a worker
 import operator
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -19,6 +18,7 @@ from betahat.core.errors import InputError
 from betahat.core.rows import Block, Rows, numbered
 from betahat.core.threads import use_threads
 from betahat.data.encoder import positional_names
+from betahat.data.holdout import ClusterScan
 from betahat.data.schema import Selection
 from betahat.data.sources import ScanSource, Source, SurveyedRows, blocks_of
 from betahat.data.survey import Survey
@@ -28,14 +28,6 @@ Result = TypeVar("Result")
 Reader = Callable[[Any, Sequence[str]], Iterable[Table]]
 
 FAN_IN = 8
-
-
-@dataclass(frozen=True)
-class ClusterScan:
-    """A scan whose pieces the workers read. They must see its files at the same paths."""
-
-    scan: Any
-    on_cluster = True
 
 
 def cluster_source(data: Any) -> Source:
@@ -68,9 +60,7 @@ class _ClusterSource(Source):
     def _each(
         self, partitions: list[Any], names: Sequence[str], function: Callable[[Table], Result]
     ) -> list[list[Result]]:
-        return list(
-            dask.compute(*map(_task(_map_tables, type(self).reader, tuple(names), function), partitions))
-        )
+        return list(dask.compute(*map(_task(_map_tables, self.reader, tuple(names), function), partitions)))
 
     def rows(self, selection: Selection, survey: Survey) -> Rows:
         self.n_dropped = sum(census.n_incomplete for census in survey.censuses)
@@ -100,7 +90,7 @@ def _read_array(partition: tuple[Any, dict[str, Any], int], names: Sequence[str]
 
 
 class _Frame(_ClusterSource):
-    reader = _read_frame
+    reader = staticmethod(_read_frame)
 
     def __init__(self, frame: Any) -> None:
         self.columns = column_names(frame.columns)
@@ -118,7 +108,7 @@ class _Frame(_ClusterSource):
 
 class _Array(_ClusterSource):
     by_name = False
-    reader = _read_array
+    reader = staticmethod(_read_array)
 
     def __init__(self, array: Any) -> None:
         if array.ndim != 2:
@@ -147,7 +137,7 @@ class _Array(_ClusterSource):
 
 
 class _Files(_ClusterSource):
-    reader = _read_files
+    reader = staticmethod(_read_files)
 
     def __init__(self, scan: Any) -> None:
         self.local, self.columns = ScanSource(scan), list(scan.columns)
@@ -178,7 +168,7 @@ class _ClusterRows(SurveyedRows):
         self, function: Callable[[Iterable[Block]], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
         survey = Survey(self.survey.schema, self.survey.groups, [])
-        run = _task(_run_partition, type(self.source).reader, self.selection, survey, function)
+        run = _task(_run_partition, self.source.reader, self.selection, survey, function)
         tasks = [
             run(partition, self.starts[i], self.before[i])
             for i, partition in enumerate(self.source.partitions(self.selection.names))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,9 @@ from betahat.data.arrays import response_columns, to_matrix
 from betahat.data.encoder import Encoder
 from betahat.data.schema import Schema, Selection, check_finite
 from betahat.data.sources import FrameSource, Source, source_of
-from betahat.data.table import RESPONSE, WEIGHTS, Table, is_frame
-from betahat.data.variables import Variable
+from betahat.data.table import WEIGHTS, Table
+
+Result = TypeVar("Result")
 
 
 def map_rows(encoder: Encoder, X: Any, function: Callable[[Any], Matrix], owner: str) -> Matrix:
@@ -58,18 +59,37 @@ def map_rows(encoder: Encoder, X: Any, function: Callable[[Any], Matrix], owner:
 def labelled_block(
     schema: Schema, X: Any, y: Any, weights: Any, owner: str, needs_response: bool = True
 ) -> Block:
-    """Rows with their responses, in memory: for test errors and diagnostics. Incomplete rows are dropped."""
-    encoder = schema.encoder
-    if hasattr(X, "chunks") and hasattr(X, "read"):
-        X = X.read(
-            [name for name in X.columns if name in {*encoder.inputs, *schema.response_inputs, schema.weights}]
-        )
-    if not is_frame(X):
-        X = _as_frame(encoder, X.toarray() if sparse.issparse(X) else X, owner)
-    source, encoder = _matched(encoder, X, FrameSource(X), owner)
+    """Complete rows with their responses, all in memory."""
+    blocks = labelled_blocks(schema, X, y, weights, owner, lambda block, _: block, needs_response)
+    if len(blocks) == 1:
+        return blocks[0]
+    joined = [
+        _joined([getattr(block, name) for block in blocks]) for name in ("X", "y", "row_weights", "labels")
+    ]
+    return Block(joined[0], joined[1], None if blocks[0].weights is None else joined[2], labels=joined[3])
+
+
+def labelled_blocks(
+    schema: Schema,
+    X: Any,
+    y: Any,
+    weights: Any,
+    owner: str,
+    function: Callable[[Block, int], Result],
+    needs_response: bool = True,
+) -> list[Result]:
+    """A function of each chunk's complete rows, with their responses, and of how many were incomplete."""
+    source = source_of(X)
+    if source is None and schema.encoder.is_plain:
+        X = _matrix_for(schema.encoder, X, owner)
+        _refuse_bad_values(X, range(X.shape[0]), schema.encoder)
+        source, encoder = FrameSource(pd.DataFrame(index=range(X.shape[0]))), Encoder(())
+        matrix = X
+    else:
+        (source, encoder), matrix = _matched(schema.encoder, X, source, owner), None
     responses = schema.responses
     if not needs_response and not set(schema.response_inputs) <= set(source.columns):
-        y, responses = np.zeros(len(X)), (Variable(RESPONSE),)
+        y, responses = None, ()
     if y is not None and not isinstance(y, str):
         beside = response_columns(y, several=True)
         if len(beside) != len(responses):
@@ -79,7 +99,7 @@ def labelled_block(
         responses = tuple(
             replace(r, text=key, is_column=True) for r, key in zip(responses, beside, strict=True)
         )
-    elif responses[0].text.startswith("\0"):
+    elif responses and responses[0].text.startswith("\0"):
         if y is None and responses[0].text[1:] not in source.columns:
             raise InputError("The model was fitted to a response passed as values. Pass y here too.")
         responses = (replace(responses[0], text=y or responses[0].text[1:]),)
@@ -90,11 +110,16 @@ def labelled_block(
         encoder, responses, weights or (schema.weights if schema.weights in source.columns else None)
     )
     names = dict.fromkeys([*encoder.inputs, *schema.response_inputs, *filter(None, [schema.weights])])
-    table = Selection(tuple(names), schema.weights, drops_incomplete=True).clean(source.head(tuple(names)))
-    if not len(table):
-        raise InputError("None of these rows is complete.")
-    _refuse_bad_values(encoded := encoder.encode(table), table.labels, encoder)
-    return schema.block(table, encoded, None)
+    selection = Selection(tuple(names), schema.weights, drops_incomplete=True)
+
+    def apply(table: Table) -> Result:
+        kept = selection.clean(table)
+        if matrix is not None:
+            return function(schema.block(kept, matrix[kept.labels.to_numpy()], None), table.n_incomplete)
+        _refuse_bad_values(encoded := encoder.encode(kept), kept.labels, encoder)
+        return function(schema.block(kept, encoded, None), table.n_incomplete)
+
+    return source.each(selection.names, apply)
 
 
 def row_labels(X: Any) -> Any:

@@ -15,6 +15,7 @@ from betahat.core.errors import InputError
 from betahat.core.rows import BLOCK_VALUES, Block, MemoryRows, Rows, numbered
 from betahat.core.threads import checkpoint, listener, workers
 from betahat.data.encoder import Encoder
+from betahat.data.holdout import ClusterScan, is_scan
 from betahat.data.limits import MOST_EXPANDED_VALUES
 from betahat.data.schema import Selection
 from betahat.data.survey import Survey, no_rows
@@ -56,13 +57,11 @@ def source_of(data: Any) -> Source | None:
         return None
     if is_frame(data):
         return FrameSource(data)
-    files = sys.modules.get("betahat.data.files")
-    is_scan = files is not None and isinstance(data, files.Scan)
-    if hasattr(data, "__dask_graph__") or hasattr(data, "on_cluster"):
+    if hasattr(data, "__dask_graph__") or isinstance(data, ClusterScan):
         from betahat.data.cluster import cluster_source
 
         return cluster_source(data)
-    return ScanSource(data) if is_scan else None
+    return ScanSource(data) if is_scan(data) else None
 
 
 def blocks_of(table: Table, survey: Survey) -> Iterator[Block]:

@@ -4,7 +4,7 @@ A method supplies its tuning axes, its automatic grid, its path for a sample, an
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
@@ -23,6 +23,7 @@ from betahat.data.dataset import Dataset, Wanted, prepare
 from betahat.data.new_rows import labelled_block, map_rows
 from betahat.data.schema import Schema
 from betahat.models.axes import Axis, crossed
+from betahat.report.progress import progress_bar
 from betahat.report.summary import Summary
 from betahat.report.text import number
 from betahat.tuning.curve import Curve
@@ -47,7 +48,8 @@ RULE_NAMES = {
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
 def estimator(cls: Class) -> Class:
     """Make a class's annotated attributes, and its bases', the keyword parameters of its constructor."""
-    return dataclass(kw_only=True, repr=False, eq=False)(cls)
+    dataclass(kw_only=True, repr=False, eq=False)(cls)
+    return cls
 
 
 @dataclass(frozen=True)
@@ -128,17 +130,19 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         groups : array or column name, optional
             The rows of a group stay in one fold.
         """
-        with use_threads(self.n_jobs):
-            dataset = self._dataset(X, y, sample_weight, groups)
-            method = self._method()
-            rounds = self._rounds(dataset) if method.rule in CROSS_VALIDATED else []
-            sample = Sample(dataset.rows, partition_of(rounds))
-            metric = metric_named(getattr(self, "metric", None), dataset.rows.n_classes)
-            (tuning,) = tune([method], sample, rounds, [metric])
-            if tuning.failure:
-                raise tuning.failure
-            self._store(dataset, sample, tuning, metric.name)
-            dataset.warn_of_dropped_rows()
+        with use_threads(self.n_jobs), progress_bar():
+            return self._fit_to(self._dataset(X, y, sample_weight, groups))
+
+    def _fit_to(self, dataset: Dataset) -> Self:
+        method = self._method()
+        rounds = self._rounds(dataset) if method.rule in CROSS_VALIDATED else []
+        sample = Sample(dataset.rows, partition_of(rounds))
+        metric = metric_named(getattr(self, "metric", None), dataset.rows.n_classes)
+        (tuning,) = tune([method], sample, rounds, [metric])
+        if tuning.failure:
+            raise tuning.failure
+        self._store(dataset, sample, tuning, metric.name)
+        dataset.warn_of_dropped_rows()
         return self
 
     def path(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -152,14 +156,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             warn(path.shortfall)
         return path
 
-    def _dataset(self, X: Any, y: Any, weights: Any, groups: Any) -> Dataset:
+    def _wanted(self) -> Wanted:
         for flag in ("fit_intercept", "standardize"):
             if not isinstance(getattr(self, flag, True), bool | np.bool_):
                 raise InputError(f"{flag} must be True or False, not {getattr(self, flag)!r}.")
-        wanted = Wanted(
+        return Wanted(
             self.formula, self._classifies, getattr(self, "fit_intercept", True), self._several_responses
         )
-        return prepare(X, y, weights, groups, wanted)
+
+    def _dataset(self, X: Any, y: Any, weights: Any, groups: Any) -> Dataset:
+        return prepare(X, y, weights, groups, self._wanted())
 
     def _rounds(self, dataset: Dataset) -> list[Round]:
         return []
@@ -293,7 +299,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             description = metric_named(fit.metric, len(fit.schema.classes)).description
             facts += [
                 f"Cross-validated {description}: {number(fit.curve.error[fit.choice])} "
-                f"(standard error {number(fit.curve.std_error[fit.choice])}). Tuning flatters it; compare does not.",
+                f"(standard error {number(fit.curve.std_error[fit.choice])}). "
+                "Tuning flatters it; compare does not.",
                 f"Simplest within one standard error of the minimum: {simple}",
             ]
         return facts
@@ -309,9 +316,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         from betahat.models.saving import save
 
         save(self, path)
-
-    def _parameters(self) -> dict[str, Any]:
-        return {parameter.name: getattr(self, parameter.name) for parameter in fields(self)}
 
 
 @estimator

@@ -1,9 +1,11 @@
 """Principal components (ESL 3.48 and 3.49), from the decomposition that ridge and PCR use."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from betahat.core.arrays import Matrix, Vector
@@ -11,7 +13,7 @@ from betahat.core.errors import InputError
 from betahat.core.folds import Subset
 from betahat.core.path import Grid, LinearPath, Path
 from betahat.core.problem import Problem
-from betahat.data.dataset import Dataset, Wanted, prepare
+from betahat.data.dataset import Dataset, Wanted
 from betahat.models.base import Estimator, estimator
 from betahat.models.components import COMPONENTS
 from betahat.tuning.sample import Part, Sample
@@ -46,8 +48,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
         """Find the components. `y` is ignored."""
         return super().fit(X, None, sample_weight)
 
-    def _dataset(self, X: Any, y: Any, weights: Any, groups: Any) -> Dataset:
-        return prepare(X, None, weights, None, Wanted(self.formula, has_response=False))
+    def _wanted(self) -> Wanted:
+        return replace(super()._wanted(), has_response=False)
 
     def _problem(self, part: Part) -> Problem:
         return part.problem(True, bool(self.standardize))
@@ -126,8 +128,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
         ]
 
     def _summary_table(self) -> Any:
-        import pandas as pd
-
         shares = self.explained_variance_ratio_
         columns = {"variance": self.explained_variance_, "share": shares, "cumulative": shares.cumsum()}
         return pd.DataFrame(columns, index=self._scores.grid)

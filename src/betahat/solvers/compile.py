@@ -1,5 +1,6 @@
 """The one way in which kernels are compiled: cached on disk, and free of the interpreter lock."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, cast, overload
@@ -26,16 +27,20 @@ def kernel(function: Function | None = None, *, reorder: bool = False) -> Any:
         return cast(Function, jit()(function))
 
 
-def on_first_compilation(notify: Callable[[], None]) -> None:
-    """Have `notify` called once, should a kernel be missing from the cache."""
-    pending = [notify]
+class _Announcement(event.Listener):  # type: ignore[misc]
+    """Logs the first compilation, which the command line shows as a notice."""
 
-    class Listener(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: object) -> None:
-            while pending:
-                pending.pop()()
+    done = False
 
-        def on_end(self, _: object) -> None:
-            pass
+    def on_start(self, compilation: Any) -> None:
+        if not self.done and compilation.data["dispatcher"].py_func.__module__.startswith("betahat."):
+            self.done = True
+            logging.getLogger("betahat").info(
+                "Compiling the solvers. This takes some seconds, and only once."
+            )
 
-    event.register("numba:compile", Listener())
+    def on_end(self, _: object) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcement())

@@ -20,6 +20,18 @@ class Metric:
     by_row: bool = True  # whether it is an average over rows, and so can be gathered a block at a time
 
 
+def _squared_error(y: Vector, predictions: Matrix, weights: Vector) -> Vector:
+    return np.asarray(weights @ (predictions - y[:, None]) ** 2)
+
+
+def _absolute_error(y: Vector, predictions: Matrix, weights: Vector) -> Vector:
+    return np.asarray(weights @ np.abs(predictions - y[:, None]))
+
+
+def _error_rate(y: Vector, predictions: Matrix, weights: Vector) -> Vector:
+    return np.asarray(weights @ (predictions.argmax(axis=2) != y[:, None]))
+
+
 def _of_truth(y: Vector, log_probabilities: Matrix) -> Matrix:
     return np.asarray(log_probabilities[np.arange(len(y)), :, y.astype(np.intp)])
 
@@ -46,10 +58,10 @@ def _one_minus_auc(y: Vector, predictions: Matrix, weights: Vector) -> Vector:
     return result
 
 
-SQUARED_ERROR = Metric("squared_error", "mean squared error", lambda y, p, w: w @ (p - y[:, None]) ** 2)
-ABSOLUTE_ERROR = Metric("absolute_error", "mean absolute error", lambda y, p, w: w @ np.abs(p - y[:, None]))
+SQUARED_ERROR = Metric("squared_error", "mean squared error", _squared_error)
+ABSOLUTE_ERROR = Metric("absolute_error", "mean absolute error", _absolute_error)
 LOG_LOSS = Metric("log_loss", "log-loss", _log_loss)
-ERROR_RATE = Metric("error_rate", "error rate", lambda y, p, w: w @ (p.argmax(axis=2) != y[:, None]))
+ERROR_RATE = Metric("error_rate", "error rate", _error_rate)
 BRIER = Metric("brier", "Brier score", _brier)
 AUC = Metric("auc", "1 - AUC", _one_minus_auc, by_row=False)
 

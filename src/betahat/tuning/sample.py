@@ -16,7 +16,7 @@ from betahat.core.errors import InputError
 from betahat.core.folds import Cells, ClassCells, Subset
 from betahat.core.gather import gather
 from betahat.core.lazy import lazy
-from betahat.core.moments import Summary
+from betahat.core.moments import Moments, Summary
 from betahat.core.problem import FEW_COLUMNS, Problem, SummaryProblem
 from betahat.core.row_problem import RowProblem
 from betahat.core.rows import Block, Rows
@@ -88,6 +88,13 @@ class Sample:
             for by_class in (False, True):
                 if ("summaries", self.cells, precise, by_class) in self._known:
                     self.summaries(cells, precise, by_class)
+
+    def deviations(self) -> Vector:
+        """The standard deviation of each column, with no further pass over streamed rows."""
+        if self.rows.n_classes and ("summaries", self.cells, False, True) in self._known:
+            summary = Moments.merge([s for s in self.whole.class_summaries() if isinstance(s, Moments)])
+            return np.sqrt(summary.squares()[:-1] / summary.weight)
+        return self.whole.problem(True, True, screens=self.whole.precise is None).scaling.deviation
 
     @property
     def design(self) -> Design:

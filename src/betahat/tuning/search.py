@@ -57,11 +57,14 @@ class Tuning:
     def by_criterion(self) -> bool:
         return self.method.rule not in (None, *CROSS_VALIDATED)
 
-    def attempt(self, step: Callable[[], object]) -> None:
+    def start(self, whole: Part) -> None:
+        self.grid = self.method.grid(whole)
+
+    def attempt(self, step: Callable[..., object], *arguments: object) -> None:
         """A method that fails is set aside, and the others go on."""
         if self.failure is None:
             try:
-                step()
+                step(*arguments)
             except InputError as error:
                 self.failure = error
 
@@ -72,7 +75,7 @@ def tune(
     """Each method's path and curve. The first metric is the one to minimise."""
     tunings = [Tuning(method) for method in methods]
     for tuning in tunings:
-        tuning.attempt(lambda: setattr(tuning, "grid", tuning.method.grid(sample.whole)))  # noqa: B023
+        tuning.attempt(tuning.start, sample.whole)
     splits = [split for each in rounds for split in each.splits]
     pending = tunings
     for attempt in range(MOST_EXTENSIONS + 1):
@@ -129,7 +132,7 @@ def evaluate(
     for split in splits:
         tests[split.train].append(split.test)
     for tuning in tunings:
-        tuning.attempt(lambda: tuning.method.prepare(sample, list(tests), tuning.grid))  # noqa: B023
+        tuning.attempt(tuning.method.prepare, sample, list(tests), tuning.grid)
     for cells in {split.train.cells for split in splits}:
         sample.prefetch(cells)
     deferred: Mapping[Subset | None, list[tuple[Tuning, Split, Request]]] = {train: [] for train in tests}
@@ -154,7 +157,7 @@ def evaluate(
         part = sample.whole if train is None else Part(sample, train)
         for tuning in tunings:
             checkpoint()
-            tuning.attempt(lambda: fit(tuning, part))  # noqa: B023
+            tuning.attempt(fit, tuning, part)
 
     if tunings:
         parallel_map(fit_all, list(tests), task_cost(sample), label if splits else "")

@@ -1,0 +1,3 @@
+from betahat.cli.app import app
+
+app(prog_name="betahat")

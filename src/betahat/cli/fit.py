@@ -1,0 +1,88 @@
+"""betahat fit."""
+
+import ast
+from dataclasses import replace
+from typing import Any
+
+from betahat.cli import inputs
+from betahat.cli.results import model_document, print_json
+from betahat.core.errors import InputError, check_choice, listing
+from betahat.core.threads import use_threads
+from betahat.data.dataset import Wanted, prepare
+from betahat.data.formula import parse_formula
+from betahat.data.sources import source_of
+from betahat.data.table import is_text
+from betahat.models import catalogue
+from betahat.report.progress import progress_bar
+
+_TUNING_VALUES = ("alpha", "df", "l1_ratio", "q", "gamma", "n_features", "n_components", "n_neighbors")
+_PARAMETER_OF = {"tune": "tune", "metric": "metric", "folds": "cv", "covariance": "covariance"}
+
+
+def run(arguments: Any) -> None:
+    inputs.check_outputs([arguments.save], arguments.file or ())
+    if arguments.task is not None:
+        check_choice("--task", arguments.task, ("regression", "classification"))
+    name = arguments.method and catalogue.canonical(arguments.method)
+    table = inputs.training_table(arguments)
+    classify = arguments.task == "classification" if arguments.task else None
+    with inputs.connected(arguments.scheduler), use_threads(arguments.jobs), progress_bar():
+        name = name or (
+            "logistic" if (_has_text_response(table, arguments) if classify is None else classify) else "ols"
+        )
+        classify = catalogue.task_of(name) if classify is None else classify
+        model = _model(name, bool(classify), arguments)
+        wanted: Wanted = replace(model._wanted(), classify=classify, drop_identifiers=True)
+        dataset = prepare(table, arguments.target, arguments.weights, arguments.groups, wanted)
+        model = _model(name, bool(dataset.schema.classes), arguments)._fit_to(dataset)
+    if arguments.save:
+        model.save(arguments.save)
+    if arguments.json:
+        print_json({"method": name} | model_document(model))
+    else:
+        print(model.summary())
+
+
+def _has_text_response(table: Any, arguments: Any) -> bool:
+    source = source_of(table)
+    assert source is not None
+    responses = parse_formula(arguments.formula, tuple(source.columns)).responses if arguments.formula else ()
+    names = (
+        [arguments.target] if arguments.target else [factor.text for factor in responses if factor.is_column]
+    )
+    return any(map(is_text, source.head(names).columns.values())) if names else False
+
+
+def _model(name: str, classify: bool, arguments: Any) -> Any:
+    model = catalogue.class_of(name, classify)(arguments.formula, n_jobs=arguments.jobs)
+    known = model.get_params()
+    given = {
+        key: _value(getattr(arguments, key)) for key in _TUNING_VALUES if getattr(arguments, key) is not None
+    }
+    given |= {
+        key: getattr(arguments, flag)
+        for flag, key in _PARAMETER_OF.items()
+        if getattr(arguments, flag) is not None
+    }
+    if arguments.seed is not None and "random_state" in known:
+        given["random_state"] = arguments.seed
+    for setting in arguments.settings or ():
+        key, equals, text = setting.partition("=")
+        if not equals:
+            raise InputError(f"--set takes NAME=VALUE, not {setting!r}.")
+        given[key.strip().replace("-", "_")] = _value(text)
+    for key in given:
+        if key not in known:
+            raise InputError(f"{name} has no parameter {key!r}. It has {listing(sorted(known), 20)}.")
+    return model.set_params(**given)
+
+
+def _value(text: str) -> Any:
+    """A number, true, false, none or a word; or a list of them, separated by commas."""
+    words = {"true": True, "false": False, "none": None}
+    if text.strip().lower() in words:
+        return words[text.strip().lower()]
+    try:
+        return ast.literal_eval(text.strip())
+    except (ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
+        return [_value(item) for item in text.split(",")] if "," in text else text.strip()

@@ -1,0 +1,40 @@
+"""Writing a file so that a failure leaves whatever was there before."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from betahat.core.errors import InputError
+
+
+def check_destination(path: str | os.PathLike[str]) -> Path:
+    """Refuse a place that cannot be written to, before any work is spent on what would go there."""
+    target = Path(path).expanduser().resolve()
+    if target.is_dir() or not target.parent.is_dir():
+        cause = "it is a folder" if target.is_dir() else "its folder does not exist"
+        raise InputError(f"Cannot write {os.fspath(path)!r}: {cause}.")
+    return target
+
+
+@contextmanager
+def written_atomically(path: str | os.PathLike[str]) -> Iterator[TextIO]:
+    target = check_destination(path)
+    if Path(path).exists() and not Path(path).is_file():  # a pipe or a device, which must not be replaced
+        with open(path, "w", encoding="utf-8", newline="") as stream:
+            yield stream
+        return
+    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}")
+    try:
+        with open(draft, "x", encoding="utf-8", newline="") as stream:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,93 @@
+"""Parts of a table: some of its columns, or the rows that a column marks for training or testing."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from betahat.core.arrays import Mask
+from betahat.core.errors import InputError, unknown
+from betahat.data.table import is_frame, to_column
+from betahat.data.variables import categorical, folded
+
+_TRAINING = {"1", "true", "t", "yes", "y", "train", "training"}
+_TESTING = {"0", "false", "f", "no", "n", "test", "testing"}
+
+
+def marks_training(values: Any, name: str) -> Mask:
+    column = categorical(to_column(values, name))
+    words = [folded(level) for level in column.categories.tolist()]
+    known = np.array([word in _TRAINING | _TESTING for word in words] + [False])[column.codes]
+    if not known.all():
+        row = int(known.argmin())
+        raise InputError(
+            f"Column {name!r} must mark each row for training (1, true, yes, train) or testing (0, false, no, "
+            f"test), but row {getattr(values, 'index', range(len(column)))[row]} has {str(column[row])!r}."
+        )
+    return np.asarray(np.array([word in _TRAINING for word in words], dtype=bool)[column.codes])
+
+
+@dataclass(frozen=True)
+class ScanView:
+    """Some columns of a scan, and perhaps only its training or its test rows."""
+
+    scan: Any
+    columns: list[str]
+    marker: str | None = None
+    training: bool = True
+
+    def _wanted(self, columns: Sequence[str]) -> list[str]:
+        return [*columns, *filter(None, [self.marker])]
+
+    def _rows(self, frame: Any) -> Any:
+        return frame if self.marker is None else _side(frame, self.marker, self.training)
+
+    def head(self, columns: Sequence[str]) -> Any:
+        return self._rows(self.scan.head(self._wanted(columns)))
+
+    def chunks(self, columns: Sequence[str]) -> Iterator[Any]:
+        return map(self._rows, self.scan.chunks(self._wanted(columns)))
+
+    def split(self) -> list["ScanView"]:
+        return [replace(self, scan=piece) for piece in self.scan.split()]
+
+
+@dataclass(frozen=True)
+class ClusterScan:
+    """A scan whose pieces Dask's workers read. They must see its files at the same paths."""
+
+    scan: Any
+
+
+def is_scan(data: object) -> bool:
+    return all(hasattr(type(data), name) for name in ("head", "chunks", "split"))
+
+
+def _side(frame: Any, marker: str, training: bool) -> Any:
+    return frame[marks_training(frame[marker], marker) == training]
+
+
+def split_by_column(data: Any, marker: str) -> tuple[Any, Any]:
+    """The training rows and the test rows."""
+    if isinstance(data, ClusterScan):
+        train, test = split_by_column(data.scan, marker)
+        return ClusterScan(train), ClusterScan(test)
+    if not hasattr(data, "columns"):
+        raise InputError("train_column needs a table with named columns. With arrays, pass test=(X, y).")
+    if marker not in list(data.columns):
+        raise unknown("column", marker, list(data.columns))
+    if is_scan(data):
+        return ScanView(data, data.columns, marker, True), ScanView(data, data.columns, marker, False)
+    if not is_frame(data):
+        train, test = (data.map_partitions(_side, marker, side, meta=data._meta) for side in (True, False))
+        return train, test
+    training = marks_training(data[marker], marker)
+    if training.all() or not training.any():
+        raise InputError(
+            f"Column {marker!r} marks every row for {'training' if training.all() else 'testing'}."
+        )
+    if isinstance(data, pd.DataFrame):
+        return data[training], data[~training]
+    return data.filter(training), data.filter(~training)

@@ -1,0 +1,100 @@
+"""A comparison in plain words, and as text for a terminal."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from betahat.core.errors import counted
+from betahat.report import text
+from betahat.report.text import number
+
+MOST_COEFFICIENTS = 25
+
+
+def in_words(items: Sequence[str], most: int = 10) -> str:
+    """'a, b and c'."""
+    items = list(items) if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def verdict(table: Any, simplest: str, response: str, metric: str, terms: Sequence[str] | None) -> str:
+    """`table` is ranked. `terms` are those of the simplest model, if it leaves some out."""
+    best, errors = table.index[0], table["error"]
+    if table.loc["baseline", "tied"]:
+        rival = next((name for name in table.index if name != "baseline"), None)
+        closest = f" The best method, {rival}, has a {metric} of {number(errors[rival])}." if rival else ""
+        return (
+            f"Nothing beats the baseline: no method predicts {response} clearly better than using no predictors, "
+            f"which gives a {metric} of {number(errors['baseline'])}.{closest} Either these columns say little "
+            "about the response, or there are too few rows to show it."
+        )
+    gain = min(1 - errors[best] / errors["baseline"], 0.999)
+    sentences = [
+        f"The best predictor of {response} is {best}: its {metric} on held-out rows is {number(errors[best])}, "
+        f"{gain:.{1 if gain > 0.99 or gain < 0.1 else 0}%} below the {number(errors['baseline'])} of using no predictors."
+    ]
+    tied = [name for name in table.index[1:] if table.loc[name, "tied"]]
+    if not tied:
+        return " ".join(
+            [*sentences, "Every other method is clearly worse, so it is also the simplest to trust."]
+        )
+    sentences.append(f"These data cannot tell it from {in_words(tied)}.")
+    size = f"{number(round(table.loc[simplest, 'df'], 1), 3)} degrees of freedom" + (
+        f" ({in_words(terms)})" if terms else ""
+    )
+    if simplest == best:
+        return " ".join([*sentences, f"It is also the simplest of them, with {size}."])
+    return " ".join(
+        [
+            *sentences,
+            f"The simplest of them is {simplest}, with {size}: prefer it if the model must be explained.",
+        ]
+    )
+
+
+def ranking(table: Any) -> list[list[str]]:
+    shown = table.assign(
+        df=[number(round(df, 1), 3) if df < 100 else number(np.round(df)) for df in table["df"]]
+    )
+    return text.cells(shown)
+
+
+def leading_coefficients(coefficients: Any, sizes: Any, most: int = MOST_COEFFICIENTS) -> tuple[Any, str]:
+    """The rows that matter most, in their own order, and a line that says so if others were cut."""
+    if len(coefficients) <= most + 1:
+        return coefficients, ""
+    rows = np.sort(np.argsort(-np.asarray(sizes), kind="stable")[: most + 1])
+    return coefficients.iloc[
+        rows
+    ], f"the {most} of {len(coefficients) - 1:,} with the largest standardised size"
+
+
+def as_text(
+    heading: str,
+    verdict: str,
+    table: Any,
+    coefficients: Any,
+    sizes: Any,
+    confusion: Any,
+    left_out: Mapping[str, str],
+) -> str:
+    rows = ranking(table)
+    parts = [
+        text.paragraph(heading),
+        text.paragraph(verdict),
+        text.table(rows, left=(0, rows[0].index("tuning"))),
+    ]
+    if coefficients.shape[1]:
+        shown, cut = leading_coefficients(coefficients, sizes)
+        rows = [[cell if cell != "0" else "." for cell in row] for row in text.cells(shown)]
+        parts.append(
+            f"Coefficients, in the units of the data{f' ({cut})' if cut else ''}:\n{text.table(rows)}"
+        )
+    if confusion is not None and len(confusion) <= MOST_COEFFICIENTS:
+        title = f"Held-out predictions of {table.index[0]} (rows are the true classes):"
+        parts.append(f"{text.printable(title)}\n{text.table(text.cells(confusion))}")
+    if left_out:
+        reasons = [text.paragraph(f"{name}: {reason}", bullet=True) for name, reason in left_out.items()]
+        parts.append("\n".join([f"Left out {counted(len(left_out), 'method')}:", *reasons]))
+    return "\n\n".join(parts)

@@ -1,0 +1,234 @@
+"""Fit and tune every method on the same folds, and rank them by nested cross-validation."""
+
+from collections.abc import Iterator, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from betahat.core.arrays import Vector
+from betahat.core.errors import InputError, check_choice, recorded_warnings, warn
+from betahat.core.folds import Round
+from betahat.core.path import Path
+from betahat.core.rows import Rows
+from betahat.core.threads import use_threads
+from betahat.data.dataset import Dataset, Wanted, prepare
+from betahat.data.holdout import split_by_column
+from betahat.report.progress import progress_bar
+from betahat.report.text import number
+from betahat.studies.comparison import Comparison, Evidence
+from betahat.studies.held_out import held_out_classes, test_scores
+from betahat.studies.lineup import implied_task, line_up, named_methods
+from betahat.tuning import search, ties
+from betahat.tuning.curve import Curve
+from betahat.tuning.metrics import AUC, ERROR_RATE, LOG_LOSS, Metric, metric_named
+from betahat.tuning.sample import Sample
+from betahat.tuning.splits import Folds, make_rounds, partition_of
+
+LEAST_ROWS = 4
+# Folds are repeated, at most so often, until so many rows have been held out or so many values read.
+MOST_REPEATS, ENOUGH_ROWS, ENOUGH_VALUES = 5, 1500, 100_000
+
+
+def compare(
+    X: Any,
+    y: Any = None,
+    *,
+    formula: str | None = None,
+    methods: Any = None,
+    task: str | None = None,
+    metric: str | None = None,
+    drop: Sequence[str] | str = (),
+    sample_weight: Any = None,
+    groups: Any = None,
+    train_column: str | None = None,
+    test: Any = None,
+    cv: Any = 10,
+    repeats: int | None = None,
+    tune: str = "cv",
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+) -> Comparison:
+    """Fit and tune every method that suits the data, and say which to trust.
+
+    Parameters
+    ----------
+    X : frame, array, sparse matrix, scan, or Dask frame or array
+    y : column name, formula or values
+    formula : str, optional
+    methods : list of names or estimators, or a dict of them, optional
+        By default, those that can run in good time. A method that is named is never left out for its cost.
+    task : "regression" or "classification", optional
+        By default, classification if the response is text, has two values, or is a few whole numbers.
+    metric : str, optional
+        "squared_error" or "absolute_error"; for classes "log_loss", "error_rate", "brier" or "auc".
+    drop : list of column names
+    sample_weight, groups : values or column name, optional
+        The rows of a group stay in one fold.
+    train_column : str, optional
+        Marks the rows to fit. The others give test errors.
+    test : table or (X, y), optional
+        Rows for test errors, which play no part in the ranking.
+    cv : int, splitter or list of splits
+    repeats : int, optional
+        How often to draw a number of folds. By default up to five times, on small data.
+    tune : "cv" or "cv1se"
+        For the methods given by name.
+    random_state : int
+    n_jobs : int, optional
+
+    Examples
+    --------
+    >>> import betahat as bh
+    >>> result = bh.compare(bh.load_example("diabetes"), "progression", methods=["ols", "lasso"])
+    >>> result.table["tied"].sort_index().to_dict()
+    {'baseline': False, 'lasso': True, 'ols': True}
+    """
+    named = named_methods(methods)
+    check_choice("tune", tune, search.CROSS_VALIDATED)
+    if task is not None:
+        check_choice("task", task, ("regression", "classification"))
+    if formula is None and isinstance(y, str) and "~" in y and y not in list(getattr(X, "columns", ())):
+        formula, y = y, None
+    drop = [drop] if isinstance(drop, str) else list(drop)
+    if train_column is not None:
+        if test is not None or not all(isinstance(given, str | None) for given in (y, sample_weight, groups)):
+            raise InputError(
+                "With train_column, give y, weights and groups as column names, and no other test rows."
+            )
+        (X, test), drop = split_by_column(X, train_column), [*drop, train_column]
+    classify = implied_task(named) if task is None else task == "classification"
+
+    with use_threads(n_jobs), progress_bar(), recorded_warnings() as notes:
+        dataset = prepare(
+            X, y, sample_weight, groups, Wanted(formula, classify, drop=drop, drop_identifiers=True)
+        )
+        rows = dataset.rows
+        if not rows.n_columns or rows.count_up_to(LEAST_ROWS) < LEAST_ROWS:
+            raise InputError(
+                f"A comparison needs a predictor and at least {LEAST_ROWS} complete rows. There are "
+                f"{rows.n_columns:,} predictors and {rows.n_rows:,} rows."
+            )
+        metrics = _metrics(metric, rows)
+        cv = _folds(cv, repeats, rows)
+        rounds = make_rounds(cv, rows, random_state, dataset.kept)
+        sample = Sample(rows, partition_of(rounds))
+        n_fits = sum(len(each.splits) * (len(each.splits) + 1) // 2 for each in rounds)
+        shared = {
+            "formula": formula,
+            "cv": cv,
+            "metric": metric,
+            "random_state": random_state,
+            "n_jobs": n_jobs,
+        }
+        models, left_out = line_up(named, sample, n_fits, {"tune": tune}, shared)
+        tunings = _tune_all(models, left_out, named is not None, dataset, sample, rounds, metrics)
+        table, fold_errors = _ranking(models, tunings, rounds, metrics)
+        dataset.warn_of_dropped_rows()
+        n_test_rows = 0
+        if test is not None:
+            by_row = [m for m in metrics if m.by_row or m is metrics[0]]
+            scores, n_test_rows = test_scores(
+                {name: models[name]._fitted.chosen for name in table.index}, dataset.schema, test, by_row
+            )
+            table["test_error"] = [score.means[0, 0] for score in scores.values()]
+            if ERROR_RATE in by_row:
+                table["test_error_rate"] = [
+                    score.means[by_row.index(ERROR_RATE), 0] for score in scores.values()
+                ]
+        table["tuning"] = [_setting(models[name]._fitted.chosen) for name in table.index]
+        classes = (
+            held_out_classes(tunings[table.index[0]], sample, rounds[0].splits) if rows.n_classes else None
+        )
+        sizes = (len(rounds[0].splits), len(rounds), n_test_rows)
+        evidence = Evidence(sample, rounds, metrics[0], sample.deviations(), classes, *sizes, n_jobs)
+    return Comparison(
+        table, {name: models[name] for name in table.index}, fold_errors, left_out, notes, evidence
+    )
+
+
+def _metrics(name: str | None, rows: Rows) -> list[Metric]:
+    """The one that ranks, then those shown beside it."""
+    beside = (
+        [LOG_LOSS, ERROR_RATE, *[AUC] * (rows.n_classes == 2 and rows.in_memory)] if rows.n_classes else []
+    )
+    return list(dict.fromkeys([metric_named(name, rows.n_classes), *beside]))
+
+
+def _folds(cv: Any, repeats: int | None, rows: Rows) -> Any:
+    if not isinstance(cv, Integral):
+        if repeats is not None:
+            raise InputError("repeats applies only where cv is a number of folds.")
+        return list(cv) if isinstance(cv, Iterator) else cv
+    if repeats is None:
+        n_rows = rows.count_up_to(ENOUGH_ROWS)
+        repeats = max(1, min(MOST_REPEATS, ENOUGH_ROWS // n_rows, ENOUGH_VALUES // (n_rows * rows.n_columns)))
+        repeats = repeats if (rows.n_groups or n_rows) > int(cv) else 1  # there is one way to leave one out
+    return cv if repeats == 1 else Folds(int(cv), repeats)
+
+
+def _tune_all(
+    models: dict[str, Any],
+    left_out: dict[str, str],
+    were_named: bool,
+    dataset: Dataset,
+    sample: Sample,
+    rounds: list[Round],
+    metrics: list[Metric],
+) -> dict[str, search.Tuning]:
+    """Fits the models in place, and adds those that cannot run to `left_out`."""
+    results = search.tune([model._method() for model in models.values()], sample, rounds, metrics)
+    search.nest(results, sample, rounds, metrics[0])
+    tunings = dict(zip(models, results, strict=True))
+    if tunings["baseline"].failure:
+        raise tunings["baseline"].failure
+    for name, tuning in list(tunings.items()):
+        with recorded_warnings(silently=True) as messages:
+            tuning.attempt(models[name]._store, dataset, sample, tuning, metrics[0].name)
+        for message in messages:
+            warn(f"{name}: {message}")
+        if tuning.failure:
+            if were_named and len(tunings) == 2:
+                raise tuning.failure
+            left_out[name] = str(tunings.pop(name).failure)
+            if were_named:
+                warn(f"{name} could not run: {left_out[name]}")
+    return tunings
+
+
+def _ranking(
+    models: dict[str, Any], tunings: dict[str, search.Tuning], rounds: list[Round], metrics: list[Metric]
+) -> tuple[Any, Any]:
+    splits = [split for each in rounds for split in each.splits]
+    weights = np.array([tunings["baseline"].scores[split].weight for split in splits])
+    scores = np.stack([search.nested_scores(tuning, splits) for tuning in tunings.values()], axis=-1)
+    curves = [Curve.of_errors(scores[:, i], weights, len(rounds)) for i in range(len(metrics))]
+    if np.isnan(curves[0].error).all():
+        raise InputError(
+            f"The metric {metrics[0].name!r} is undefined on every fold, since none holds both classes."
+        )
+    df = np.array([models[name].df_ for name in tunings])
+    order = _order(curves[0].error, df)
+    p_values = ties.p_values_of_worse(scores[:, 0], weights, int(order[0]), rounds[0].held_out_ratio)
+    columns = {
+        "error": curves[0].error,
+        "std_error": curves[0].std_error,
+        "df": df,
+        "tied": p_values > ties.LEVEL,
+    }
+    for metric, curve in zip(metrics, curves, strict=True):
+        if metric is not metrics[0] or metric in (AUC, ERROR_RATE):
+            columns[metric.name] = 1 - curve.error if metric is AUC else curve.error
+    table = pd.DataFrame(columns, index=pd.Index(list(tunings), name="method")).iloc[order].copy()
+    return table, pd.DataFrame(scores[:, 0], columns=list(tunings))[table.index].rename_axis("fold")
+
+
+def _order(errors: Vector, df: Vector) -> Vector:
+    """By error. Where only rounding differs, the simpler goes first."""
+    rounded = [float(f"{error:.9e}") if error > 1e-24 * errors.max() else 0.0 for error in errors]
+    return np.lexsort((df.round(6), rounded))
+
+
+def _setting(chosen: Path) -> str:
+    return ", ".join(f"{name} = {number(values[0].item(), 3)}" for name, values in chosen.parameters.items())

@@ -1,0 +1,83 @@
+"""Predictions for rows that a model did not see: a test set, or the held-out folds of a classifier."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import Matrix
+from betahat.core.errors import InputError, counted, warn
+from betahat.core.folds import Split
+from betahat.core.path import Path, grid_at
+from betahat.core.rows import Block, add_up
+from betahat.core.threads import parallel_map
+from betahat.data.new_rows import labelled_blocks
+from betahat.data.schema import Schema
+from betahat.tuning.metrics import Metric
+from betahat.tuning.sample import Part, Sample
+from betahat.tuning.scoring import Score, score_new_rows
+from betahat.tuning.search import Tuning, task_cost
+
+N_BINS, WIDEST_LOG_ODDS = 480, 12.0
+
+
+@dataclass(frozen=True)
+class HeldOutClasses:
+    """Counts that merge across chunks, and hold no row."""
+
+    confusion: Matrix  # true class x predicted class
+    # Classes x 3 x bins of the log odds of that class: the weight of its own rows, the weight of all rows,
+    # and their total probability.
+    histograms: Matrix
+
+
+def held_out_classes(tuning: Tuning, sample: Sample, splits: Sequence[Split]) -> HeldOutClasses:
+    """Each fold is predicted by the model that was tuned without it."""
+
+    def fit(split: Split) -> Path:
+        point = tuning.choices.get(split.train, 0)
+        return tuning.method.path(Part(sample, split.train), grid_at(tuning.grid, slice(point, point + 1)))
+
+    paths, n_classes = parallel_map(fit, splits, task_cost(sample)), sample.rows.n_classes
+    tests = [split.test for split in splits]
+
+    def count(block: Block) -> list[Matrix]:
+        confusion, histograms = np.zeros((n_classes, n_classes)), np.zeros((n_classes, 3, N_BINS))
+        for test, path in zip(tests, paths, strict=True):
+            if not len(members := test.among(block.members(test.cells))):
+                continue
+            rows = block.take(members)
+            logs, weights = path.predict_own(rows.X, block.start + members)[:, 0], rows.row_weights
+            np.add.at(confusion, (rows.classes, logs.argmax(axis=1)), weights)
+            shares = np.exp(logs)
+            odds = np.clip(logs - np.log(np.maximum(1 - shares, 1e-300)), -WIDEST_LOG_ODDS, WIDEST_LOG_ODDS)
+            bins = ((odds / WIDEST_LOG_ODDS + 1) / 2 * (N_BINS - 1)).round().astype(np.intp)
+            for k in range(n_classes):
+                values = (rows.classes == k, 1.0, shares[:, k])
+                histograms[k] += [np.bincount(bins[:, k], weights * value, N_BINS) for value in values]
+        return [confusion, histograms]
+
+    return HeldOutClasses(*sample.rows.total(count))
+
+
+def test_scores(
+    chosen: Mapping[str, Path], schema: Schema, test: Any, metrics: Sequence[Metric]
+) -> tuple[dict[str, Score], int]:
+    """Each model's score on the test rows, and their number. `test` is a table, or a pair (X, y)."""
+    X, y = test if isinstance(test, tuple | list) and len(test) == 2 else (test, None)
+    paths, n_classes = list(chosen.values()), len(schema.classes)
+
+    def score(block: Block, n_incomplete: int) -> list[Any]:
+        return [
+            len(block),
+            n_incomplete,
+            *(score_new_rows(path, block, metrics, n_classes) for path in paths),
+        ]
+
+    n_rows, n_incomplete, *scores = add_up(labelled_blocks(schema, X, y, None, "the comparison", score))
+    if not n_rows:
+        raise InputError("There is no complete test row.")
+    if n_incomplete:
+        warn(f"Dropped {counted(n_incomplete, 'test row')} with missing values; {n_rows:,} remain.")
+    return dict(zip(chosen, scores, strict=True)), n_rows
