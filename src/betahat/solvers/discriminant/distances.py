@@ -24,7 +24,7 @@ class Triangles:
     @classmethod
     def of(cls, maps: Sequence[Matrix]) -> Self:
         """From each class's G, whose last column is its constant."""
-        triangles = np.linalg.qr(np.array(maps), mode="r")
+        triangles = np.asarray(np.linalg.qr(np.array(maps), mode="r"))
         n_classes, height, width = triangles.shape
         bands = slices(height, max(8, BAND_ROWS // n_classes))
         return cls(n_classes, [triangles[:, b, b.start :].reshape(-1, width - b.start) for b in bands])
