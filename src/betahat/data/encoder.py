@@ -27,16 +27,12 @@ class Term:
 
     @property
     def width(self) -> int:
-        return prod(len(labels) for labels in self._labels())
-
-    def _labels(self) -> list[list[str]]:
-        return [
-            variable.labels(every) for variable, every in zip(self.variables, self.every_level, strict=True)
-        ]
+        return prod(map(Variable.width, self.variables, self.every_level))
 
     def names(self) -> list[str]:
         """The first variable changes fastest, as in R."""
-        return [":".join(reversed(labels)) for labels in product(*reversed(self._labels()))]
+        labels = list(map(Variable.labels, self.variables, self.every_level))
+        return [":".join(reversed(chosen)) for chosen in product(*reversed(labels))]
 
     def expand(self, table: Table) -> Matrix:
         columns = self.variables[0].expand(table, self.every_level[0]).T

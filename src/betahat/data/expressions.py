@@ -6,23 +6,28 @@ rows, so a value never depends on which other rows are in its chunk.
 """
 
 import ast
+import keyword
 import operator
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
 
-from betahat.core.errors import InputError, unknown
+from betahat.core.errors import InputError, counted, unknown
 from betahat.data import transforms
 from betahat.data.table import Column, is_text
 
 State = dict[str, dict[Any, Any]]  # what each stateful call has learnt, by its text
 _Step = Callable[[Mapping[str, Column], State], Any]
 
-QUOTED = re.compile(r"""`[^`]*`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
+QUOTED = r"""`[^`]*`|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+WORD = r"(?:[\w.]|[^\x00-\x7f\s])++"
+_PIECE = re.compile(rf"{QUOTED}|{WORD}|\^")
+_STAND_IN = re.compile(rf"{QUOTED}|\bquoted_\d+_")
+_RESERVED = set(keyword.kwlist) - {"True", "False", "None", "not", "and", "or"}
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
@@ -34,6 +39,8 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Pow: np.float_power,
     ast.BitAnd: np.logical_and,
     ast.BitOr: np.logical_or,
+    ast.And: np.logical_and,
+    ast.Or: np.logical_or,
     ast.USub: np.negative,
     ast.UAdd: np.positive,
     ast.Invert: np.logical_not,
@@ -50,7 +57,7 @@ _CONSTANTS = {"np.pi": np.pi, "np.e": np.e, "TRUE": True, "FALSE": False}
 
 @dataclass
 class Expression:
-    text: str
+    text: str  # in one spelling, however it was spaced and quoted
     inputs: list[str] = field(default_factory=list)  # the columns that it reads
     is_stateful: bool = False
     step: _Step = field(init=False)
@@ -62,9 +69,11 @@ class Expression:
                 return self.step(columns, state)
         except InputError:
             raise
-        except (TypeError, ValueError, ArithmeticError, LookupError, AttributeError) as error:
+        except (TypeError, ValueError, ArithmeticError, LookupError, AttributeError, RecursionError) as error:
             text = [name for name in self.inputs if is_text(columns[name])]
-            cause = f"column {text[0]!r} is text, not numbers" if text else str(error).rstrip(".")
+            cause = str(error).rpartition("() ")[2].rstrip(".")  # without the name of a private function
+            if text and isinstance(error, TypeError):
+                cause = f"column {text[0]!r} is text, not numbers"
             raise InputError(f"Cannot compute {self.text}: {cause}.") from error
 
 
@@ -77,55 +86,71 @@ def parse_expression(text: str) -> Expression:
 class _Parser:
     def __init__(self, text: str) -> None:
         self.expression = Expression(text)
-        self.quoted_names: dict[str, str] = {}
+        self.spellings: dict[str, str] = {}
         try:
-            tree = ast.parse(QUOTED.sub(self._placeholder, text).strip(), mode="eval")
+            tree = ast.parse(_PIECE.sub(self._as_python, text).strip(), mode="eval")
+            self.expression.text = self._spelt(tree)
             self.expression.step = self._step(tree.body)
-        except (SyntaxError, RecursionError, MemoryError, OverflowError):
+        except InputError:
+            raise
+        except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError):
             raise InputError(
                 f"Cannot read {text[:200]!r}. Put a name with spaces or symbols in `backticks`."
             ) from None
 
-    def _placeholder(self, match: re.Match[str]) -> str:
-        if not match[0].startswith("`"):
-            return match[0]
-        name = f"quoted_name_{len(self.quoted_names)}_"
-        self.quoted_names[name] = match[0][1:-1]
+    def _as_python(self, match: re.Match[str]) -> str:
+        """R's power for Python's exclusive or, and a stand-in for a name that Python would misread."""
+        piece = match[0]
+        if piece == "^":
+            return "**"
+        is_plain = piece.isascii() and piece.isidentifier() and not piece.startswith("quoted_")
+        if re.match(r"""["']|\.?[0-9]""", piece) or (is_plain and piece not in _RESERVED):
+            return piece
+        self.spellings[name := f"quoted_{len(self.spellings)}_"] = piece
         return name
+
+    def _spelt(self, node: ast.AST) -> str:
+        return _STAND_IN.sub(lambda match: self.spellings.get(match[0], match[0]), ast.unparse(node))
 
     def _refusal(self, node: ast.AST) -> InputError:
         return InputError(
-            f"The formula's {self.expression.text} is not allowed, because of {ast.unparse(node)!r}. Formulas "
-            "take columns, arithmetic and the listed functions. Compute anything else as a column first."
+            f"The formula's {self.expression.text} is not allowed, because of {self._spelt(node)!r}. "
+            "Formulas take columns, arithmetic and the listed functions. Compute anything else as a column."
         )
 
-    def _dotted(self, node: ast.expr) -> str:
-        if isinstance(node, ast.Attribute) and not node.attr.startswith("_"):
-            return f"{self._dotted(node.value)}.{node.attr}"
+    def _name(self, node: ast.expr) -> str:
         if not isinstance(node, ast.Name):
             raise self._refusal(node)
-        return self.quoted_names.get(node.id, node.id)
+        return self.spellings.get(node.id, node.id)
 
-    def _column(self, name: str) -> _Step:
+    def _column(self, name: str, as_labels: bool = False) -> _Step:
+        """Whole numbers that are labels stay as they are, since a float would merge long ones."""
         self.expression.inputs.append(name)
-        return lambda columns, _: _as_float(columns[name])
+
+        def column(columns: Mapping[str, Column], _: State) -> Any:
+            values = columns[name]
+            return values if as_labels and values.dtype.kind in "iu" else _as_float(values)
+
+        return column
 
     def _apply(self, function: Callable[..., Any], *operands: ast.expr) -> _Step:
         steps = [self._step(operand) for operand in operands]
         return lambda columns, state: _as_float(function(*(step(columns, state) for step in steps)))
 
-    def _step(self, node: ast.expr) -> _Step:
+    def _step(self, node: ast.expr, as_labels: bool = False) -> _Step:
         match node:
             case ast.Constant(value=bool() | int() | float() | str() | None as value):
                 constant = float(value) if type(value) is int else value
                 return lambda *_: constant
             case ast.List(elts=items) | ast.Tuple(elts=items):
-                return self._apply(lambda *values: list(values), *items)
-            case ast.Name() | ast.Attribute():
-                name = self._dotted(node)
-                if name in _CONSTANTS or (name.startswith("contr.") and name in transforms.CONTRASTS):
-                    return lambda *_: _CONSTANTS[name] if name in _CONSTANTS else transforms.CONTRASTS[name]()
-                return self._column(name)
+                return self._apply(transforms.as_list, *items)
+            case ast.Name():
+                name = self._name(node)
+                if name in _CONSTANTS:
+                    return lambda *_: _CONSTANTS[name]
+                return self._column(name.strip("`"), as_labels)
+            case ast.BoolOp(op=logic, values=operands):
+                return self._apply(lambda *values: reduce(_OPERATORS[type(logic)], values), *operands)
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
                 return self._apply(_OPERATORS[type(op)], left, right)
             case ast.UnaryOp(op=sign, operand=operand):
@@ -135,46 +160,53 @@ class _Parser:
             ):
                 return self._apply(_OPERATORS[type(comparison)], left, right)
             case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str() as name)], keywords=[]):
-                return self._column(name)
+                return self._column(name, as_labels)
             case ast.Call():
                 return self._call(node)
         raise self._refusal(node)
 
     def _call(self, node: ast.Call) -> _Step:
-        name = self._dotted(node.func)
+        name = self._name(node.func)
         if name not in transforms.FUNCTIONS:
             error = unknown("function", name, [known for known in transforms.FUNCTIONS if "." not in known])
             raise InputError(f"{self.expression.text} is not allowed in a formula. {error}")
-        function, key, is_stateful = (
-            transforms.FUNCTIONS[name],
-            ast.unparse(node),
-            name in transforms.STATEFUL,
-        )
+        function, key = transforms.FUNCTIONS[name], self._spelt(node)
+        is_stateful, makes_factor = name in transforms.STATEFUL, name in transforms.FACTOR_MAKERS
         self.expression.is_stateful |= is_stateful
-        for keyword in node.keywords:
-            if keyword.arg is None or keyword.arg.startswith("_") or keyword.arg in ("out", "where"):
-                raise self._refusal(keyword)
+        for option in node.keywords:
+            if option.arg is None or option.arg.startswith("_") or isinstance(function, np.ufunc):
+                raise self._refusal(option)
         if isinstance(function, np.ufunc) and len(node.args) != function.nin:
-            raise InputError(f"In {self.expression.text}, {name} takes {function.nin} value(s).")
+            raise InputError(f"In {self.expression.text}, {name} takes {counted(function.nin, 'value')}.")
+        option_step = self._coding if makes_factor else self._step
         arguments = [
-            self._contrast(arg) if name in ("C", "factor") and i else self._step(arg)
-            for i, arg in enumerate(node.args)
+            option_step(value) if place else self._step(value, makes_factor)
+            for place, value in enumerate(node.args)
         ]
-        keywords = {str(keyword.arg): self._step(keyword.value) for keyword in node.keywords}
+        options = {str(option.arg): option_step(option.value) for option in node.keywords}
 
         def call(columns: Mapping[str, Column], state: State) -> Any:
-            named = {keyword: step(columns, state) for keyword, step in keywords.items()}
+            values = [step(columns, state) for step in arguments]
+            named = {option: step(columns, state) for option, step in options.items()}
             if is_stateful:
                 named["_state"] = state.setdefault(key, {})
-            return function(*(step(columns, state) for step in arguments), **named)
+                _check_learnable(values, is_learning=not state[key])
+            return function(*values, **named)
 
         return call
 
-    def _contrast(self, node: ast.expr) -> _Step:
-        """A coding may be named without calling it: C(g, Sum)."""
-        if isinstance(node, ast.Name) and node.id in transforms.CONTRASTS:
-            return lambda *_: transforms.CONTRASTS[node.id]()
+    def _coding(self, node: ast.expr) -> _Step:
+        """A coding may be named without calling it: C(g, contr.sum)."""
+        if isinstance(node, ast.Name) and (coding := transforms.CONTRASTS.get(self._name(node))):
+            return lambda *_: coding()
         return self._step(node)
+
+
+def _check_learnable(values: list[Any], is_learning: bool) -> None:
+    if not values or not isinstance(values[0], np.ndarray) or values[0].dtype.kind != "f":
+        raise TypeError("the first argument must be a column of numbers")
+    if is_learning and not np.isfinite(values[0]).all():
+        raise ValueError("its argument is infinite or undefined in some rows. Drop or correct them")
 
 
 def _as_float(values: Any) -> Any:

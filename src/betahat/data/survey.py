@@ -3,6 +3,7 @@
 Plain numeric columns need nothing learnt, and then nothing is read.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -11,11 +12,17 @@ import numpy as np
 import pandas as pd
 
 from betahat.core.arrays import Indices
-from betahat.core.errors import InputError, listing, warn
+from betahat.core.errors import InputError, listing, unknown, warn
 from betahat.data.encoder import Encoder, Term
 from betahat.data.expressions import State, parse_expression
 from betahat.data.formula import Factor, Formula
-from betahat.data.limits import MOST_CLASSES, MOST_EXPANDED_COLUMNS, MOST_LEVELS
+from betahat.data.limits import (
+    MOST_CLASSES,
+    MOST_CONTRAST_LEVELS,
+    MOST_EXPANDED_COLUMNS,
+    MOST_LEVELS,
+    MOST_POLYNOMIAL_LEVELS,
+)
 from betahat.data.schema import Schema, Selection
 from betahat.data.table import Table, is_text, level_name, shown
 from betahat.data.transforms import Categories, Treatment
@@ -51,6 +58,8 @@ class Survey:
 def survey(
     source: "Source", selection: Selection, formula: Formula, groups: str | None, classify: bool
 ) -> Survey:
+    for name in sorted(set(formula.removed) - set(source.columns)):
+        raise unknown("column", name, source.columns)
     head = source.head(selection.names)
     predictors = list(dict.fromkeys(factor for term in formula.terms for factor in term))
     special = [
@@ -59,6 +68,9 @@ def survey(
     states = _learn_states(source, selection, special)
     first_rows = head.take(slice(0, 2))
     examples = {factor: evaluate(factor, first_rows, states[factor]) for factor in special}
+    for response in formula.responses:
+        if isinstance(examples.get(response), dict):
+            raise InputError(f"{response.text} makes a set of columns, so it cannot be a response.")
 
     limits = {f: MOST_LEVELS for f in predictors if isinstance(examples.get(f), Categories)}
     limits |= {formula.responses[0]: MOST_CLASSES} if classify else {}
@@ -96,10 +108,8 @@ def survey(
 def no_rows(n_incomplete: int, head: Table) -> InputError:
     if not n_incomplete:
         return InputError("There are no rows to fit, or every weight is zero.")
-    worst = sorted(head.gaps, key=lambda name: -head.gaps[name].sum())
-    return InputError(
-        f"No row is complete. Drop or fill the columns with most missing values: {listing(map(repr, worst), 4)}."
-    )
+    worst = listing(map(repr, sorted(head.gaps, key=lambda name: -head.gaps[name].sum())), 4)
+    return InputError(f"No row is complete. Drop or fill the columns with most missing values: {worst}.")
 
 
 def take_census(
@@ -112,7 +122,7 @@ def take_census(
         for factor, limit in limits.items():
             values = categorical(evaluate(factor, kept, states.get(factor, {})))
             frequencies = np.bincount(values.codes[values.codes >= 0], minlength=len(values.categories))
-            _check_levels(factor, np.count_nonzero(frequencies), limit)
+            _check_levels(factor, int(np.count_nonzero(frequencies)), limit)
             counts[factor] = pd.Series(frequencies, values.categories)
         return Census(len(kept), table.n_incomplete, counts)
 
@@ -127,12 +137,17 @@ def _learn_states(source: "Source", selection: Selection, factors: list[Factor])
     ]
     if stateful:
         inputs = {name for factor in stateful for name in factor.inputs}
-        chunks = source.each(
-            selection.names,
-            lambda table: {n: np.array(selection.clean(table, inputs).columns[n]) for n in inputs},
-        )
+
+        def kept_inputs(table: Table) -> dict[str, Any]:
+            kept = selection.clean(table, inputs)
+            return {name: np.array(kept.columns[name]) for name in inputs}
+
+        if not inputs:
+            raise InputError(f"{stateful[0].text} names no column.")
+        chunks = source.each(selection.names, kept_inputs)
         columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in inputs}
-        if not len(next(iter(columns.values()), ())):
+        columns |= {name: categorical(values) for name, values in columns.items() if values.dtype == object}
+        if not len(next(iter(columns.values()))):
             raise no_rows(1, source.head(selection.names))
         for factor in stateful:
             parse_expression(factor.text).evaluate(columns, states[factor])
@@ -141,9 +156,10 @@ def _learn_states(source: "Source", selection: Selection, factors: list[Factor])
 
 def _check_levels(factor: Factor, count: int, limit: int) -> None:
     if count > limit:
+        owner = "a response of classes" if limit == MOST_CLASSES else "a factor"
         raise InputError(
-            f"{shown(factor.text)} has more than {limit:,} different values, the limit for "
-            f"{'a response of classes' if limit == MOST_CLASSES else 'a factor'}. Drop it, or group its values."
+            f"{shown(factor.text)} has more than {limit:,} different values, the limit for {owner}. "
+            "Drop it, or group its values."
         )
 
 
@@ -153,40 +169,62 @@ def _levels(factor: Factor, counts: list[Any], limit: int) -> tuple[Any, ...]:
     if len(counts) > 1:
         agreed = all(count.index.equals(total.index) for count in counts)
         total = pd.concat([count for count in counts if len(count)]).groupby(level=0, sort=not agreed).sum()
-    _check_levels(factor, np.count_nonzero(total), limit)
+    _check_levels(factor, int(np.count_nonzero(total)), limit)
     return tuple(total.index[total.to_numpy() > 0].tolist())
 
 
 def _coded(variable: Variable, choice: Categories) -> Variable:
     levels = list(variable.levels or ())
-    spellings = pd.Series(levels, dtype=object).map(folded)
-    if spellings.duplicated().any():
-        alike = [
-            repr(level) for level, twin in zip(levels, spellings.duplicated(keep=False), strict=True) if twin
-        ]
+    if not levels:
+        raise InputError(f"{variable.text} is undefined in every row.")
+    spellings = Counter(map(folded, levels))
+    if alike := [repr(level) for level in levels if spellings[folded(level)] > 1]:
         warn(
-            f"{shown(variable.text)} has levels that differ only in case or padding: {listing(alike)}. They are kept apart."
+            f"{shown(variable.text)} has levels that differ only in case or padding: {listing(alike)}. "
+            "They are kept apart."
         )
+    names = [level_name(level) for level in levels]
     if choice.levels is not None:
-        order = {level_name(level): place for place, level in enumerate(choice.levels)}
-        if unlisted := [level for level in levels if level_name(level) not in order]:
-            raise InputError(
-                f"{variable.text} leaves out levels that occur: {listing(map(level_name, unlisted))}."
-            )
+        order = {_as_written(level, names): place for place, level in enumerate(choice.levels)}
+        if unlisted := [name for name in names if name not in order]:
+            raise InputError(f"{variable.text} leaves out levels that occur: {listing(unlisted)}.")
         levels.sort(key=lambda level: order[level_name(level)])
-    names, contrast = [level_name(level) for level in levels], choice.contrast or Treatment()
+        names.sort(key=order.__getitem__)
     variable = replace(variable, levels=tuple(levels))
-    if isinstance(contrast, Treatment):
-        if contrast.reference is not None and level_name(contrast.reference) not in names:
-            raise InputError(f"{variable.text} names a reference level that is not among {listing(names)}.")
-        reference = 0 if contrast.reference is None else names.index(level_name(contrast.reference))
-        suffixes = tuple(f"[T.{name}]" for place, name in enumerate(names) if place != reference)
-        return replace(variable, reference=reference, suffixes=suffixes)
-    if not hasattr(contrast, "get_coding_matrix"):
+    coding = Treatment() if choice.contrast is None else choice.contrast
+    if not isinstance(coding, Treatment):
+        return _with_contrasts(variable, coding, names)
+    reference = names[0] if coding.reference is None else _as_written(coding.reference, names)
+    if reference not in names:
+        raise InputError(f"{variable.text} names a reference level that is not among {listing(names)}.")
+    place = names.index(reference)
+    suffixes = tuple(f"[T.{name}]" for name in names[:place] + names[place + 1 :])
+    return replace(variable, reference=place, suffixes=suffixes)
+
+
+def _as_written(level: Any, names: list[str]) -> str:
+    """The name of a level that a formula gives. A column of truth values has the levels 0 and 1."""
+    return level_name(int(level) if isinstance(level, bool) and str(level) not in names else level)
+
+
+def _with_contrasts(variable: Variable, coding: Any, names: list[str]) -> Variable:
+    if not hasattr(coding, "get_coding_matrix"):
         raise InputError(
             f"In {variable.text}, the second argument must be a coding such as contr.sum, or ref='level'."
         )
-    form, matrix = contrast.get_factor_format(names), contrast.get_coding_matrix(names)
+    most = MOST_POLYNOMIAL_LEVELS if hasattr(coding, "scores") else MOST_CONTRAST_LEVELS
+    if len(names) > most:
+        raise InputError(
+            f"{variable.text} has {len(names):,} levels, and the limit for that coding is {most:,}. "
+            "Use the default coding."
+        )
+    if len(names) == 1:
+        return replace(variable, suffixes=())
+    try:
+        with np.errstate(all="raise"):
+            form, matrix = coding.get_factor_format(names), coding.get_coding_matrix(names)
+    except (TypeError, ValueError, ArithmeticError) as error:
+        raise InputError(f"Cannot code {variable.text}: {str(error).rstrip('.')}.") from error
     suffixes = tuple(form.format(name="", field=field) for field in matrix.columns)
     return replace(variable, contrasts=matrix.to_numpy(np.float64), suffixes=suffixes)
 
@@ -195,24 +233,28 @@ def _terms(formula: Formula, variables: dict[Factor, Variable]) -> tuple[str | T
     """R's rule: a factor is coded by contrasts where the term without it is within an earlier term."""
     terms: list[str | Term] = []
     has_constant = formula.intercept
+    earlier: dict[Factor, set[int]] = defaultdict(set)  # the terms so far that have each variable
+
+    def is_spanned(margin: set[Factor]) -> bool:
+        return bool(set.intersection(*(earlier[factor] for factor in margin))) if margin else has_constant
+
     for place, factors in enumerate(formula.terms):
         if len(factors) == 1 and factors[0] not in variables:
             terms.append(factors[0].text)
-            continue
-        members = tuple(variables.get(factor) or Variable(factor.text) for factor in factors)
-        every_level = []
-        for factor, member in zip(factors, members, strict=True):
-            margin = set(factors) - {factor}
-            spanned = (
-                any(margin <= set(earlier) for earlier in formula.terms[:place]) if margin else has_constant
-            )
-            every_level.append(member.levels is not None and not spanned)
-        has_constant |= all(every_level)
-        term = Term(members, tuple(every_level))
-        if term.width:
-            terms.append(term)
         else:
-            warn(f"The term {term.name!r} is left out, because a factor in it has only one level.")
+            members = tuple(variables.get(factor) or Variable(factor.text) for factor in factors)
+            every_level = tuple(
+                member.levels is not None and not is_spanned(set(factors) - {member.factor})
+                for member in members
+            )
+            has_constant |= all(every_level)
+            if (term := Term(members, every_level)).width:
+                terms.append(term)
+            else:
+                warn(f"The term {term.name!r} is left out, because a factor in it has only one level.")
+        if variables:
+            for factor in factors:
+                earlier[factor].add(place)
     return tuple(terms)
 
 
@@ -234,6 +276,7 @@ def _check_size(encoder: Encoder) -> None:
     if sum(widths.values()) > MOST_EXPANDED_COLUMNS:
         widest = max(widths, key=widths.__getitem__)
         raise InputError(
-            f"The terms expand to {sum(widths.values()):,} columns, and the limit is {MOST_EXPANDED_COLUMNS:,}. "
-            f"The widest is {widest!r}, with {widths[widest]:,}: drop it, or group its levels."
+            f"The terms expand to {sum(widths.values()):,} columns, and the limit is "
+            f"{MOST_EXPANDED_COLUMNS:,}. The widest is {widest!r}, with {widths[widest]:,}: drop it, or "
+            "group its levels."
         )

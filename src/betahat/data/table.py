@@ -119,15 +119,14 @@ def to_column(values: Any, name: str) -> Column:
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         return values.to_numpy()
     if isinstance(dtype, pd.CategoricalDtype):
-        return values.array
+        return _with_plain_levels(values.array)
+    if str(dtype).startswith("dictionary"):
+        return _with_plain_levels(values.array.__arrow_array__().to_pandas().array)
     kind = pd.api.types.infer_dtype(values, skipna=True)
     if kind in _NUMBERS or kind == "boolean":
-        whole = kind in ("integer", "boolean") and not values.hasnans
-        return (
-            values.to_numpy(bool if kind == "boolean" else np.int64)
-            if whole
-            else values.to_numpy(np.float64, na_value=np.nan)
-        )
+        if kind in ("integer", "boolean") and not values.hasnans and _fits_int64(values):
+            return values.to_numpy(bool if kind == "boolean" else np.int64)
+        return values.to_numpy(np.float64, na_value=np.nan)
     if kind.startswith(("date", "period")):
         times = pd.to_datetime(values.dt.to_timestamp() if kind == "period" else values, utc=True)
         values, kind = times - pd.Timestamp(0, tz="UTC").as_unit("s"), "timedelta"
@@ -140,6 +139,18 @@ def to_column(values: Any, name: str) -> Column:
     column = pd.Categorical.from_codes(codes, levels, validate=False)
     _refuse_stray_words(column, name, values.index)
     return column
+
+
+def _fits_int64(values: Any) -> bool:
+    return not len(values) or (int(values.min()) >= -(2**63) and int(values.max()) < 2**63)
+
+
+def _with_plain_levels(column: Any) -> Any:
+    """Intervals, dates and the like become their names, so that a model can be saved as text."""
+    levels = column.categories
+    if levels.inferred_type in ("string", "boolean", "integer", "floating", "empty"):
+        return column
+    return column.rename_categories([x if isinstance(x, int | float) else str(x) for x in levels.tolist()])
 
 
 def _refuse_stray_words(column: Any, name: str, labels: Any) -> None:

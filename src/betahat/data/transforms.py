@@ -1,4 +1,4 @@
-"""The functions that a formula may call. Bases and contrasts are formulaic's."""
+"""The functions that a formula may call. Contrasts and cyclic splines are formulaic's."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.errors import InputError
-from betahat.data.limits import MOST_BASIS_COLUMNS
+from betahat.data import bases
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,17 @@ def _factor(
 ) -> Categories:
     values = values.values if isinstance(values, Categories) else values
     reference = ref if reference is None else reference
+    if levels is not None and not isinstance(levels, list):
+        raise ValueError("levels must be a list")
+    if reference is not None and contrasts is not None:
+        raise ValueError("give either a coding or a reference level")
     return Categories(values, contrasts if reference is None else Treatment(reference), levels)
+
+
+def as_list(*values: Any) -> list[Any]:
+    if not all(np.isscalar(value) for value in values):
+        raise ValueError("a list holds only numbers or quoted text")
+    return list(values)
 
 
 def _library(name: str) -> Any:
@@ -38,34 +47,21 @@ def _library(name: str) -> Any:
     return TRANSFORMS[name]
 
 
-def _count(value: Any) -> Any:
-    """A degree or a number of columns."""
-    if value is not None and not (float(value).is_integer() and 0 <= value <= MOST_BASIS_COLUMNS):
-        raise InputError(f"A degree or df must be a whole number up to {MOST_BASIS_COLUMNS}, not {value:g}.")
-    return value if value is None else int(value)
+def _cardinal_spline(name: str) -> Callable[..., Any]:
+    """mgcv's cubic splines, constrained to a mean of zero so that they leave room for the intercept."""
 
-
-def _basis(name: str, **defaults: Any) -> Callable[..., Any]:
-    """One of formulaic's bases, as a dictionary of columns."""
-
-    def basis(x: Any, size: Any = None, **options: Any) -> dict[Any, Any]:
-        options = defaults | options | ({} if size is None else {"degree" if name == "poly" else "df": size})
-        counts = {key: _count(options[key]) for key in ("degree", "df") if key in options}
-        values = _library(name)(np.asarray(x, dtype=np.float64), **(options | counts))
-        return dict(values) if isinstance(values, dict) else dict(enumerate(np.asarray(values).T, 1))
+    def basis(x: Any, df: Any, lower_bound: Any = None, upper_bound: Any = None, *, _state: Any) -> Any:
+        bounds = {"lower_bound": lower_bound, "upper_bound": upper_bound}
+        columns = _library(name)(x, df=bases.count(df, "df"), constraints="center", **bounds, _state=_state)
+        return bases.numbered(columns.values())
 
     return basis
 
 
-def _natural_spline(x: Any, df: Any = 1, knots: Any = None, *, _state: dict[Any, Any]) -> dict[Any, Any]:
-    """The span of R's `ns`: knots at quantiles, and no constant of its own."""
-    if knots is None:
-        knots = [] if _state else np.quantile(x, np.linspace(0, 1, _count(df) + 1)[1:-1]).tolist()
-    return dict(enumerate(list(_basis("cr")(x, knots=knots, _state=_state).values())[1:], 1))
-
-
-def _scale(x: Any, center: Any = True, scale: Any = True, ddof: float = 1, *, _state: dict[Any, Any]) -> Any:
-    return _library("scale")(x, center=center, scale=scale, ddof=ddof, _state=_state)
+def _where(test: Any, yes: Any, no: Any) -> Any:
+    if any(np.ndim(value) == 0 and not np.isscalar(value) for value in (test, yes, no)):
+        raise ValueError("each choice must be a column, a number or quoted text")
+    return np.where(test, yes, no)
 
 
 def _contrast(name: str) -> Callable[..., Any]:
@@ -87,29 +83,31 @@ CONTRASTS: dict[str, Callable[..., Any]] = {
     },
 }
 STATEFUL: dict[str, Callable[..., Any]] = {
-    "poly": _basis("poly"),
-    "bs": _basis("bs", extrapolation="extend"),
-    "cr": _basis("cr"),
-    "cs": _basis("cr"),
-    "cc": _basis("cc"),
-    "ns": _natural_spline,
-    "scale": _scale,
-    "standardize": lambda x, *, _state: _scale(x, ddof=0, _state=_state),
-    "center": lambda x, *, _state: _scale(x, scale=False, _state=_state),
+    "poly": bases.polynomial,
+    "bs": bases.b_spline,
+    "ns": bases.natural_spline,
+    "cr": _cardinal_spline("cr"),
+    "cc": _cardinal_spline("cc"),
+    "scale": bases.scale,
+    "standardize": lambda x, *, _state: bases.scale(x, ddof=0, _state=_state),
+    "center": lambda x, *, _state: bases.scale(x, scale=False, _state=_state),
 }
 _UFUNCS = (
-    "abs absolute arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt ceil cos cosh exp exp2 expm1 floor "
-    "hypot log log10 log1p log2 maximum minimum power reciprocal sign sin sinh sqrt square tan tanh"
+    "abs absolute arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt ceil cos cosh exp exp2 expm1 "
+    "floor hypot log log10 log1p log2 maximum minimum power reciprocal sign sin sinh sqrt square tan tanh"
 )
 _ROW_BY_ROW: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in _UFUNCS.split()},
     "clip": lambda x, low, high: np.clip(x, low, high),
     "round": lambda x, digits=0: np.round(x, int(digits)),
-    "where": lambda test, yes, no: np.where(test, yes, no),
+    "where": _where,
 }
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "I": lambda values: values,
+    "c": as_list,
+    "ifelse": _where,
     "C": _factor,
+    "as.factor": _factor,
     "factor": _factor,
     "relevel": lambda values, ref: _factor(values, ref=ref),
     **STATEFUL,
@@ -117,3 +115,4 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f"np.{name}": function for name, function in _ROW_BY_ROW.items()},
     **CONTRASTS,
 }
+FACTOR_MAKERS = ("C", "factor", "as.factor", "relevel")

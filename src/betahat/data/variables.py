@@ -23,8 +23,11 @@ def evaluate(factor: Factor, table: Table, state: State) -> Any:
         else parse_expression(factor.text).evaluate(table.columns, state)
     )
     if is_text(values) or (isinstance(values, np.ndarray) and values.dtype.kind in "OU"):
-        return Categories(values)
-    if not isinstance(values, dict | Categories) and np.shape(values) != (len(table),):
+        values = Categories(values)
+    column = values.values if isinstance(values, Categories) else values
+    if isinstance(values, dict):
+        column = next(iter(values.values()), None)
+    if getattr(column, "shape", None) != (len(table),):
         raise InputError(f"{factor.text} does not give one value for each row.")
     return values
 
@@ -50,6 +53,9 @@ class Variable:
     @property
     def factor(self) -> Factor:
         return Factor(self.text, self.is_column)
+
+    def width(self, every_level: bool) -> int:
+        return len(self.levels if every_level and self.levels is not None else self.suffixes)
 
     def labels(self, every_level: bool) -> list[str]:
         if every_level and self.levels is not None:

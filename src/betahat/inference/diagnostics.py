@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from betahat.core.arrays import Indices, Matrix, Vector, column_squares, ratio
-from betahat.inference.estimates import Basis
+from betahat.inference.estimates import Basis, upper_factor
 
 
 def influence(
@@ -50,9 +50,7 @@ def variance_inflation(basis: Basis, term_of_column: Indices, term_names: Sequen
     for term in counts.nonzero()[0]:
         inside = term_of_column[kept] == term
         blocks = (roots[0][:, inside], roots[1][inside].T)
-        inflation[term] = np.exp(
-            sum(2 * np.log(np.abs(np.linalg.qr(b, mode="r").diagonal())).sum() for b in blocks)
-        )
+        inflation[term] = np.exp(2 * sum(np.log(np.abs(upper_factor(b).diagonal())).sum() for b in blocks))
     scaled = inflation ** (1 / (2 * np.maximum(counts, 1)))
     return pd.DataFrame(
         {"vif": inflation, "df": counts, "scaled": scaled}, index=pd.Index(term_names, name="term")

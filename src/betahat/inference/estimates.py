@@ -5,7 +5,7 @@ centred columns, so that neither collinearity nor a large mean cancels any digit
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isinf
 from typing import Any
 
@@ -15,9 +15,25 @@ from scipy import special
 from scipy.linalg import solve_triangular
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector, column_squares, dense, ratio
-from betahat.core.errors import InputError
+from betahat.core.errors import InputError, listing
 from betahat.core.problem import Problem
 from betahat.inference.significance import Test, check_level, critical_value
+
+TABLE_COLUMNS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
+_TABLE_INDEX = pd.Index(TABLE_COLUMNS)
+
+
+def upper_factor(matrix: Matrix) -> Matrix:
+    """R of the QR factorisation."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def _whitener(spread: Matrix) -> Matrix | None:
+    """The triangular root of a covariance, from any root. None if the covariance is singular."""
+    if len(spread) > spread.shape[1] or not np.isfinite(spread).all():
+        return None
+    upper = upper_factor(spread.T)
+    return upper if (np.abs(upper.diagonal()) > 1e-12 * np.sqrt(column_squares(upper))).all() else None
 
 
 @dataclass(frozen=True)
@@ -68,15 +84,22 @@ class Ellipsoid:
 
     terms: list[str]
     centre: Vector
-    covariance: Matrix
+    root: Matrix  # upper triangular; root.T @ root is the covariance
     radius: float
 
+    @property
+    def covariance(self) -> Matrix:
+        """That of the coefficients in `terms`."""
+        return np.asarray(self.root.T @ self.root)
+
     def contains(self, point: Any) -> bool:
-        scale = np.sqrt(self.covariance.diagonal())
-        distance = (np.asarray(point) - self.centre) / scale
-        return bool(
-            distance @ np.linalg.solve(self.covariance / np.outer(scale, scale), distance) <= self.radius**2
-        )
+        """Whether the region has this point: a value for each of `terms`, in order or by name."""
+        if hasattr(point, "keys"):
+            point = [point.get(term, np.nan) for term in self.terms]
+        point = np.asarray(point, dtype=np.float64)
+        if point.shape != self.centre.shape or not np.isfinite(point).all():
+            raise InputError(f"The point needs a number for each of {listing(self.terms)}.")
+        return bool(np.linalg.norm(solve_triangular(self.root, point - self.centre, trans=1)) <= self.radius)
 
     def boundary(self, n_points: int = 200) -> Matrix:
         """Points around the ellipse of two coefficients."""
@@ -86,7 +109,7 @@ class Ellipsoid:
             )
         angles = np.linspace(0, 2 * np.pi, n_points)
         circle = np.column_stack([np.cos(angles), np.sin(angles)])
-        return np.asarray(self.centre + self.radius * circle @ np.linalg.cholesky(self.covariance).T)
+        return np.asarray(self.centre + self.radius * circle @ self.root)
 
 
 @dataclass(frozen=True)
@@ -98,6 +121,12 @@ class Estimates:
     root: Matrix  # parameters x any; root @ root.T is the covariance, with intercepts taken at the centre
     df: float  # of the estimated scale; infinite where the scale is known
     testable: Mask  # like `values`: False where a test would mean nothing
+
+    def robust(self, root: Matrix) -> "Estimates":
+        """With a sandwich covariance. A variance that it makes zero, to rounding, supports no test."""
+        robust = replace(self, root=root)
+        vanishes = column_squares(robust.own_spread().T) < 1e-14 * column_squares(self.own_spread().T)
+        return replace(robust, testable=self.testable & ~vanishes.reshape(self.values.shape))
 
     def spread(self, combinations: Matrix) -> Matrix:
         """A root of the covariance of some combinations of the parameters."""
@@ -128,7 +157,7 @@ class Estimates:
         values = np.column_stack(
             [estimate, std_error, statistic, 2 * tail, estimate - margin, estimate + margin]
         )
-        return pd.DataFrame(values, columns=_TABLE_COLUMNS.copy())
+        return pd.DataFrame(values, columns=_TABLE_INDEX.copy())
 
     def _touches_untestable(self, combinations: Matrix) -> Mask:
         untestable = ~self.testable
@@ -142,8 +171,8 @@ class Estimates:
         )
         if not estimable.all():
             raise InputError(
-                f"{labels[estimable.argmin()]} is not estimable: the data cannot separate it from {aliased}. "
-                "Drop a redundant column, or test a combination that the data determine."
+                f"{labels[int(estimable.argmin())]} is not estimable: the data cannot separate it from "
+                f"{aliased}. Drop a redundant column, or test a combination that the data determine."
             )
 
     def wald(self, name: str, combinations: Matrix, targets: Vector, given: Matrix | None = None) -> Test:
@@ -151,27 +180,26 @@ class Estimates:
         every = combinations if given is None else np.vstack([given, combinations])
         distance, first = every @ self.values.ravel(), len(every) - len(combinations)
         distance[first:] -= targets
-        spread, squares = self.spread(every), np.nan
-        if (
-            len(every) <= spread.shape[1]
-            and np.isfinite(spread).all()
-            and not self._touches_untestable(every).any()
-        ):
-            upper = np.linalg.qr(spread.T, mode="r")
-            if (np.abs(upper.diagonal()) > 1e-12 * np.sqrt(column_squares(upper))).all():
-                whitened = solve_triangular(upper, distance, trans=1)[first:]
-                squares = whitened @ whitened
+        upper, squares = _whitener(self.spread(every)), np.nan
+        if upper is not None and not self._touches_untestable(every).any():
+            whitened = solve_triangular(upper, distance, trans=1)[first:]
+            squares = whitened @ whitened
         return Test.of_squares(name, squares, len(combinations), self.df)
 
     def region(self, terms: list[str], combinations: Matrix, level: float) -> Ellipsoid:
         check_level(level)
-        spread, count = self.spread(combinations), len(terms)
+        upper, count = _whitener(self.spread(combinations)), len(terms)
+        if upper is None or self._touches_untestable(combinations).any():
+            raise InputError(
+                f"There is no confidence region for {listing(terms)}, since their covariance cannot be "
+                "estimated in full. Choose fewer terms; summary() notes any fault of the fit."
+            )
         square = (
             special.chdtri(count, 1 - level)
             if isinf(self.df)
             else count * special.fdtri(count, self.df, level)
         )
-        return Ellipsoid(terms, combinations @ self.values.ravel(), spread @ spread.T, float(np.sqrt(square)))
+        return Ellipsoid(terms, combinations @ self.values.ravel(), upper, float(np.sqrt(square)))
 
     def spread_at(self, X: Any) -> Matrix:
         """Rows x functions x any: a root of the covariance of the functions' values. NaN if not estimable."""
@@ -180,6 +208,3 @@ class Estimates:
         if len(self.basis.aliased):
             spread[~self.basis.estimable(dense(X), centred[:, 0])] = np.nan
         return spread
-
-
-_TABLE_COLUMNS = pd.Index(["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"])

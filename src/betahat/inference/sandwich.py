@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from betahat.core.arrays import Matrix, Vector
+from betahat.core.arrays import EPSILON, Matrix, Vector
 from betahat.core.errors import InputError, listing, warn
 from betahat.core.rows import Block, Rows, add_up
+from betahat.inference.estimates import upper_factor
 
 KINDS = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster")
 
@@ -35,12 +36,11 @@ def sandwich_root(
 ) -> Matrix:
     """A root of the covariance, in those coordinates. A frequency weight makes its row several rows."""
     if kind == "cluster":
-        if rows.n_groups < 2:
+        if (n_groups := rows.n_groups) < 2:
             raise InputError("covariance='cluster' needs two or more clusters. Pass them to fit as `groups`.")
-        sums = rows.reduce(lambda blocks, count=rows.n_groups: _group_sums(blocks, scores, count), add_up)  # type: ignore[misc]
-        rank = sums.shape[1]
-        factor = rows.n_groups / (rows.n_groups - 1) * ((n - 1) / (n - rank) if estimated_scale else 1.0)
-        return np.asarray(np.linalg.qr(sums, mode="r").T * np.sqrt(factor))
+        sums = rows.reduce(lambda blocks: _group_sums(blocks, scores, n_groups), add_up)
+        factor = n_groups / (n_groups - 1) * ((n - 1) / (n - sums.shape[1]) if estimated_scale else 1.0)
+        return _root(upper_factor(sums).T * np.sqrt(factor), n_groups - 1)
 
     def block_products(block: Block) -> list[object]:
         found, weights, alone = scores(block), block.row_weights, []
@@ -59,11 +59,21 @@ def sandwich_root(
     products, alone = rows.total(block_products)
     if alone:
         warn(
-            f"Leverage is one in row {listing(alone)}, so {kind.upper()} cannot estimate the variance there. It "
-            "counts as zero, which makes too small the standard error of any coefficient that rests on it."
+            f"Leverage is one in row {listing(alone)}, so {kind.upper()} cannot estimate the variance "
+            "there. It counts as zero, which makes too small the standard error of any coefficient that "
+            "rests on it."
         )
     values, vectors = np.linalg.eigh(products * (n / (n - len(products)) if kind == "hc1" else 1.0))
-    return np.asarray(vectors * np.sqrt(np.maximum(values, 0.0)))
+    rounding = 8 * EPSILON * len(values) * values.max(initial=0.0)
+    return np.asarray(vectors * np.sqrt(np.where(values > rounding, values, 0.0)))
+
+
+def _root(factor: Matrix, rank: int) -> Matrix:
+    """Without the directions beyond `rank`. The clusters' scores sum to zero, so those are rounding error."""
+    if factor.shape[1] <= rank:
+        return factor
+    vectors, lengths, _ = np.linalg.svd(factor, full_matrices=False)
+    return np.asarray((vectors * lengths)[:, :rank])
 
 
 def _group_sums(blocks: Iterable[Block], scores: Callable[[Block], Scores], n_groups: int) -> Matrix:

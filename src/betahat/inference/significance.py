@@ -1,13 +1,15 @@
 """The result of a hypothesis test, and Pearson's test for counts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf, isinf
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
-from betahat.core.errors import InputError, warn
+from betahat.core.errors import InputError, listing, warn
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Test:
 
 
 def check_level(level: float) -> None:
-    if not 0 < level < 1:
+    if not isinstance(level, float | np.floating) or not 0 < level < 1:
         raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
 
 
@@ -55,6 +57,23 @@ def critical_value(level: float, df: float) -> float:
     """Half the width of an interval, in standard errors."""
     check_level(level)
     return float(-special.ndtri((1 - level) / 2) if isinf(df) else -special.stdtrit(df, (1 - level) / 2))
+
+
+def _aligned(observed: Any, expected: Any) -> tuple[Any, Any]:
+    """Both as arrays. A label that was never observed has the count zero."""
+    given = [pd.Series(dict(x)) if isinstance(x, Mapping) else x for x in (observed, expected)]
+    observed, expected = given
+    if all(isinstance(x, pd.Series | pd.DataFrame) for x in given) and observed.ndim == expected.ndim:
+        for axis, labels in enumerate(expected.axes):
+            if unexpected := [label for label in observed.axes[axis] if label not in labels]:
+                raise InputError(f"observed has labels that expected lacks: {listing(unexpected)}.")
+            observed = observed.reindex(labels, axis=axis, fill_value=0)
+    try:
+        return np.asarray(observed, np.float64), None if expected is None else np.asarray(
+            expected, np.float64
+        )
+    except (TypeError, ValueError):
+        raise InputError("observed and expected must be numbers. Count labels with value_counts().") from None
 
 
 def goodness_of_fit(observed: Any, expected: Any = None, *, n_estimated: int = 0) -> Test:
@@ -65,7 +84,7 @@ def goodness_of_fit(observed: Any, expected: Any = None, *, n_estimated: int = 0
     observed : array
         Counts. A table with no `expected` is tested for independence, with no continuity correction.
     expected : array, optional
-        Expected counts, or probabilities. Equal by default. Two Series are matched by their labels.
+        Expected counts, or probabilities. Equal by default. Labels are matched, where both have them.
     n_estimated : int
         How many parameters behind `expected` were estimated from these counts.
 
@@ -76,11 +95,9 @@ def goodness_of_fit(observed: Any, expected: Any = None, *, n_estimated: int = 0
     """
     from scipy import stats
 
-    if hasattr(observed, "reindex") and hasattr(expected, "reindex"):
-        if set(observed.index) - set(expected.index):
-            raise InputError("observed has labels that expected lacks. Give both the same labels.")
-        observed = observed.reindex(expected.index, fill_value=0)
-    counts = np.asarray(observed, dtype=np.float64)
+    counts, expected = _aligned(observed, expected)
+    if not isinstance(n_estimated, int | np.integer) or n_estimated < 0:
+        raise InputError(f"n_estimated must be a whole number, not {n_estimated!r}.")
     if (
         counts.size < 2
         or not (np.isfinite(counts) & (counts >= 0) & (counts == counts.round())).all()
@@ -96,7 +113,7 @@ def goodness_of_fit(observed: Any, expected: Any = None, *, n_estimated: int = 0
         )
         df -= sum(counts.shape) - counts.ndim if counts.ndim > 1 else 0
     else:
-        wanted = np.asarray(expected, dtype=np.float64)
+        wanted = expected
         if wanted.shape != counts.shape:
             raise InputError(f"expected has shape {wanted.shape}, and observed has {counts.shape}.")
         if not np.isclose(wanted.sum(), [1.0, counts.sum()], rtol=1e-3).any():

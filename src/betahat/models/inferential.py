@@ -31,9 +31,8 @@ def note_aliases(problem: Problem, layout: Layout, note: Callable[[str], None]) 
             if len(triangle.aliased) > len(reasons)
             else ""
         )
-        note(
-            f"{counted(len(triangle.aliased), 'column')} aliased, with coefficient 0: {'; '.join(reasons)}{more}."
-        )
+        count = counted(len(triangle.aliased), "column")
+        note(f"{count} aliased, with coefficient 0: {'; '.join(reasons)}{more}.")
 
 
 @estimator
@@ -78,18 +77,27 @@ class Inferential(Estimator):
     @property
     def covariance_(self) -> Any:
         """The covariance matrix of the coefficients, of the kind that `covariance` names (ESL 3.8)."""
-        estimates = self._estimates()
+        return self._covariance()
+
+    def _covariance(self, response: Any = None) -> Any:
+        estimates = self._estimates(response)
         root = estimates.own_spread()[self._shown(estimates)]
         return pd.DataFrame(root @ root.T, index=self._index(), columns=self._index())
 
-    def _hypothesis(self, estimates: Estimates, hypothesis: Any, values: Any, joint: bool) -> Hypothesis:
+    def _hypothesis(
+        self,
+        estimates: Estimates,
+        hypothesis: Any,
+        values: Any,
+        joint: bool,
+        labels: Sequence[str] | None = None,
+    ) -> Hypothesis:
         read = read_hypothesis(hypothesis, values, self._names())
         read = read.independent() if joint else read
         matrix = np.zeros((len(read.matrix), estimates.values.size))
         matrix[:, self._shown(estimates)] = read.matrix
-        estimates.check_estimable(
-            matrix, list(map(repr, read.labels)), f"the aliased {listing(self.aliased_)}"
-        )
+        labels = list(map(repr, read.labels if labels is None else labels))
+        estimates.check_estimable(matrix, labels, f"the aliased {listing(self.aliased_)}")
         return Hypothesis(matrix, read.targets, read.labels)
 
     def test(self, hypothesis: Any, values: Any = None, *, response: Any = None) -> Test:
@@ -117,11 +125,12 @@ class Inferential(Estimator):
     ) -> Ellipsoid:
         """The joint confidence ellipsoid of some coefficients, by default all of them (ESL 3.15)."""
         estimates, names = self._estimates(response), self._names()
-        chosen = names if terms is None else [terms] if isinstance(terms, str) else list(terms)
+        chosen = names if terms is None else [terms] if isinstance(terms, str) else list(dict.fromkeys(terms))
         for name in set(chosen) - set(names):
             raise unknown("coefficient", name, names)
         picks = np.eye(len(names))[[names.index(name) for name in chosen]]
-        return estimates.region(chosen, self._hypothesis(estimates, picks, None, joint=False).matrix, level)
+        matrix = self._hypothesis(estimates, picks, None, joint=False, labels=chosen).matrix
+        return estimates.region(chosen, matrix, level)
 
     def _term_tests(self, kind: str, response: Any = None) -> list[Test]:
         """A Wald test of each term: after those before it, or after all but those that contain it."""
@@ -188,9 +197,10 @@ class Inferential(Estimator):
 
         flagged(np.zeros((1, len(basis.centre))))
         values = super()._map_rows(X, flagged)
-        if count := np.count_nonzero(values[:, -1] == 0):
+        if len(undetermined := (values[:, -1] == 0).nonzero()[0]):
             warn(
-                f"The training data do not determine the prediction for {counted(count, 'row')}, the first at position "
-                f"{(values[:, -1] == 0).argmax()}: it rests on the aliased {listing(self.aliased_)} counting as 0."
+                f"The training data do not determine the prediction for {counted(len(undetermined), 'row')}, "
+                f"the first at position {undetermined[0]}: it rests on the aliased {listing(self.aliased_)} "
+                "counting as 0."
             )
         return values[:, :-1].reshape(len(values), *shapes[0])

@@ -32,7 +32,7 @@ class Summary:
         facts = "\n".join(map(text.paragraph, self.facts))
         bullets = "\n".join(text.paragraph(note, bullet=True) for note in notes)
         return "\n\n".join(
-            filter(None, [text.paragraph(self.title), rows and text.table(rows), facts, bullets])
+            filter(None, [text.paragraph(self.title), text.table(rows) if rows else "", facts, bullets])
         )
 
     def _repr_html_(self) -> str:

@@ -1,4 +1,4 @@
-"""Numbers, tables and paragraphs for a terminal. Names from the data stay text: no control character passes."""
+"""Numbers, tables and paragraphs for a terminal. No control character in a name passes."""
 
 import textwrap
 import unicodedata
@@ -32,9 +32,10 @@ def number(value: Any, digits: int = 4) -> str:
         return f"{value:,}"
     if not isinstance(value, float | np.floating):
         return "" if value is None else printable(value)
+    value = float(value)
     if np.isnan(value):
         return ""
-    if value == 0 or (abs(value) < 1e9 and float(value).is_integer()):
+    if value == 0 or (abs(value) < 1e9 and value.is_integer()):
         return f"{value + 0.0:,.0f}"
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:#.{digits}g}".rstrip(".")
 
