@@ -39,7 +39,7 @@ def digits(values, certified):
 
 def fit_nist(name, route):
     problem = stored("nist/certified.json")[name]
-    data = pd.read_csv(REFERENCE / "nist" / problem["file"], float_precision="round_trip")
+    data = pd.read_csv(REFERENCE / "nist" / problem["file"], dtype=str).map(float)
     terms = [term for term in problem["terms"] if term != "1"]
     if route == "formula":
         right = " + ".join(f"I({term})" if "^" in term else term for term in terms)

@@ -50,6 +50,14 @@ class Encoder:
     intercept: bool = True
     by_name: bool = True  # False if it was made for an array, whose columns go by position
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # of the inputs to expressions
+    left_out: tuple[str, ...] = ()  # terms that make no column, since a factor in them has one level
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"The term {name!r} is left out, because a factor in it has only one level."
+            for name in self.left_out
+        ]
 
     @lazy
     def is_plain(self) -> bool:

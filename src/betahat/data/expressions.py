@@ -59,6 +59,7 @@ _CONSTANTS = {"np.pi": np.pi, "np.e": np.e, "TRUE": True, "FALSE": False}
 class Expression:
     text: str  # in one spelling, however it was spaced and quoted
     inputs: list[str] = field(default_factory=list)  # the columns that it reads
+    constants: list[Any] = field(default_factory=list)
     is_stateful: bool = False
     step: _Step = field(init=False)
 
@@ -141,6 +142,7 @@ class _Parser:
         match node:
             case ast.Constant(value=bool() | int() | float() | str() | None as value):
                 constant = float(value) if type(value) is int else value
+                self.expression.constants.append(constant)
                 return lambda *_: constant
             case ast.List(elts=items) | ast.Tuple(elts=items):
                 return self._apply(transforms.as_list, *items)

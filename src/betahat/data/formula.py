@@ -18,7 +18,7 @@ _TOKEN = re.compile(
     rf"`(?P<quoted>[^`]*)`|(?P<call>{WORD}\s*\(|\{{)|(?P<word>{WORD})"
     r"|(?:\^|\*\*)\s*(?P<power>[1-9][0-9]{0,5})(?![\w.]|\s*(?:\^|\*\*))|(?P<symbol>\*\*|\S)"
 )
-_BRACKET = re.compile(rf"{QUOTED}|[(){{}}]")
+_BRACKET = re.compile(rf"{QUOTED}|[(){{}}`'\"]")
 _SPECIAL = {".": "dot", "0": "zero", "1": "one"}
 _BACKTICKS = "Put a name with spaces or symbols in `backticks`"
 _HINTS = {
@@ -123,10 +123,12 @@ def _stand_ins(text: str, factors: dict[str, Factor]) -> Iterator[str]:
 def _end_of_call(text: str, place: int) -> int:
     depth = 1
     for match in _BRACKET.finditer(text, place):
+        if match[0] in "`'\"":
+            break
         depth += (match[0] in "({") - (match[0] in ")}")
         if not depth:
             return match.end()
-    raise _unreadable(text, "A bracket is not closed")
+    raise _unreadable(text, "A bracket or a quotation is not closed")
 
 
 def _call(text: str) -> Factor:

@@ -94,13 +94,17 @@ def survey(
     responses = [
         Variable(*f, states.get(f, {}), levels=levels[f] if classify else None) for f in formula.responses
     ]
+    terms = _terms(formula, variables)
     encoder = Encoder(
-        _terms(formula, variables),
+        tuple(term for term in terms if isinstance(term, str) or term.width),
         formula.intercept,
         source.by_name,
         source.first(selection.names, lambda t: _ranges(t, special)) if special else {},
+        tuple(term.name for term in terms if isinstance(term, Term) and not term.width),
     )
     _check_size(encoder)
+    for note in encoder.notes:
+        warn(note)
     schema = Schema(encoder, tuple(responses), selection.weights)
     return Survey(schema, Variable(groups, levels=levels[Factor(groups)]) if groups else None, censuses)
 
@@ -248,10 +252,7 @@ def _terms(formula: Formula, variables: dict[Factor, Variable]) -> tuple[str | T
                 for member in members
             )
             has_constant |= all(every_level)
-            if (term := Term(members, every_level)).width:
-                terms.append(term)
-            else:
-                warn(f"The term {term.name!r} is left out, because a factor in it has only one level.")
+            terms.append(Term(members, every_level))
         if variables:
             for factor in factors:
                 earlier[factor].add(place)
@@ -260,15 +261,8 @@ def _terms(formula: Formula, variables: dict[Factor, Variable]) -> tuple[str | T
 
 def _ranges(head: Table, factors: Iterable[Factor]) -> dict[str, tuple[float, float]]:
     columns = {name: head.columns[name] for factor in factors for name in factor.inputs}
-    numbers = {
-        name: column.astype(np.float64)
-        for name, column in columns.items()
-        if not is_text(column) and len(column)
-    }
-    return {
-        name: (float(np.fmin.reduce(column)), float(np.fmax.reduce(column)))
-        for name, column in numbers.items()
-    }
+    finite = {name: column[np.isfinite(column)] for name, column in columns.items() if not is_text(column)}
+    return {name: (float(x.min()), float(x.max())) for name, x in finite.items() if len(x)}
 
 
 def _check_size(encoder: Encoder) -> None:

@@ -121,7 +121,9 @@ def to_column(values: Any, name: str) -> Column:
     if isinstance(dtype, pd.CategoricalDtype):
         return _with_plain_levels(values.array)
     if str(dtype).startswith("dictionary"):
-        return _with_plain_levels(values.array.__arrow_array__().to_pandas().array)
+        column = values.array.__arrow_array__().to_pandas().array
+        order = column.categories if column.ordered else column.categories.sort_values()
+        return _with_plain_levels(column.reorder_categories(order))
     kind = pd.api.types.infer_dtype(values, skipna=True)
     if kind in _NUMBERS or kind == "boolean":
         if kind in ("integer", "boolean") and not values.hasnans and _fits_int64(values):
@@ -132,6 +134,8 @@ def to_column(values: Any, name: str) -> Column:
         values, kind = times - pd.Timestamp(0, tz="UTC").as_unit("s"), "timedelta"
     if kind.startswith("timedelta"):
         return (pd.to_timedelta(values) / pd.Timedelta(days=1)).to_numpy(np.float64, na_value=np.nan)
+    if kind.startswith("mixed") and any(map(pd.api.types.is_list_like, values)):
+        kind = "nested"
     if kind not in ("string", "mixed", "mixed-integer", "time"):
         raise InputError(f"{shown(name)} holds {kind} values, which are neither numbers, times nor text.")
     text = values if kind == "string" else values.astype(str).where(values.notna())

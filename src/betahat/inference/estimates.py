@@ -16,7 +16,7 @@ from scipy.linalg import solve_triangular
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector, column_squares, dense, ratio
 from betahat.core.errors import InputError, listing
-from betahat.core.problem import Problem
+from betahat.core.problem import Problem, SummaryProblem
 from betahat.inference.significance import Test, check_level, critical_value
 
 TABLE_COLUMNS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
@@ -26,6 +26,14 @@ _TABLE_INDEX = pd.Index(TABLE_COLUMNS)
 def upper_factor(matrix: Matrix) -> Matrix:
     """R of the QR factorisation."""
     return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def mean_errors(problem: Problem) -> Vector:
+    """What rounding took from the mean of each column and response. It shows in timestamps."""
+    if not isinstance(problem, SummaryProblem):
+        return np.zeros(problem.n_columns + len(problem.y_centre))
+    summary = problem.summary
+    return np.asarray((summary.origin - summary.mean) + summary.offset)
 
 
 def _whitener(spread: Matrix) -> Matrix | None:
@@ -51,6 +59,7 @@ class Basis:
         transform = np.zeros((1 + problem.n_columns, first + triangle.rank))
         transform[0, :first] = 1.0
         transform[1 + triangle.kept, first:] = triangle.inverse * multiplier[triangle.kept, None]
+        transform[0] -= mean_errors(problem)[: problem.n_columns] @ transform[1:]
         transform /= np.sqrt(problem.weight)
         aliases = np.zeros((problem.n_columns, 0))
         if triangle.rank < problem.n_columns:

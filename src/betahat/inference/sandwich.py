@@ -33,6 +33,7 @@ def sandwich_root(
     frequencies: bool,
     n: float,
     estimated_scale: bool,
+    note: Callable[[str], None] = warn,
 ) -> Matrix:
     """A root of the covariance, in those coordinates. A frequency weight makes its row several rows."""
     if kind == "cluster":
@@ -58,7 +59,7 @@ def sandwich_root(
 
     products, alone = rows.total(block_products)
     if alone:
-        warn(
+        note(
             f"Leverage is one in row {listing(alone)}, so {kind.upper()} cannot estimate the variance "
             "there. It counts as zero, which makes too small the standard error of any coefficient that "
             "rests on it."

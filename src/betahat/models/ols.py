@@ -1,19 +1,20 @@
 """Least squares with full inference (ESL 3.2): the fit. What follows from it is in `ols_results`."""
 
 from collections.abc import Callable
+from math import isclose
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from betahat.core.arrays import EPSILON, Matrix, Vector, column_squares
+from betahat.core.arrays import EPSILON, Mask, Matrix, Vector, column_squares
 from betahat.core.errors import InputError, check_choice, counted
 from betahat.core.path import Grid, LinearPath, Path
-from betahat.core.problem import Problem, SummaryProblem
+from betahat.core.problem import Problem, Scaling, SummaryProblem
 from betahat.core.rows import Block, MemoryRows, Rows
 from betahat.core.threads import use_threads
 from betahat.data.dataset import Dataset
 from betahat.inference import sandwich
-from betahat.inference.estimates import Basis
+from betahat.inference.estimates import Basis, mean_errors
 from betahat.inference.least_squares import LeastSquaresFit, SumsOfSquares, whitened_summary
 from betahat.models.base import estimator
 from betahat.models.inferential import note_aliases
@@ -110,15 +111,15 @@ class OLS(LeastSquaresResults):
     def _path(self, part: Part, grid: Grid) -> Path:
         """One point for each response."""
         problem = self._problem(part)
-        path = problem.path({}, problem.triangle.solve())
+        path = problem.path({}, problem.triangle.solve() * _varies(problem)[:, None])
         rss = problem.triangle.remainder * problem.weight
         has_residuals = problem.triangle.rank + problem.intercept < problem.n_rows
         is_final = part.subset is None and "log precision" not in part.state
         if is_final and has_residuals and getattr(problem, "precise", True):
             from betahat.solvers.refinement import refine
 
-            for k, (coef, intercept) in enumerate(zip(path.coef, path.intercept, strict=True)):
-                refined = refine(part.rows, problem, k, coef, intercept)
+            for k in _varies(problem).nonzero()[0]:
+                refined = refine(part.rows, problem, k, path.coef[k], path.intercept[k])
                 path.coef[k], path.intercept[k], rss[k] = refined.coef, refined.intercept, refined.rss
         part.state["rss", self.fit_intercept] = rss
         return path
@@ -155,8 +156,10 @@ class OLS(LeastSquaresResults):
                 cause = "The fit is perfect" if squares.total[k] else "The response is constant"
                 note(f"{cause}, so there are no tests{owner}: the residuals are only rounding error.")
             if self.covariance != "classical":
-                lines = np.column_stack([problem.y_centre, chosen.coef])
-                roots = [self._robust_root(rows, basis, line, k, squares.n) for k, line in enumerate(lines)]
+                roots = [
+                    self._robust_root(rows, problem, basis, coef, k, squares.n, note)
+                    for k, coef in enumerate(chosen.coef)
+                ]
                 df = rows.n_groups - 1 if self.covariance == "cluster" else df
         is_generalized = "log precision" in part.state
         return LeastSquaresFit(squares, aliased, basis, roots, df, is_perfect, moments, is_generalized)
@@ -166,11 +169,11 @@ class OLS(LeastSquaresResults):
         n: float = problem.n_rows
         log_precision = part.state.get("log precision", 0.0)
         if dataset.schema.weights is not None and self.weight_type == "frequency":
-            n = int(problem.weight) if problem.weight % 1 == 0 else problem.weight
+            whole = round(problem.weight)
+            n = whole if isclose(problem.weight, whole, rel_tol=1e-13) else problem.weight
         elif dataset.schema.weights is not None:
             log_precision = _log_weights(dataset.rows)
-        varies = np.sqrt(problem.variances) > 2 * EPSILON * np.abs(problem.y_centre)
-        total = problem.variances * varies * problem.weight
+        total = problem.variances * _varies(problem) * problem.weight
         rank, rss = problem.triangle.rank, part.state["rss", self.fit_intercept]
         residual = np.minimum(rss, total) if rank else total
         return SumsOfSquares(total, residual, n, rank + problem.intercept, log_precision)
@@ -190,18 +193,34 @@ class OLS(LeastSquaresResults):
             + ". Use more rows, or Ridge or Lasso."
         )
 
-    def _robust_root(self, rows: Rows, basis: Basis, line: Vector, k: int, n: float) -> Matrix:
-        """`line` is the fit at the centre, then the coefficients."""
+    def _robust_root(
+        self,
+        rows: Rows,
+        problem: Problem,
+        basis: Basis,
+        coef: Vector,
+        k: int,
+        n: float,
+        note: Callable[[str], None],
+    ) -> Matrix:
+        errors, response_errors = np.split(mean_errors(problem), [problem.n_columns])
+        centre, line = problem.y_centre[k], np.append(response_errors[k] - errors @ coef, coef)
         needs_leverage = self.covariance in ("hc2", "hc3")
 
         def scores(block: Block) -> sandwich.Scores:
             centred = basis.centred(block.X)
             coordinates = (basis.transform.T @ centred.T).T
             leverage = column_squares(coordinates.T) if needs_leverage else None
-            coordinates *= (block.y[:, k] - centred @ line)[:, None]
+            coordinates *= (block.y[:, k] - centre - centred @ line)[:, None]
             return sandwich.Scores(coordinates, leverage)
 
-        return sandwich.sandwich_root(rows, scores, self.covariance, self.weight_type == "frequency", n, True)
+        frequencies = self.weight_type == "frequency"
+        return sandwich.sandwich_root(rows, scores, self.covariance, frequencies, n, True, note)
+
+
+def _varies(problem: Problem) -> Mask:
+    """The responses that are not constant, by the rule for columns."""
+    return np.asarray(Scaling.of(problem.y_centre, problem.variances, False).multiplier > 0)
 
 
 def _log_weights(rows: Rows) -> float:

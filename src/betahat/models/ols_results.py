@@ -223,6 +223,8 @@ class LeastSquaresResults(LinearSmoother, Inferential):
             freedom = f"{number(test.df)} and {number(test.df_resid)} degrees of freedom"
             yield f"F: {number(test.statistic)} on {freedom}, p-value: {p_value(test.p_value)}"
         if not self._result.is_perfect[k]:
+            if untested := list(self._index()[~self._estimates(k).testable[0, 1 - self._has_intercept :]]):
+                yield f"No test of {listing(untested)}: the robust variance is zero, for want of residuals"
             aic, bic = (number(squares.information(rule)[k], 6) for rule in ("aic", "bic"))
             yield f"Log-likelihood: {number(squares.log_likelihood[k], 6)}, AIC: {aic}, BIC: {bic}"
 

@@ -9,6 +9,10 @@ from betahat.report import text
 MOST_ROWS = 200
 
 
+def _as_html(item: str) -> str:
+    return escape(text.printable(item))
+
+
 @dataclass(frozen=True, repr=False)
 class Summary:
     """A title, a table of coefficients, facts about the fit, and notes on what was dropped or assumed."""
@@ -39,12 +43,12 @@ class Summary:
         rows, notes = self._shown()
 
         def tagged(tag: str, items: list[str]) -> str:
-            return "".join(f"<{tag}>{escape(item)}</{tag}>" for item in items)
+            return "".join(f"<{tag}>{_as_html(item)}</{tag}>" for item in items)
 
         head = tagged("th", rows[0]) if rows else ""
         body = "".join(f"<tr>{tagged('th', row[:1])}{tagged('td', row[1:])}</tr>" for row in rows[1:])
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p>{tagged("strong", [self.title])}</p>'
             f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
-            f"<p>{'<br>'.join(map(escape, self.facts))}</p><ul>{tagged('li', notes)}</ul></div>"
+            f"<p>{'<br/>'.join(map(_as_html, self.facts))}</p><ul>{tagged('li', notes)}</ul></div>"
         )
