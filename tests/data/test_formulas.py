@@ -161,6 +161,7 @@ def test_codings(term, suffixes):
         ("y ~ bs(x, knots=[9])", "knots between"),
         ("y ~ C(g, ref='q')", "not among a, b, c"),
         ("y ~ C(g, levels=['a'])", "b, c"),
+        ("y ~ I(x > 2 & z > 0)", "bracket each"),
         ("y ~ I(1)", "each row"),
     ],
 )

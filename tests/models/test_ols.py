@@ -259,3 +259,19 @@ def test_well_conditioned_large_data_are_read_once(monkeypatch):
     values = np.random.default_rng(1).normal(1e3, 1, size=(50_000, 11))
     bh.OLS().fit(values[:, 1:], values.sum(axis=1)).summary()
     assert len(passes) == 1
+
+
+def test_ill_conditioned_large_data_keep_every_digit():
+    powers = np.tile(np.arange(21.0), 10_000)[:, None] ** np.arange(1, 6)
+    errors = np.repeat([1e6, -1e6], len(powers) // 2)  # orthogonal to every column
+    model = bh.OLS().fit(powers, 1 + powers.sum(axis=1) + errors)
+    assert_allclose(model.coef_table()["estimate"], 1, rtol=1e-15)
+
+
+@pytest.mark.parametrize("formula", ["y ~ ns(a, 3) * g + poly(b, 2)", "y ~ cr(a, 3) + C(g, Sum) + scale(c)"])
+def test_inference_survives_saving(formula, tmp_path):
+    model = bh.OLS(formula, covariance="hc1").fit(DATA)
+    model.save(tmp_path / "model.json")
+    loaded = bh.load(tmp_path / "model.json")
+    assert str(loaded.summary()) == str(model.summary())
+    assert_allclose(loaded.predict_interval(DATA), model.predict_interval(DATA), rtol=1e-13)

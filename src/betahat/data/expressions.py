@@ -161,6 +161,8 @@ class _Parser:
                 type(comparison) in _OPERATORS
             ):
                 return self._apply(_OPERATORS[type(comparison)], left, right)
+            case ast.Compare(ops=[_, _, *_]):
+                raise InputError(f"In {self.expression.text}, bracket each comparison: (a > 0) & (b > 0).")
             case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str() as name)], keywords=[]):
                 return self._column(name, as_labels)
             case ast.Call():

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import special
 from scipy.linalg import LinAlgError, cholesky, solve_triangular
 
-from betahat.core.arrays import Indices, Mask, Matrix, Vector, dense, ratio
+from betahat.core.arrays import Matrix, Vector, dense, ratio
 from betahat.core.errors import InputError
 from betahat.core.moments import Factor
 from betahat.core.rows import Block
-from betahat.inference.estimates import Basis, upper_factor
+from betahat.inference.estimates import upper_factor
 from betahat.inference.significance import check_level
 from betahat.tuning.criteria import gaussian_log_likelihood, information
 
@@ -43,7 +43,7 @@ class SumsOfSquares:
 
     def adjusted_r_squared(self, intercept: bool) -> Vector:
         factor = (self.n - intercept) / self.df_resid if self.df_resid > 0 else np.nan
-        return 1 - (1 - self.r_squared) * factor
+        return np.asarray(1 - (1 - self.r_squared) * factor)
 
     def information(self, rule: str) -> Vector:
         """AIC or BIC, with sigma counted as a parameter."""
@@ -54,20 +54,6 @@ class SumsOfSquares:
         check_level(level)
         tails = np.array([(1 - level) / 2, (1 + level) / 2])
         return np.asarray(self.residual[:, None] / special.chdtri(self.df_resid, tails))
-
-
-@dataclass(frozen=True)
-class LeastSquaresFit:
-    """All that inference needs of the rows."""
-
-    squares: SumsOfSquares
-    aliased: Indices
-    basis: Basis | None  # None where no degree of freedom is left
-    roots: list[Matrix] | None  # of each response's covariance, in that basis; None for the classical one
-    df: float  # for tests
-    is_perfect: Mask
-    moments: Matrix  # the centre and deviation of each column and response, by which fits are told apart
-    is_generalized: bool
 
 
 def whitened_summary(block: Block, covariance: Matrix) -> tuple[Factor, float]:

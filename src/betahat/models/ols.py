@@ -1,12 +1,13 @@
 """Least squares with full inference (ESL 3.2): the fit. What follows from it is in `ols_results`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from math import isclose
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from betahat.core.arrays import EPSILON, Mask, Matrix, Vector, column_squares
+from betahat.core.arrays import EPSILON, Indices, Mask, Matrix, Vector, column_squares
 from betahat.core.errors import InputError, check_choice, counted
 from betahat.core.path import Grid, LinearPath, Path
 from betahat.core.problem import Problem, Scaling, SummaryProblem
@@ -15,7 +16,7 @@ from betahat.core.threads import use_threads
 from betahat.data.dataset import Dataset
 from betahat.inference import sandwich
 from betahat.inference.estimates import Basis, mean_errors
-from betahat.inference.least_squares import LeastSquaresFit, SumsOfSquares, whitened_summary
+from betahat.inference.least_squares import SumsOfSquares, whitened_summary
 from betahat.models.base import estimator
 from betahat.models.inferential import note_aliases
 from betahat.models.ols_results import LeastSquaresResults
@@ -23,10 +24,24 @@ from betahat.solvers.smoother import Smoother
 from betahat.tuning.sample import Part, Sample
 from betahat.tuning.search import Tuning
 
-__all__ = ["OLS", "LeastSquaresFit"]
-
 # Where more passes cost next to nothing, they are made as soon as cross-products would lose two digits.
 SMALL_WORK, SMALL_INFLATION = 2e6, 1e2
+# At any size, coefficients are refined once they would lose four.
+REFINED_INFLATION = 1e4
+
+
+@dataclass(frozen=True)
+class LeastSquaresFit:
+    """All that inference needs of the rows."""
+
+    squares: SumsOfSquares
+    aliased: Indices
+    basis: Basis | None  # None where no degree of freedom is left
+    roots: list[Matrix] | None  # of each response's covariance, in that basis; None for the classical one
+    df: float  # for tests
+    is_perfect: Mask
+    moments: Matrix  # the centre and deviation of each column and response, by which fits are told apart
+    is_generalized: bool
 
 
 @estimator
@@ -115,10 +130,11 @@ class OLS(LeastSquaresResults):
         rss = problem.triangle.remainder * problem.weight
         has_residuals = problem.triangle.rank + problem.intercept < problem.n_rows
         is_final = part.subset is None and "log precision" not in part.state
-        if is_final and has_residuals and getattr(problem, "precise", True):
+        is_rough = getattr(problem, "precise", True) or getattr(problem, "inflation", 1.0) > REFINED_INFLATION
+        if is_final and has_residuals and is_rough:
             from betahat.solvers.refinement import refine
 
-            for k in _varies(problem).nonzero()[0]:
+            for k in _varies(problem).nonzero()[0].tolist():
                 refined = refine(part.rows, problem, k, path.coef[k], path.intercept[k])
                 path.coef[k], path.intercept[k], rss[k] = refined.coef, refined.intercept, refined.rss
         part.state["rss", self.fit_intercept] = rss

@@ -1,7 +1,7 @@
 """What a fitted `OLS` tells: statistics, tests, intervals and diagnostics (ESL 3.8 to 3.15)."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,15 @@ from betahat.core.threads import use_threads
 from betahat.data.new_rows import row_labels
 from betahat.inference.diagnostics import influence
 from betahat.inference.estimates import TABLE_COLUMNS, Estimates
-from betahat.inference.least_squares import LeastSquaresFit, SumsOfSquares
+from betahat.inference.least_squares import SumsOfSquares
 from betahat.inference.significance import Test, critical_value
 from betahat.models.base import estimator
 from betahat.models.inferential import Inferential
 from betahat.models.smoothing import LinearSmoother
 from betahat.report.text import number, p_value
+
+if TYPE_CHECKING:
+    from betahat.models.ols import LeastSquaresFit
 
 
 def _one_or_all(values: Vector) -> Any:
@@ -45,7 +48,7 @@ class LeastSquaresResults(LinearSmoother, Inferential):
     bic_ = _statistic(lambda s, _: s.information("bic"), "BIC, counting sigma as a parameter, as R does.")
 
     @property
-    def _result(self) -> LeastSquaresFit:
+    def _result(self) -> "LeastSquaresFit":
         return self._fitted.details  # type: ignore[no-any-return]
 
     @property
