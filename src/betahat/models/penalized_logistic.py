@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from betahat.core.arrays import Indices, Vector
-from betahat.core.errors import InputError
 from betahat.core.folds import Subset
 from betahat.core.path import ABSENT, Grid, LogitPath, Path, grid_at, grid_size, runs
 from betahat.core.row_problem import RowProblem
@@ -54,7 +53,7 @@ class PenalizedLogistic(Tuned, LinearClassifier):
     >>> from betahat.data.examples import load_example
     >>> model = PenalizedLogistic("cultivar ~ .", alpha=0.3).fit(load_example("wine"))
     >>> [name for name, coef in zip(model.columns_, model.coef_.T) if coef.any()]
-    ['alcohol', 'flavanoids', 'proline']
+    ['alcohol', 'od280/od315_of_diluted_wines', 'proline']
     """
 
     alpha: Any = None
@@ -111,7 +110,8 @@ class PenalizedLogistic(Tuned, LinearClassifier):
             logits = logit_path(problem, classes, self._penalty(part, grid_at(grid, run)))
             slopes = np.multiply(logits.coef, problem.scaling.multiplier, out=logits.coef)
             coef[run, modelled - binary] = slopes
-            intercept[run, modelled] = logits.intercept - slopes @ problem.scaling.centre
+            levels = logits.intercept - slopes @ problem.scaling.centre
+            intercept[run, modelled] = levels - levels.mean(axis=1, keepdims=True) * (len(present) > 2)
             if not logits.converged:
                 shortfall = UNCONVERGED + SEPARATED * (not grid["alpha"].all())
         if binary:

@@ -57,12 +57,12 @@ class _Trace:
     def at(self, coef: Vector, inside: Mask, ridge: float) -> float:
         likelihood, chosen = self.likelihood, inside.nonzero()[0]
         n_functions, n_rows = likelihood.n_functions, likelihood.n_rows
+        fitted = likelihood.probabilities(likelihood.scores(coef[None]))[0]
         if len(chosen) <= n_functions * n_rows:
             ridges = np.where(self.factor > 0, ridge * self.factor, LEAST_RIDGE * likelihood.lengths**2)
             scale = ridges[chosen] ** -0.5
-            products = likelihood.hessian(coef, chosen) * scale * scale[:, None]
+            products = likelihood.hessian(fitted, chosen) * scale * scale[:, None]
         else:
-            fitted = likelihood.probabilities(likelihood.scores(coef[None]))[0]
             weights = (np.eye(n_functions)[..., None] - fitted) * fitted[:, None] * likelihood.shares
             products = np.empty((n_functions, n_rows, n_functions, n_rows))
             for function in range(n_functions):

@@ -10,15 +10,18 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from betahat.core.arrays import Indices, Matrix, Vector, slices
+from betahat.core.arrays import Indices, Mask, Matrix, Vector, slices
 from betahat.core.columns import Columns
+from betahat.core.design import DenseDesign
 from betahat.core.path import log_softmax
 from betahat.core.row_problem import RowProblem
 from betahat.core.threads import parallel_map, workers
 
 BLOCK_VALUES = 2**18  # of the columns, so that a block's second product finds it in the cache
 LARGEST_DENSIFIED = 2**20  # values of sparse columns
+FEW_PRODUCTS = 50_000  # multiplications
 WORTH_THREADS = 3e7  # multiplications
+LEAST_VARIANCE = 1e-14  # of a row's class, so that a saturated fit keeps some curvature
 LEAST_CURVATURE = 1e-4  # share of the mean below which a row is left out of a rough Hessian
 
 
@@ -31,6 +34,7 @@ class Likelihood:
         self.n_functions, self.width = n_classes if n_classes > 2 else 1, problem.n_columns + 1
         self.indicators = 1.0 * (classes == np.arange(n_classes)[-self.n_functions :, None])
         self.all_lengths = np.append(1.0, problem.scaling.deviation * problem.scaling.multiplier)
+        self._fits_float32 = bool((np.abs(np.log10(self.all_lengths[self.all_lengths > 0])) < 8).all())
         self.place_of_column = np.append(0, np.full(problem.n_columns, -1))
         self.columns = Columns(np.ones((1, self.n_rows)), np.zeros(1), np.ones(self.n_rows))
         self.rough_values = np.zeros((0, self.n_rows), np.float32)
@@ -45,18 +49,35 @@ class Likelihood:
             self.place_of_column[new] = len(self.columns) + np.arange(len(new))
             self.columns = self._joined(new - 1)
         self.place, self.lengths = self.place_of_column[column], self.all_lengths[column]
-        self._cells = self.function * len(self.columns) + self.place
+        self.cells = self.function * len(self.columns) + self.place
 
     def _joined(self, indices: Indices) -> Columns:
+        """Sparse columns are held dense for as long as they are few."""
         problem, held = self.problem, self.columns
-        more = problem.design.columns(indices, problem.rows, held.constant, problem.scaling)
-        if not more.is_sparse or (len(held) + len(more)) * self.n_rows <= LARGEST_DENSIFIED:
+        few = (len(held) + len(indices)) * self.n_rows <= LARGEST_DENSIFIED
+        if isinstance(problem.design, DenseDesign) or few:
+            more = problem.design.columns(indices, problem.rows, held.constant, problem.scaling)
             return held.joined(Columns.plain(more.to_dense()))
+        if not held.is_sparse:
+            indices = self.place_of_column.argsort()[-(len(held) + len(indices)) :][1:] - 1
+            held = Columns(sparse.csr_array(held.constant[None]), np.zeros(1), held.constant)
+        more = problem.design.columns(indices, problem.rows, held.constant, problem.scaling)
         # A column far from zero is full anyway, and centring it later would cancel its digits.
         far = more.offsets * (np.abs(more.offsets) > 4 * self.all_lengths[indices + 1])
         centres = sparse.csr_array(far[:, None]) @ sparse.csr_array(held.constant[None])
-        held = Columns(sparse.csr_array(held.values), held.offsets, held.constant)
-        return held.joined(Columns(more.values - centres, more.offsets - far, held.constant))
+        return held.joined(
+            Columns((more.values - centres).sorted_indices(), more.offsets - far, held.constant)
+        )
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a step costs more in calls than in arithmetic, so that float32 would save nothing."""
+        return len(self.columns) * self.indicators.size < FEW_PRODUCTS
+
+    def in_order(self, wanted: Mask) -> Indices:
+        """The places of some variables in the list, sorted by function."""
+        chosen = wanted.nonzero()[0]
+        return np.asarray(chosen[self.function[chosen].argsort(kind="stable")])
 
     def columns_of(self, variables: Indices) -> Columns:
         """A copy of the column of each of some variables, given by their places in the list."""
@@ -68,19 +89,20 @@ class Likelihood:
         logs = np.log(np.bincount(self.classes, self.shares))
         return np.asarray((logs - logs.mean() if len(logs) > 2 else np.diff(logs)) * self.problem.intercept)
 
-    def _by_function(self, coef: Matrix) -> Matrix:
+    def by_function(self, coef: Matrix) -> Matrix:
+        """One row of coefficients on the columns for each point and function."""
         table = np.zeros((len(coef), self.n_functions * len(self.columns)))
-        table[:, self._cells] = coef
+        table[:, self.cells] = coef
         return table.reshape(-1, len(self.columns))
 
     def scores(self, coef: Matrix) -> Matrix:
         """The functions' values, as points x functions x rows."""
-        return self.columns.combine(self._by_function(coef)).reshape(len(coef), self.n_functions, -1)
+        return self.columns.combine(self.by_function(coef)).reshape(len(coef), self.n_functions, -1)
 
     def products(self, residuals: Matrix) -> Vector:
         """For each variable, its column's product with its function's row of residuals."""
         table = (self.columns.values @ residuals.T).T - np.outer(residuals.sum(axis=1), self.columns.offsets)
-        return np.asarray(table.ravel()[self._cells])
+        return np.asarray(table.ravel()[self.cells])
 
     def probabilities(self, scores: Matrix) -> Matrix:
         """Of each function's class. The scores are overwritten."""
@@ -100,71 +122,63 @@ class Likelihood:
             return float(self.shares @ np.logaddexp(0.0, scores[0] * (1 - 2 * self.indicators[0])))
         return -float(self.shares @ log_softmax(scores.copy().T)[np.arange(self.n_rows), self.classes])
 
-    def descent(self, coef: Matrix, rough: bool = False) -> Matrix:
-        """The negative gradient at each point, for dense columns. A rough one is in float32."""
-        values = self._values(rough)
-        table = self._by_function(coef).astype(values.dtype, copy=False)
-
-        def of_block(rows: slice) -> Matrix:
-            block = values[:, rows]
-            fitted = self.probabilities((table @ block).reshape(len(coef), self.n_functions, -1))
-            np.subtract(self.indicators[:, rows].astype(values.dtype, copy=False), fitted, out=fitted)
-            fitted *= self.shares[rows].astype(values.dtype, copy=False)
-            return np.asarray(fitted.reshape(len(table), -1) @ block.T, dtype=np.float64)
-
-        total = _add_up(of_block, self.n_rows, len(values) + 2 * len(table), 2 * table.size)
-        return total.reshape(len(coef), -1)[:, self._cells]
-
-    def hessian(self, coef: Vector, chosen: Indices, rough: bool = False) -> Matrix:
-        """At one point, for some variables in order of function. A rough one is in float32."""
+    def hessian(self, fitted: Matrix, chosen: Indices, rough: bool = False) -> Matrix:
+        """At some probabilities, for some variables in order of function. A rough one is in float32."""
         if self.columns.is_sparse:
             values, places = self.columns_of(chosen).to_dense(), np.arange(len(chosen))
-            scores = self.scores(coef[None])[0]
         else:
-            values, places = self._values(rough), self.place[chosen]
-            scores = self._by_function(coef[None]).astype(values.dtype, copy=False) @ values
-        fitted = self.probabilities(scores.astype(np.float64, copy=False))
-        variances = fitted * (1 - fitted)
+            values, places = self.values(rough), self.place[chosen]
+        variances, functions = fitted * (1 - fitted), self.function[chosen]
         curvature = variances.sum(axis=0)
         counted = (curvature > rough * LEAST_CURVATURE * (self.shares @ curvature)).nonzero()[0]
-        ends = self.function[chosen].searchsorted(np.arange(self.n_functions + 1))
+        skips = len(counted) < 0.7 * self.n_rows
+        ends = functions.searchsorted(np.arange(self.n_functions + 1)).tolist()
         own = np.sqrt(variances * self.shares).astype(values.dtype, copy=False)
-        shared = (fitted * self.problem.roots).astype(values.dtype, copy=False)
+        shared = (fitted * (fitted > 1e-14) * self.problem.roots).astype(values.dtype, copy=False)
 
         def of_block(piece: slice) -> Matrix:
-            rows = piece if len(counted) == self.n_rows else counted[piece]
-            block = (values[:, rows] if rows is piece else values.take(counted[piece], axis=1))[places]
+            rows = counted[piece] if skips else piece
+            block = (values.take(counted[piece], axis=1) if skips else values[:, piece])[places]
             if self.n_functions == 1:
                 block *= own[0, rows]
                 return np.asarray(block @ block.T)
-            across = shared[:, rows][self.function[chosen]] * block
-            result = -(across @ across.T)
-            for function in range(self.n_functions):
-                run = slice(ends[function], ends[function + 1])
-                block[run] *= own[function, rows]
-                result[run, run] = block[run] @ block[run].T
+            within = []
+            for function, run in enumerate(map(slice, ends, ends[1:])):
+                weighted = block[run] * own[function, rows]
+                within.append((run, weighted @ weighted.T))
+                block[run] *= shared[function, rows]
+            result = -(block @ block.T)
+            for run, products in within:
+                result[run, run] = products
             return np.asarray(result)
 
-        total = _add_up(of_block, len(counted), min(len(chosen), 256), len(chosen) ** 2 // 2)
+        n_rows = len(counted) if skips else self.n_rows
+        total = self.add_up(of_block, n_rows, min(len(chosen), 256), len(chosen) ** 2 // 2)
         return total.astype(np.float64, copy=False)
 
-    def _values(self, rough: bool) -> Matrix:
-        if rough and len(self.rough_values) < len(self.columns):
+    def values(self, rough: bool) -> Matrix:
+        """The dense columns, in float32 if rough ones will do and their squares cannot overflow."""
+        if not rough or not self._fits_float32:
+            return np.asarray(self.columns.values)
+        if len(self.rough_values) < len(self.columns):
             new = self.columns.values[len(self.rough_values) :]
             self.rough_values = np.concatenate([self.rough_values, new], dtype=np.float32)
-        return self.rough_values if rough else np.asarray(self.columns.values)
+        return self.rough_values
 
+    @staticmethod
+    def add_up(of_block: Callable[[slice], Matrix], n_rows: int, width: int, work_per_row: int) -> Matrix:
+        """The sum over blocks of rows, on every thread where there is enough work."""
+        longest = max(256, BLOCK_VALUES // (width + 1))
+        if n_rows <= longest:
+            return of_block(slice(0, n_rows))
 
-def _add_up(of_block: Callable[[slice], Matrix], n_rows: int, width: int, work_per_row: int) -> Matrix:
-    """The sum over blocks of rows, on every thread where there is enough work."""
+        def of_share(share: slice) -> Matrix:
+            first, *rest = slices(share.stop - share.start, longest, share.start)
+            total = of_block(first)
+            for rows in rest:
+                total += of_block(rows)
+            return total
 
-    def of_share(share: slice) -> Matrix:
-        first, *rest = slices(share.stop - share.start, max(256, BLOCK_VALUES // (width + 1)), share.start)
-        total = of_block(first)
-        for rows in rest:
-            total += of_block(rows)
-        return total
-
-    if n_rows * work_per_row < WORTH_THREADS or n_rows < 2048 or workers() == 1:
-        return of_share(slice(0, n_rows))
-    return np.asarray(sum(parallel_map(of_share, slices(n_rows, -(-n_rows // workers())))))
+        if n_rows * work_per_row < WORTH_THREADS or workers() == 1:
+            return of_share(slice(0, n_rows))
+        return np.asarray(sum(parallel_map(of_share, slices(n_rows, -(-n_rows // workers())))))

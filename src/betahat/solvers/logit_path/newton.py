@@ -5,24 +5,22 @@ get coordinate descent on reweighted columns, a class at a time (Friedman, Hasti
 then a step by conjugate gradients on the non-zero variables, which moves the classes together.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from betahat.core.arrays import EPSILON, Matrix, Vector, ratio
+from betahat.core.arrays import EPSILON, Indices, Matrix, Vector, ratio
 from betahat.core.columns import Columns
 from betahat.core.threads import checkpoint
-from betahat.solvers import active_set
 from betahat.solvers.descent import Descent
-from betahat.solvers.logit_path.likelihood import Likelihood
-from betahat.solvers.logit_path.optimality import TOLERANCE, allowance, unmet
+from betahat.solvers.logit_path.likelihood import LEAST_VARIANCE, Likelihood
+from betahat.solvers.logit_path.optimality import FINE_TOLERANCE, TOLERANCE, allowance, unmet
+from betahat.solvers.logit_path.quadratic import Quadratic, candidates
 from betahat.solvers.penalty import Penalty
 
 MOST_STEPS = 200
+PATIENCE = 6  # steps that lower neither the objective nor the error
 LARGEST_HESSIAN = 1500  # variables
-LEAST_VARIANCE = 1e-14  # of a row's class, so that a saturated fit keeps some curvature
 
 
 def has_hessian(likelihood: Likelihood, coef: Vector) -> bool:
@@ -33,14 +31,20 @@ def has_hessian(likelihood: Likelihood, coef: Vector) -> bool:
 
 def solve(likelihood: Likelihood, penalty: Penalty, start: Vector) -> tuple[Vector, bool]:
     """The solution at a penalty's one point, and whether it converged."""
-    search, moved = _Search(likelihood, penalty, start), 0.0
+    search, moved, errors, objectives = _Search(likelihood, penalty, start), 0.0, [], []
     for _ in range(MOST_STEPS):
         checkpoint()
         before, scores = search.coef, search.scores
-        error = (np.abs(search.slope) / allowance(penalty, likelihood.lengths, before[None])).max()
+        error = (np.abs(search.slope) / allowance(likelihood, penalty, before[None])).max()
         if error <= 1:
             # Where classes are separated the gradient vanishes, but the steps do not.
             return before, bool(penalty.strength[0] or penalty.ridge[0] or moved < 0.1)
+        errors.append(error)
+        objectives.append(search.objective)
+        if len(errors) > PATIENCE:
+            gain = objectives[-PATIENCE] - search.objective
+            if gain < 1e-12 * search.objective and min(errors[-PATIENCE:]) > 0.9 * min(errors[:-PATIENCE]):
+                break
         if has_hessian(likelihood, before):
             search.exact_step()
         else:
@@ -51,8 +55,6 @@ def solve(likelihood: Likelihood, penalty: Penalty, start: Vector) -> tuple[Vect
                     search.coordinate_step(function, min(relative, 1.0) * accuracy)
             if likelihood.n_functions > 1 or search.coef is before:
                 search.conjugate_step(accuracy)
-        if search.coef is before:
-            break
         moved = np.ptp(search.scores - scores)
     return search.coef, False
 
@@ -94,16 +96,9 @@ class _Search:
                 return
 
     def exact_step(self) -> None:
-        likelihood, target = self.likelihood, self.coef.copy()
-        chosen = ((self.coef != 0) | (np.abs(self.descent) >= 0.8 * self.bounds)).nonzero()[0]
-        chosen = chosen[likelihood.function[chosen].argsort(kind="stable")]
-        hessian, beta = likelihood.hessian(self.coef, chosen), self.coef[chosen]
-        diagonal = hessian.reshape(-1)[:: len(chosen) + 1]
-        diagonal += 1e-11 * diagonal + LEAST_VARIANCE * likelihood.lengths[chosen] ** 2 + self.ridges[chosen]
-        lasso = replace(self.penalty.on(chosen), ridge=np.zeros(1))
-        correlation = self.descent[chosen] + hessian @ beta
-        target[chosen] = active_set.solve(hessian, correlation[None], lasso, beta)[0][0]
-        self._advance(target)
+        coef, descent = self.coef[None], self.descent[None]
+        model = Quadratic(self.likelihood, self.penalty, self.fitted, candidates(self.penalty, coef, descent))
+        self._advance(model.minimum(self.penalty.strength, coef, descent, self.coef)[0])
 
     def coordinate_step(self, function: int, tolerance: float) -> None:
         """Weighted least squares for one function. Centring the columns solves for its intercept."""
@@ -122,26 +117,65 @@ class _Search:
         shift = self.residuals[function].sum() / total * intercept
         beta = self.coef[chosen]
         response = columns.combine(beta[None])[0] + self.residuals[function] / roots - shift * roots
-        tolerance = max(tolerance, TOLERANCE / 100)
+        tolerance = max(tolerance, FINE_TOLERANCE / 10)
         target[chosen] = Descent(columns, self.penalty.on(chosen)).solve(response, 0, beta, tolerance)[0]
         target[own & (likelihood.place == 0)] += shift - (means - offsets) @ (target[chosen] - beta)
         self._advance(target)
 
     def conjugate_step(self, accuracy: float) -> None:
-        likelihood, coef, penalty = self.likelihood, self.coef, self.penalty
+        """Newton's step for the variables that are neither zero nor at a bound."""
+        coef, penalty, target = self.coef, self.penalty, self.coef.copy()
         free = ((coef != 0) | (self.bounds == 0)) & (coef > penalty.lower) & (coef < penalty.upper)
-        diagonal = self.weights.sum(axis=1)[likelihood.function] * likelihood.lengths**2
-        inverse, damped = ratio(1.0 * free, diagonal + self.ridges), self.ridges + 1e-8 * diagonal
+        chosen = self.likelihood.in_order(free)
+        if not len(chosen):
+            return
+        design = _Design(self.likelihood, chosen)
+        diagonal = design.squares(self.weights) + LEAST_VARIANCE * self.likelihood.lengths[chosen] ** 2
+        ridges = self.ridges[chosen] + 1e-8 * diagonal
 
         def curve(direction: Vector) -> Vector:
             checkpoint()
-            change = likelihood.scores(direction[None])[0]
-            if likelihood.n_functions > 1:
-                change = (change - (self.fitted * change).sum(axis=0)) * self.fitted * likelihood.shares
-            else:
-                change *= self.weights
-            return np.asarray(free * (likelihood.products(change) + damped * direction))
+            change = design.scores(direction)
+            change -= (self.fitted * change).sum(axis=0)
+            change *= self.fitted * self.likelihood.shares
+            return np.asarray(design.products(change) + ridges * direction)
 
-        hessian = LinearOperator((len(coef), len(coef)), curve, dtype=np.float64)
-        step, _ = cg(hessian, self.slope * free, rtol=accuracy, maxiter=500, M=sparse.diags_array(inverse))
-        self._advance(coef + step, keep_signs=True)
+        hessian = LinearOperator((len(chosen), len(chosen)), curve, dtype=np.float64)
+        inverse = sparse.diags_array(ratio(1.0, diagonal + ridges))
+        target[chosen] += cg(hessian, self.slope[chosen], rtol=accuracy, maxiter=500, M=inverse)[0]
+        self._advance(target, keep_signs=True)
+
+
+class _Design:
+    """The map from some variables to the scores. Each variable gets a copy of a sparse column."""
+
+    def __init__(self, likelihood: Likelihood, chosen: Indices) -> None:
+        self.function, self.shape = likelihood.function[chosen], likelihood.indicators.shape
+        self.offsets = likelihood.columns.offsets[likelihood.place[chosen]]
+        self.values, self.cells = likelihood.columns.values, likelihood.cells[chosen]
+        if likelihood.columns.is_sparse:
+            own = likelihood.columns_of(chosen).values
+            rows = own.indices + (self.function * likelihood.n_rows).repeat(np.diff(own.indptr))
+            self.values = sparse.csr_array((own.data, rows, own.indptr), (len(chosen), np.prod(self.shape)))
+
+    def scores(self, coef: Vector) -> Matrix:
+        if sparse.issparse(self.values):
+            centres = np.bincount(self.function, coef * self.offsets, self.shape[0])
+            return np.asarray((self.values.T @ coef).reshape(self.shape) - centres[:, None])
+        table = np.zeros((self.shape[0], len(self.values)))
+        table.flat[self.cells] = coef
+        return np.asarray(table @ self.values)
+
+    def products(self, residuals: Matrix) -> Vector:
+        if sparse.issparse(self.values):
+            sums = residuals.sum(axis=1)[self.function]
+            return np.asarray(self.values @ residuals.ravel() - self.offsets * sums)
+        return np.asarray((residuals @ self.values.T).take(self.cells))
+
+    def squares(self, weights: Matrix) -> Vector:
+        if sparse.issparse(self.values):
+            centres = self.offsets * weights.sum(axis=1)[self.function] + 2 * self.products(weights)
+            return np.asarray(
+                np.maximum(self.values.power(2) @ weights.ravel() - self.offsets * centres, 0.0)
+            )
+        return np.asarray((weights @ (self.values**2).T).take(self.cells))

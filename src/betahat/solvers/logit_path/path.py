@@ -13,7 +13,13 @@ from betahat.solvers.penalty import Penalty
 from betahat.solvers.working_set import Solution, follow
 
 FEW_VARIABLES = 1000  # so many are all taken at once, since screening would save less than it costs
-WIDEST_BATCH = 1.2  # in the logarithm of the penalty
+# Distances along the path are in the logarithm of the penalty.
+FIRST_SPAN = 1.2  # of a batch
+WIDEST_SPAN = 4.0
+LONGEST_REACH = 1.2  # of an extrapolation to a batch's first point
+USUAL_STEPS = 12  # a batch that takes fewer makes the next one wider
+LONGEST_BATCH = 36
+MOST_SCORES = 2**23  # in a batch
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,6 @@ def logit_path(problem: RowProblem, classes: Indices, penalty: Penalty) -> Logit
     table = solution.coef.reshape(len(penalty), loss.likelihood.n_functions, -1)
     coef, intercept = table[..., 1:], table[..., 0]
     if table.shape[1] > 1:
-        intercept -= intercept.mean(axis=1, keepdims=True)
         _settle_ties(coef, penalty)
     return Logits(coef, intercept, solution.converged)
 
@@ -69,39 +74,52 @@ class _LogLoss:
         self.likelihood = likelihood
         self.last: Matrix = np.zeros((0, 0))
         self.known: Matrix = np.zeros((0, 0))  # the last few accepted points
-        self.pending: Matrix = np.zeros((0, 0))  # points beyond them, solved on a smaller working set
-        self.span = WIDEST_BATCH
+        self.pending: Matrix = np.zeros((0, 0))  # points beyond them, each solved on some working set
+        self.n_ready = 0  # how many of those are solved on the present one
+        self.converged = True
+        self.span, self.longest = (
+            FIRST_SPAN,
+            max(1, min(LONGEST_BATCH, MOST_SCORES // likelihood.indicators.size)),
+        )
 
     def add(self, columns: Indices) -> None:
         self.likelihood.add(columns)
+        self.n_ready = 0
         self.known, self.pending = (
             np.hstack([coef, np.zeros((len(coef), len(columns)))]) for coef in (self.known, self.pending)
         )
 
     def solve(self, penalty: Penalty, points: slice) -> Solution:
-        likelihood, sizes = self.likelihood, (penalty.strength + penalty.ridge)[: points.stop]
-        depths = -np.log(np.maximum(sizes[points.start - len(self.known) :], 1e-300))
-        behind, ahead = depths[: len(self.known)], depths[len(self.known) :]
-        start = self._null() if not len(behind) else self.known[-1]
-        count = int(np.count_nonzero(ahead <= ahead[0] + self.span))
-        starts = (
-            _extrapolated(self.known, behind, ahead[:count]) if len(behind) else np.tile(start, (count, 1))
-        )
-        starts[: len(self.pending)] = self.pending[:count]
+        if not self.n_ready:
+            # While columns may still join, points solved beyond those asked for could be wasted.
+            complete = len(penalty.factor) == self.likelihood.n_functions * self.likelihood.width
+            stop = points.start + self.longest if complete else min(points.stop, points.start + self.longest)
+            self.converged = self._solve_ahead(penalty.at(slice(points.start - len(self.known), stop)))
+        self.last = self.pending[: min(self.n_ready, points.stop - points.start)]
+        return Solution(self.last, self.converged)
+
+    def _solve_ahead(self, penalty: Penalty) -> bool:
+        """Solve at least one more point, given the penalty from the known points on."""
+        likelihood, first = self.likelihood, len(self.known)
+        depths = -np.log(np.maximum(penalty.strength + penalty.ridge, 1e-300))
+        count = int(np.count_nonzero(depths[first:] <= depths[first] + self.span))
+        near = first and depths[first] - depths[first - 1] <= LONGEST_REACH
+        if near:
+            starts = _extrapolated(self.known, depths[:first], depths[first : first + count])
+        else:
+            starts = self.known[-1:].copy() if first else self._null()[None]
+        starts[: len(self.pending)] = self.pending[: len(starts)]
         np.clip(starts, penalty.lower, penalty.upper, out=starts)
-        near = len(behind) and ahead[0] - behind[-1] <= WIDEST_BATCH
         if near and newton.has_hessian(likelihood, starts[0]):
-            batch = penalty.at(slice(points.start, points.start + count))
-            coef, n_solved = quasi_newton.solve(likelihood, batch, starts)
-            self.span = min(1.25 * self.span, WIDEST_BATCH) if n_solved == count else self.span / 2
-            if n_solved:
-                self.last = coef[:n_solved]
-                return Solution(self.last, True)
-        elif near or len(self.pending):
-            start = starts[0]
-        beta, converged = newton.solve(likelihood, penalty.at(slice(points.start, points.start + 1)), start)
-        self.last = beta[None]
-        return Solution(self.last, converged)
+            batch = quasi_newton.solve(likelihood, penalty.at(slice(first, first + count)), starts)
+            self.pending, self.n_ready = batch.coef, len(batch.coef)
+            growth = 0.5 if self.n_ready < count else min(max(USUAL_STEPS / (batch.n_steps + 1), 0.7), 2.0)
+            self.span = min(growth * self.span, WIDEST_SPAN)
+            if self.n_ready:
+                return True
+        beta, converged = newton.solve(likelihood, penalty.at(slice(first, first + 1)), starts[0])
+        self.pending, self.n_ready = beta[None], 1
+        return converged
 
     def _null(self) -> Vector:
         likelihood = self.likelihood
@@ -123,7 +141,8 @@ class _LogLoss:
         return result.reshape(len(scores), -1)
 
     def rewind(self, passed: int) -> None:
-        self.known, self.pending = np.concatenate([self.known, self.last[:passed]])[-3:], self.last[passed:]
+        self.known = np.concatenate([self.known, self.last[:passed]])[-3:]
+        self.pending, self.n_ready = self.pending[passed:], self.n_ready - passed
 
 
 def _extrapolated(known: Matrix, behind: Vector, ahead: Vector) -> Matrix:
