@@ -12,7 +12,7 @@ from betahat.core.errors import InputError, check_choice, listing
 from betahat.core.path import runs
 from betahat.data.table import level_name
 from betahat.models import plotting_rows as on_rows
-from betahat.models.base import RULE_NAMES, Fit
+from betahat.models.base import RULE_NAMES
 from betahat.models.inferential import Inferential
 from betahat.models.plotting_rows import Data
 from betahat.report import plots
@@ -25,9 +25,10 @@ MOST_TERMS = 30
 CRITERIA = {"loo": "leave-one-out error", "gcv": "generalised cross-validation error"}
 
 
-def _run(fit: Fit) -> slice:
-    """The stretch of the path that holds the chosen model."""
-    return next(run for run in runs(fit.path.parameters) if fit.choice < run.stop)
+def _run(model: Any) -> slice:
+    """The stretch of the path that holds the chosen model. A derived parameter does not break it."""
+    grid = dict(list(model.path_.parameters.items())[: len(model._axes())])
+    return next(run for run in runs(grid) if model._fitted.choice < run.stop)
 
 
 def _path(
@@ -35,7 +36,7 @@ def _path(
 ) -> Any:
     check_choice("against", against, ("penalty", "df", "l1"))
     fit = model._fitted
-    run, name = _run(fit), next(iter(fit.path.parameters))
+    run, name = _run(model), next(iter(fit.path.parameters))
     scales = on_rows.deviations(model, data) if data else scales
     coef = fit.path.coef[run] * (1.0 if scales is None else scales)
     norms = np.abs(coef).reshape(len(coef), -1).sum(axis=1)
@@ -54,7 +55,7 @@ def _path(
 
 def _cv(model: Any, data: Data, ax: Any) -> Any:
     fit = model._fitted
-    run, simplest = _run(fit), fit.one_standard_error
+    run, simplest = _run(model), fit.one_standard_error
     if fit.rule in CROSS_VALIDATED:
         quantity = f"CV {metric_named(fit.metric, len(fit.schema.classes)).description}"
     else:
@@ -109,8 +110,8 @@ def _has_coefficients(model: Any) -> bool:
 
 
 def _has_path(model: Any) -> bool:
-    run = _run(model._fitted)
-    return _has_coefficients(model) and bool(model.path_.parameters) and run.stop - run.start > 1
+    run = _run(model)
+    return _has_coefficients(model) and run.stop - run.start > 1
 
 
 def _predicts_numbers(model: Any) -> bool:

@@ -124,6 +124,6 @@ def calibration(tallies: Sequence[Matrix], names: Sequence[str], ax: Axes = None
     centre = (own + z**2 / 2) / (weight + z**2)
     margin = z * np.sqrt(own * (1 - share) + z**2 / 4) / (weight + z**2)
     ax.vlines(x, centre - margin, centre + margin, color=BLUE, linewidth=1, alpha=0.6)
-    (line,) = ax.plot(x, share, "o-", color=BLUE, markersize=4.5, linewidth=1.2)
+    (line,) = ax.plot(x, share, "o", color=BLUE, markersize=5)
     style.legend(ax, {"Observed, 95% interval": line, "Calibrated": diagonal})
     return ax

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from betahat.report.plots import style
-from betahat.report.plots.lettering import label
 from betahat.report.plots.paths import MOST_DOTS, complexity_axis
 from betahat.report.plots.style import BLUE, GREEN, GREY, PALE, SKY, VERMILION, Axes
 from betahat.report.text import number
@@ -42,10 +41,10 @@ def ranking(table: Any, metric: str, ax: Axes = None) -> Axes:
     return ax
 
 
-def fold_gaps(gaps: Any, tied: Any, best: str, ax: Axes = None) -> Axes:
+def fold_gaps(gaps: Any, tied: Any, ax: Axes = None) -> Axes:
     """How far each method's error (columns) is above the best one's in each fold (rows)."""
     size = (style.SIZE[0], style.height_for(gaps.shape[1]))
-    ax = style.styled(ax, f"Error above that of {label(best)}", "", size)
+    ax = style.styled(ax, "Error above the best method's", "", size)
     ax.axvline(0, color=BLUE, linestyle=":", linewidth=1)
     for row, name in zip(style.named_rows(ax, gaps.columns), gaps, strict=True):
         values, tint = gaps[name].dropna().to_numpy(), BLUE if tied[name] else GREY

@@ -4,7 +4,9 @@ The colours are Okabe and Ito's, which the colour-blind can tell apart. Shapes a
 say, for grey print.
 """
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,8 +25,7 @@ DASHES = ("-", "--", "-.", ":")
 
 SIZE = (6.0, 4.2)
 FONT_SIZE, SMALL_FONT_SIZE = 9.5, 8.5
-MOST_VECTOR_POINTS = 500
-PLAIN_POWERS = (-4, 7)  # beyond these, Matplotlib writes a power of ten at the end of an axis
+MOST_VECTOR_POINTS = 1000
 
 
 def colour(place: int) -> str:
@@ -47,14 +48,26 @@ def new_axes(size: tuple[float, float], rows: int = 1, columns: int = 1) -> Any:
 
 
 def detached_axes(size: tuple[float, float]) -> Axes:
-    """Dark on white, in a figure that pyplot does not know of."""
+    """Dark on white, in a figure that pyplot does not know of. Call `fill_figure` after drawing."""
     from matplotlib.figure import Figure
 
-    ax = Figure(size, layout="constrained", facecolor="white").add_subplot(facecolor="white")
+    figure = Figure(size, facecolor="white")
+    figure.set_layout_engine("none")
+    ax = figure.add_axes((0.14, 0.15, 0.83, 0.76), facecolor="white")
+    ax.set_title("", y=1)  # with its place given, Matplotlib does not measure everything to find one
     ax.tick_params(labelcolor=INK)
     for axis in (ax.xaxis, ax.yaxis):
         axis.label.set_color(INK)
     return ax
+
+
+def fill_figure(ax: Axes, renderer: Any) -> None:
+    """Leave just the margins that the lettering needs, in a third of the time of Matplotlib's layouts."""
+    outer, inner, page = ax.get_tightbbox(renderer), ax.bbox, ax.figure.bbox
+    pad = 0.015 * page.width
+    before, after = inner.min - outer.min + pad, outer.max - inner.max + pad
+    after[0] = max(after[0], 3 * pad)  # a tick's label may come to hang over the end
+    ax.set_position((*before / page.size, *np.maximum(1 - (before + after) / page.size, 0.2)))
 
 
 def styled(ax: Axes, x: str, y: str, size: tuple[float, float] = SIZE) -> Axes:
@@ -70,8 +83,7 @@ def styled(ax: Axes, x: str, y: str, size: tuple[float, float] = SIZE) -> Axes:
     for axis in (ax.xaxis, ax.yaxis):
         if axis.get_scale() == "linear":
             axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10], min_n_ticks=3))
-            axis.set_major_formatter(formatter := ticker.ScalarFormatter())
-            formatter.set_powerlimits(PLAIN_POWERS)
+            axis.set_major_formatter(ticker.FuncFormatter(partial(_linear_tick_label, axis)))
     ax.grid(color=FAINT, linewidth=0.8)
     ax.set_axisbelow(True)
     literal(ax.set_xlabel(x, fontsize=FONT_SIZE), ax.set_ylabel(y, fontsize=FONT_SIZE))
@@ -88,15 +100,14 @@ def legend(ax: Axes, entries: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> 
     if not pairs:
         return
     names, handles = zip(*pairs, strict=True)
-    room = ax.get_position().width * ax.figure.get_figwidth() * 72 / SMALL_FONT_SIZE
+    room = 1.05 * ax.get_position().width * ax.figure.get_figwidth() * 72 / SMALL_FONT_SIZE
     widths = np.array([0.56 * len(name) + 3 for name in names])
     counts = (-(-len(names) // lines) for lines in range(1, len(names)))
     fitting = (n for n in counts if sum(column.max() for column in np.array_split(widths, n)) <= room)
-    has_exponent = not 10.0 ** (PLAIN_POWERS[0] + 1) <= np.abs(ax.get_ylim()).max() < 10.0 ** PLAIN_POWERS[1]
     # The names go in afterwards, since some versions of Matplotlib skip one that starts with an underscore.
     box = ax.legend(
         handles, ["-"] * len(names), ncols=next(fitting, 1), loc="lower right", frameon=False,
-        bbox_to_anchor=(1, 1.1 if has_exponent else 1.02), borderaxespad=0, borderpad=0.1,
+        bbox_to_anchor=(1, 1.02), borderaxespad=0, borderpad=0.1,
         fontsize=SMALL_FONT_SIZE, labelcolor=ax.xaxis.label.get_color(),
         handlelength=1.6, handletextpad=0.4, columnspacing=1.0, labelspacing=0.3,
     )  # fmt: skip
@@ -137,6 +148,20 @@ def whole_numbers(axis: Any) -> None:
     axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
 
 
+def tick_label(value: float) -> str:
+    """Short, and whole in itself: a shared power of ten would run into the legend or the axis's label."""
+    if value == 0 or 1e-3 <= abs(value) < 1e5:
+        written = f"{value:,.10g}"
+    else:
+        written = re.sub(r"\.?0*e\+?(-?)0*", r"e\1", f"{value:.9e}")
+    return written.replace("-", "\N{MINUS SIGN}")
+
+
+def _linear_tick_label(axis: Any, value: float, _: int) -> str:
+    """Adding up steps can leave rounding error where a tick should be zero."""
+    return tick_label(value if abs(value) > 1e-9 * np.abs(axis.get_view_interval()).max() else 0.0)
+
+
 def logarithmic(ax: Axes, which: str, values: Vector) -> Vector:
     """A log scale with a few plain ticks for these positive values. Returns the ticks."""
     from matplotlib.ticker import NullLocator
@@ -149,7 +174,7 @@ def logarithmic(ax: Axes, which: str, values: Vector) -> Vector:
     ax.set(**{f"{which}scale": "log"})
     axis = getattr(ax, f"{which}axis")
     axis.set_ticks(ticks)
-    axis.set_major_formatter(lambda value, _: f"{value:g}")
+    axis.set_major_formatter(lambda value, _: tick_label(value))
     axis.set_minor_locator(NullLocator())
     return np.asarray(ticks)
 

@@ -1,0 +1,198 @@
+"""The parts of the page that check the models: bias and variance, residuals, and held-out classes."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from betahat.core.arrays import ratio
+from betahat.core.errors import InputError, recorded_warnings
+from betahat.core.rows import Block
+from betahat.core.threads import use_threads
+from betahat.models import plotting
+from betahat.models.plotting_rows import residuals_of, standardized
+from betahat.report import plots, text
+from betahat.report.page import Gallery, Part, Table, Text, picture, size_for
+from betahat.report.text import number, shortened
+from betahat.studies.comparison import Comparison
+from betahat.tuning.sample import Sample
+
+MOST_ROWS, MOST_CLASSES, MOST_CONFUSIONS = 3000, 15, 15
+PERFECT = 1e-13  # of the baseline's error
+CAUSES = {
+    "variance": ("variance, by following the noise in these rows", "variance"),
+    "bias2_plus_noise": ("bias, by missing part of the pattern", "squared bias plus noise"),
+}
+
+
+def _sample(comparison: Comparison) -> Sample:
+    if comparison.evidence.sample is None:
+        raise InputError("This needs the rows, which a pickled comparison does not keep. Run compare again.")
+    return comparison.evidence.sample
+
+
+def _skipped(error: Exception) -> Text:
+    return Text(f"Skipped. {error}", is_aside=True)
+
+
+def decomposition(comparison: Comparison) -> Any:
+    """The variance, and the squared bias plus noise, of each method at its chosen point."""
+    from betahat.studies.bias_variance import resampled_table
+
+    sample, evidence = _sample(comparison), comparison.evidence
+    with use_threads(evidence.n_jobs), recorded_warnings(silently=True):
+        rows = {
+            name: resampled_table(model, sample, evidence.rounds[:1], model._fitted.chosen.parameters).iloc[0]
+            for name, model in comparison.models.items()
+        }
+    return pd.DataFrame(rows).T[["variance", "bias2_plus_noise", "error"]].astype(float)
+
+
+def explanation(parts: Any, tied: Any) -> str:
+    """Why the methods rank as they do. `parts` has the best first."""
+    best = parts.index[0]
+    gaps = (parts - parts.iloc[0]).drop([best, "baseline"], errors="ignore")
+    gaps = gaps[gaps["error"] > 0]
+    share = float(ratio(parts["variance"].iloc[0], parts["error"].iloc[0]))
+    amount = f"{share:.0%}" if share >= 0.01 else "under 1%"
+    sentences = [f"Variance is {amount} of the error of {shortened(best)}, and the rest is bias and noise."]
+    through_variance = gaps["variance"] > gaps["bias2_plus_noise"]
+    for part, found in (("variance", gaps[through_variance]), ("bias2_plus_noise", gaps[~through_variance])):
+        if found.empty:
+            continue
+        name = "ols" if "ols" in found.index else found["error"].idxmax()
+        subject = "Least squares (ols)" if name == "ols" else f"The method {shortened(name)}"
+        outcome = "gives up ground" if tied[name] else "loses here"
+        cause, quantity = CAUSES[part]
+        own, bests = (number(parts.loc[method, part], 3) for method in (name, best))
+        sentences.append(
+            f"{subject} {outcome} through {cause}: its {quantity} is {own}, against {bests} for "
+            f"{shortened(best)}" + (", though the two are tied overall." if tied[name] else ".")
+        )
+    return " ".join(sentences)
+
+
+def bias_and_variance(comparison: Comparison) -> Iterator[Part]:
+    try:
+        parts = decomposition(comparison)
+    except (InputError, OSError) as error:
+        yield _skipped(error)
+        return
+    yield Text(explanation(parts, comparison.table["tied"]))
+    size, alone = size_for(len(parts)), parts[["variance"]]
+    yield Gallery(
+        [
+            picture("The whole error.", "", partial(plots.bias_variance_bars, parts), size),
+            picture("The variance alone.", "", partial(plots.bias_variance_bars, alone), size),
+        ]
+    )
+    yield Text(
+        "Variance is how much the predictions move when a method is refitted to other rows. The rest is "
+        "squared bias plus noise, which cannot be told apart without the true function; the noise is the "
+        "same for every method. Each method is held at its tuned setting, so the totals differ a little "
+        "from the ranking.",
+        is_aside=True,
+    )
+
+
+def _thinned_rows(comparison: Comparison, model: Any, least_squares: Any) -> list[Any]:
+    """Residuals of a model, and the diagnostics of least squares if given, for evenly spaced rows."""
+    sample, step = _sample(comparison), -(-comparison.n_rows // MOST_ROWS)
+
+    def measure(block: Block) -> list[Any]:
+        members = np.arange(-block.start % step, len(block), step)
+        if not len(members):
+            return []
+        rows, labels = block.take(members), [block.label(member) for member in members.tolist()]
+        tables = [residuals_of(model, rows), *([least_squares._diagnose(rows)] if least_squares else [])]
+        return [table.set_axis(labels) for table in tables]
+
+    with use_threads(comparison.evidence.n_jobs):
+        return [pd.concat(tables) for tables in zip(*filter(None, sample.rows.collect(measure)), strict=True)]
+
+
+def residuals(comparison: Comparison) -> Iterator[Part]:
+    models = comparison.models
+    name = next((name for name in models if name != "baseline"), "baseline")
+    errors = comparison.table["error"]
+    if errors[name] <= PERFECT * errors["baseline"]:
+        yield Text(f"The fit of {shortened(name)} is perfect: its residuals are only rounding error.")
+        return
+    exact = next((name for name, model in models.items() if "leverage" in plotting.kinds(model)), None)
+    try:
+        own, *leverages = _thinned_rows(comparison, models[name], models[exact] if exact else None)
+    except (InputError, OSError) as error:
+        yield _skipped(error)
+        return
+    own = leverages[0] if name == exact else standardized(own)
+    rows = "the rows" if len(own) == comparison.n_rows else f"{len(own):,} rows, evenly spaced among those"
+    yield Text(f"The residuals of {shortened(name)}, on {rows} that it was fitted to.")
+    panels = [
+        ("Shape.", "A bend suggests a missing term.", plots.residuals, own),
+        ("Tails.", "Ends that leave the line are not normal.", plots.quantiles, own),
+        ("Spread.", "A slope means that the variance changes.", plots.spread, own),
+        *(
+            (
+                "Influence.",
+                f"The rows that move {shortened(exact)} most (Cook's distance).",
+                plots.leverage,
+                t,
+            )
+            for t in leverages
+        ),
+    ]
+    yield Gallery([picture(title, caption, partial(draw, table)) for title, caption, draw, table in panels])
+
+
+def probabilities(draw: Callable[..., Any], comparison: Comparison, ax: Any) -> Any:
+    """The ROC or calibration plot of the best method, on held-out rows."""
+    assert comparison.evidence.classes is not None
+    return draw(list(comparison.evidence.classes.histograms), list(comparison.confusion.index), ax)
+
+
+def _confusion(confusion: Any) -> Table:
+    counts = confusion.to_numpy()
+    if len(confusion) <= MOST_CLASSES:
+        header, *rows = text.cells(confusion)
+        return Table(
+            [["True class", *header[1:]], *rows],
+            "Each column is a predicted class, so the diagonal is correct. Shading is the share of the row.",
+            shades=0.7 * ratio(counts, counts.sum(axis=1, keepdims=True)),
+        )
+    mistakes = np.where(np.eye(len(counts), dtype=bool), 0, counts)
+    worst = np.argsort(-mistakes, axis=None, kind="stable")[
+        : min(MOST_CONFUSIONS, np.count_nonzero(mistakes))
+    ]
+    rows = [
+        [shortened(confusion.index[true]), shortened(confusion.index[said]), number(counts[true, said])]
+        for true, said in zip(*np.unravel_index(worst, counts.shape), strict=True)
+    ]
+    caption = f"The commonest mistakes among the {len(counts):,} classes."
+    return Table([["True class", "Predicted as", "Rows"], *rows], caption, words=[1])
+
+
+def classes(comparison: Comparison) -> Iterator[Part]:
+    confusion = comparison.confusion
+    right = np.trace(confusion) / confusion.to_numpy().sum()
+    once = " in the first repeat of the folds" * (comparison.evidence.repeats > 1)
+    yield Text(
+        f"Predicting each row without having seen it{once}, {shortened(comparison.best)} chose the right "
+        f"class for {right:.1%} of them."
+    )
+    yield _confusion(confusion)
+    each = "Each class against the rest, the hardest first. " * (len(confusion) > 2)
+    panels = [
+        ("ROC.", f"{each}Nearer the top left is better.", plots.roc),
+        ("Calibration.", "On the diagonal, probabilities mean what they say.", plots.calibration),
+    ]
+    try:
+        yield Gallery(
+            [
+                picture(title, caption, partial(probabilities, draw, comparison), (4.3, 4.0))
+                for title, caption, draw in panels
+            ]
+        )
+    except InputError as error:
+        yield _skipped(error)
