@@ -35,16 +35,13 @@ def solve(likelihood: Likelihood, penalty: Penalty, start: Vector) -> tuple[Vect
     for _ in range(MOST_STEPS):
         checkpoint()
         before, scores = search.coef, search.scores
-        error = (np.abs(search.slope) / allowance(likelihood, penalty, before[None])).max()
-        if error <= 1:
-            # Where classes are separated the gradient vanishes, but the steps do not.
-            return before, bool(penalty.strength[0] or penalty.ridge[0] or moved < 0.1)
+        error = (np.abs(search.slope) / allowance(likelihood, penalty, before[None], search.fitted)).max()
         errors.append(error)
         objectives.append(search.objective)
-        if len(errors) > PATIENCE:
-            gain = objectives[-PATIENCE] - search.objective
-            if gain < 1e-12 * search.objective and min(errors[-PATIENCE:]) > 0.9 * min(errors[:-PATIENCE]):
-                break
+        if error <= 1 or _is_stalled(errors, objectives):
+            met = (np.abs(search.slope) <= allowance(likelihood, penalty, before[None])).all()
+            # Where classes are separated the gradient vanishes, but the steps do not.
+            return before, bool(met and (penalty.strength[0] or penalty.ridge[0] or moved < 0.1))
         if has_hessian(likelihood, before):
             search.exact_step()
         else:
@@ -57,6 +54,12 @@ def solve(likelihood: Likelihood, penalty: Penalty, start: Vector) -> tuple[Vect
                 search.conjugate_step(accuracy)
         moved = np.ptp(search.scores - scores)
     return search.coef, False
+
+
+def _is_stalled(errors: list[float], objectives: list[float]) -> bool:
+    if len(errors) <= PATIENCE or objectives[-PATIENCE] - objectives[-1] > 1e-12 * objectives[-1]:
+        return False
+    return min(errors[-PATIENCE:]) > 0.9 * min(errors[:-PATIENCE])
 
 
 class _Search:
@@ -117,7 +120,7 @@ class _Search:
         shift = self.residuals[function].sum() / total * intercept
         beta = self.coef[chosen]
         response = columns.combine(beta[None])[0] + self.residuals[function] / roots - shift * roots
-        tolerance = max(tolerance, FINE_TOLERANCE / 10)
+        tolerance = max(tolerance, FINE_TOLERANCE)
         target[chosen] = Descent(columns, self.penalty.on(chosen)).solve(response, 0, beta, tolerance)[0]
         target[own & (likelihood.place == 0)] += shift - (means - offsets) @ (target[chosen] - beta)
         self._advance(target)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from betahat.core.arrays import Mask, Matrix, Vector
+from betahat.core.arrays import Indices, Mask, Matrix, Vector
 from betahat.solvers import active_set
 from betahat.solvers.logit_path.likelihood import LEAST_VARIANCE, Likelihood
 from betahat.solvers.penalty import Penalty
@@ -32,10 +32,19 @@ class Quadratic:
         diagonal, lengths = self.hessian.reshape(-1)[:: len(self.chosen) + 1], likelihood.lengths[self.chosen]
         diagonal *= 1 + (ROUGH_DAMPING if rough else DAMPING)
         diagonal += penalty.ridge[0] * self.penalty.factor + LEAST_VARIANCE * lengths**2 + (lengths == 0)
+        if likelihood.n_functions > 1:
+            self._anchor(likelihood.place[self.chosen], penalty.strength[0] + penalty.ridge[0])
         self.cholesky: Matrix | None = None
         if len(diagonal) and not penalty.strength[0] and not self.penalty.is_bounded:
             factor, failed = lapack.dpotrf(self.hessian)
             self.cholesky = None if failed else factor
+
+    def _anchor(self, places: Indices, size: float) -> None:
+        """Give curvature to a shift of a free column in every class, along which rounding would wander."""
+        own = self.penalty
+        free = ((size * own.factor == 0) & np.isinf(own.lower) & np.isinf(own.upper)).nonzero()[0]
+        same = places[free] == places[free, None]
+        self.hessian[free[:, None], free] += same * (same @ self.hessian[free, free] / same.sum(axis=1) ** 2)
 
     def minimum(self, strengths: Vector, coef: Matrix, descent: Matrix, guess: Vector) -> Matrix:
         """For the model about each point. `guess` is feasible, and near the first answer."""

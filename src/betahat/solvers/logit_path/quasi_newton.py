@@ -36,8 +36,7 @@ class Batch:
 def solve(likelihood: Likelihood, penalty: Penalty, starts: Matrix) -> Batch:
     """Solve as many of the first points as will converge, for dense columns."""
     coef, live, n_solved = starts.copy(), np.arange(len(starts)), len(starts)
-    allowed, ridges = allowance(likelihood, penalty, coef), np.outer(penalty.ridge, penalty.factor)
-    most_drift = ratio(allowed, 2 * likelihood.lengths, np.inf).min(axis=1)
+    ridges = np.outer(penalty.ridge, penalty.factor)
     gradients, history = Gradients(likelihood, len(coef)), np.zeros((len(coef), MEMORY + 1, 2, coef.shape[1]))
     errors = np.empty((MOST_STEPS, len(coef)))  # in units of what is allowed
     small = likelihood.is_small
@@ -45,6 +44,9 @@ def solve(likelihood: Likelihood, penalty: Penalty, starts: Matrix) -> Batch:
     for step in range(MOST_STEPS):
         checkpoint()
         descent = gradients.move(live, beta, afresh=exact or not step, rough=not exact)
+        if not step:
+            allowed = allowance(likelihood, penalty, starts, gradients.fitted[0])
+            most_drift = ratio(allowed, 2 * likelihood.lengths, np.inf).min(axis=1)
         descent -= ridges[live] * beta
         slope = unmet(remaining, beta, descent)
         errors[step, live] = error = (np.abs(slope) / allowed[live]).max(axis=1)
