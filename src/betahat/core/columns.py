@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from betahat.core.arrays import Matrix, Vector, dense
+from betahat.core.arrays import Matrix, Vector, dense, slices
+from betahat.core.threads import WORTH_A_THREAD, parallel_map, workers
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Columns:
     values: Any  # one row a column: C-ordered or CSR
     offsets: Vector
     constant: Vector
+    room: Matrix | None = None
 
     @classmethod
     def plain(cls, values: Any) -> "Columns":
@@ -34,10 +36,16 @@ class Columns:
         return not isinstance(self.values, np.ndarray)
 
     def joined(self, more: "Columns") -> "Columns":
-        stack = sparse.vstack if self.is_sparse else np.vstack
-        return Columns(
-            stack([self.values, more.values]), np.append(self.offsets, more.offsets), self.constant
-        )
+        """These and some more. Dense ones grow in place while there is room, so join a list only once."""
+        offsets, size = np.append(self.offsets, more.offsets), len(self) + len(more)
+        if self.is_sparse:
+            return Columns(sparse.vstack([self.values, more.values]), offsets, self.constant)
+        room = self.room
+        if room is None or len(room) < size:
+            room = np.empty((max(3 * size, 2**21 // max(1, len(self.constant))), len(self.constant)))
+            room[: len(self)] = self.values
+        room[len(self) : size] = more.values
+        return Columns(room[:size], offsets, self.constant, room)
 
     def combine(self, coef: Matrix) -> Matrix:
         """Fitted values for each row of coefficients."""
@@ -46,8 +54,13 @@ class Columns:
 
     def products(self, other: "Columns") -> Matrix:
         """A block of the Gram matrix."""
-        products = dense(self.values @ other.values.T)
-        return products - np.outer(self.offsets, other.offsets) if self.is_sparse else products
+        if self.is_sparse:
+            return dense(self.values @ other.values.T) - np.outer(self.offsets, other.offsets)
+        cost = self.values.size * len(other) / 50
+        if other is self or workers() == 1 or cost < WORTH_A_THREAD:
+            return np.asarray(self.values @ other.values.T)
+        shares = slices(len(other), -(-len(other) // workers()))
+        return np.hstack(parallel_map(lambda share: self.values @ other.values[share].T, shares))
 
     def to_dense(self) -> Matrix:
         """One row a column."""

@@ -46,6 +46,10 @@ _RECORDS = {
     "inference.least_squares": ["SumsOfSquares"],
     "models.base": ["Fit"],
     "models.ols": ["LeastSquaresFit"],
+    "models.discriminants": ["DiscriminantDetails"],
+    "solvers.discriminant.indicator": ["IndicatorPath"],
+    "solvers.discriminant.linear": ["Canonical", "CentredPath"],
+    "solvers.discriminant.quadratic": ["Family", "QuadraticPath", "Shape"],
     "tuning.curve": ["Curve"],
     "tuning.splits": ["Folds"],
 }

@@ -18,7 +18,7 @@ from betahat.solvers.penalty import Penalty
 
 TOLERANCE = 1e-10  # of the penalty
 MOST_ROUNDS = 1000
-WORK_PER_CALL = 2e8  # multiplications between two chances to interrupt
+WORK_PER_CALL = 5e8  # multiplications between two chances to interrupt
 
 
 class Descent:
@@ -48,14 +48,13 @@ class Descent:
         terms = (self.starts, strengths, ridges, float(penalty.q))
         matrix = (*self.storage, self.offsets)
         longest = np.sqrt(self.diagonal.max())
-        most_steps = int(min(200, 10 + WORK_PER_CALL / (1 + len(self.storage[0]))))
+        most_steps = int(min(200, 30 + WORK_PER_CALL / (1 + len(self.storage[0]))))
         residual = response - self.columns.combine(beta[None])[0]
         for _ in range(MOST_ROUNDS):
             checkpoint()
             typical = np.abs(beta).max()
-            slope = (
-                penalty.strength[point] * (typical or 1.0) ** (penalty.q - 1) + penalty.ridge[point] * typical
-            )
+            steepness = typical ** (penalty.q - 1) if typical else float(penalty.q == 1)
+            slope = penalty.strength[point] * steepness + penalty.ridge[point] * typical
             size = np.linalg.norm(response) + np.abs(beta) @ np.sqrt(self.diagonal)
             allowed = tolerance * slope + 8 * EPSILON * longest * size
             for _ in range(3):
@@ -237,59 +236,62 @@ def _newton_step(
 ) -> Vector:
     """Conjugate gradients on the non-zero groups, until no gradient is above `goal`.
 
-    A group's penalty has the Hessian `across` I + `radial` bb', and the diagonal preconditions.
+    A group's penalty has the Hessian `across` I + `radial` bb'. That, plus the diagonal of the Gram
+    matrix, preconditions: a short group is far stiffer across its direction than along it.
     """
     n_columns, n_groups = len(beta), len(strengths)
     step, unmet, inverse = np.zeros(n_columns), np.zeros(n_columns), np.zeros(n_columns)
-    direction, image = np.zeros(n_columns), np.zeros(n_columns)
-    across, radial, fitted = np.zeros(n_groups), np.zeros(n_groups), np.zeros(len(residual))
-    along = _inner(constant, residual)
+    direction, image, fitted = np.zeros(n_columns), np.zeros(n_columns), np.zeros(len(residual))
+    across, radial, easing = np.zeros(n_groups), np.zeros(n_groups), np.zeros(n_groups)
+    active, n_active, along = starts.copy(), 0, _inner(constant, residual)
     for group in range(n_groups):
         first, last = starts[group], starts[group + 1]
         square = _inner(beta[first:last], beta[first:last])
         if square < 1e-280:
             continue
-        slope = strengths[group] * square ** (q / 2 - 1)
-        across[group], radial[group] = slope + ridges[group], (q - 2) * slope
+        active[n_active] = group
+        n_active += 1
+        slope, spread = strengths[group] * square ** (q / 2 - 1), 0.0
+        across[group] = ridges[group] + (slope if last - first > 1 else (q - 1) * slope)
         for j in range(first, last):
             if lower[j] < beta[j] < upper[j] and diagonal[j] > 0:
-                unmet[j] = (
-                    _dot(values, rows, ends, j, residual) - offsets[j] * along - across[group] * beta[j]
-                )
-                inverse[j] = 1 / (
-                    diagonal[j] + max(across[group] + radial[group] * beta[j] ** 2 / square, 0.0)
-                )
-        if last - first == 1:
-            across[group], radial[group] = (q - 1) * slope + ridges[group], 0.0
-        else:
-            radial[group] /= square
+                unmet[j] = _dot(values, rows, ends, j, residual) - offsets[j] * along
+                unmet[j] -= (slope + ridges[group]) * beta[j]
+                inverse[j] = 1 / (diagonal[j] + max(across[group], 0.0))
+                spread += beta[j] ** 2 * inverse[j] * (diagonal[j] + ridges[group])
+        if last - first > 1 and spread > 0:
+            radial[group], easing[group] = -slope / square, slope / spread  # by Sherman and Morrison
 
     previous = np.inf
     for _ in range(most_steps):
-        progress, worst = 0.0, 0.0
-        for j in range(n_columns):
-            progress += unmet[j] ** 2 * inverse[j]
-            worst = max(worst, abs(unmet[j]))
+        progress, worst, along = 0.0, 0.0, 0.0
+        for group in active[:n_active]:
+            outward = 0.0
+            for j in range(starts[group], starts[group + 1]):
+                outward += beta[j] * inverse[j] * unmet[j]
+            for j in range(starts[group], starts[group + 1]):
+                image[j] = inverse[j] * (unmet[j] + easing[group] * outward * beta[j])
+                progress += unmet[j] * image[j]
+                worst = max(worst, abs(unmet[j]))
         if worst <= goal:
             break
-        along = 0.0
         for i in range(len(fitted)):
             fitted[i] = 0.0
-        for j in range(n_columns):
-            if inverse[j]:
-                direction[j] = unmet[j] * inverse[j] + progress / previous * direction[j]
+        for group in active[:n_active]:
+            for j in range(starts[group], starts[group + 1]):
+                direction[j] = image[j] + progress / previous * direction[j]
                 _add(values, rows, ends, j, direction[j], fitted)
                 along += direction[j] * offsets[j]
-        for group in range(n_groups):
-            first, last = starts[group], starts[group + 1]
-            outward = (
-                radial[group] * _inner(beta[first:last], direction[first:last]) if radial[group] else 0.0
-            )
-            for j in range(first, last):
+        curvature = 0.0
+        for group in active[:n_active][::-1]:  # backwards, so as to start with what is in the cache
+            outward = 0.0
+            for j in range(starts[group], starts[group + 1]):
+                outward += radial[group] * beta[j] * direction[j]
+            for j in range(starts[group], starts[group + 1]):
                 if inverse[j]:
                     image[j] = _dot(values, rows, ends, j, fitted) - offsets[j] * along
                     image[j] += across[group] * direction[j] + outward * beta[j]
-        curvature = _inner(direction, image)
+                    curvature += direction[j] * image[j]
         if not curvature > 1e-15 * progress:
             break
         for j in range(n_columns):

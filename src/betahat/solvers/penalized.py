@@ -75,8 +75,10 @@ class _SquaredError:
         self.indices = np.zeros(0, dtype=np.intp)
         self.start: Vector = np.zeros(0)
         self.gram: Matrix = np.zeros((0, 0))
+        self.n_products = 0
         self.last: Matrix = np.zeros((0, 0))
         self.accepted: list[Vector] = []
+        self.is_retrying = False
 
     def add(self, columns: Indices) -> None:
         self.columns = self.columns.joined(self.problem.columns(columns))
@@ -95,27 +97,32 @@ class _SquaredError:
                 self._grown_gram(), correlation, penalty.at(points), self.start
             )
             return Solution(self.last, converged)
-        descent, path, converged = Descent(self.columns, penalty), [*map(self._padded, self.accepted)], True
+        descent, converged = Descent(self.columns, penalty), True
+        path = [*map(self._padded, self.accepted)]
         for point in range(len(penalty))[points]:
-            coef, settled = descent.solve(
-                self.response, point, _extrapolated(path, penalty) if path else self.start
-            )
+            start = self.start if self.is_retrying or not path else _extrapolated(path, penalty)
+            coef, settled = descent.solve(self.response, point, start)
             path.append(coef)
             converged &= settled
-            # A product with every column costs little more than a sweep, so check each point at once.
+            # A product with every column costs less than a wasted solve, so check each point at once.
             if len(self.indices) < self.problem.n_columns:
                 break
+            self.is_retrying = False
         self.last = np.array(path[len(self.accepted) :])
         return Solution(self.last, converged)
 
     def _grown_gram(self) -> Matrix:
-        known, size = len(self.gram), len(self.indices)
+        """With room to spare, which the active-set method ignores."""
+        known, size = self.n_products, len(self.indices)
+        if len(self.gram) < size:
+            side = min(self.problem.n_columns, max(3 * size, 200)) | 1  # an odd stride is kind to the cache
+            old, self.gram = self.gram, np.empty((side, side))
+            self.gram[:known, :known] = old[:known, :known]
         if known < size:
             new = Columns(self.columns.values[known:], self.columns.offsets[known:], self.columns.constant)
-            gram = np.empty((size, size))
-            gram[:known, :known], gram[known:] = self.gram, new.products(self.columns)
-            gram[:known, known:] = gram[known:, :known].T
-            self.gram = gram
+            self.gram[known:size, :size] = new.products(self.columns)
+            self.gram[:known, known:size] = self.gram[known:size, :known].T
+            self.n_products = size
         return self.gram
 
     def correlations(self, slack: float) -> Matrix:
@@ -123,7 +130,7 @@ class _SquaredError:
 
     def rewind(self, passed: int) -> None:
         self.start = self.last[min(passed, len(self.last) - 1)]
-        self.accepted = [*self.accepted, *self.last[:passed]][-2:] if passed else []
+        self.accepted, self.is_retrying = [*self.accepted, *self.last[:passed]][-2:], passed < len(self.last)
 
 
 def _extrapolated(path: list[Vector], penalty: Penalty) -> Vector:
