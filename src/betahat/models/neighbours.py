@@ -1,0 +1,278 @@
+"""k-nearest neighbours (ESL 2.8), with N / k degrees of freedom. One search serves every k and every fold."""
+
+from dataclasses import dataclass, fields
+from math import ceil
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from betahat.core.arrays import EPSILON, Indices, Matrix, Vector, slices
+from betahat.core.errors import InputError, counted
+from betahat.core.folds import Subset
+from betahat.core.path import Grid, Path
+from betahat.core.threads import parallel_map, use_threads
+from betahat.models.axes import Axis, thinned_counts
+from betahat.models.base import Tuned, chosen_value, estimator
+from betahat.models.classifier import Classifier
+from betahat.models.regressor import Regressor
+from betahat.solvers.neighbours import Lists, distinct_rows
+from betahat.solvers.neighbours_path import FoldPath, NeighbourPath, sites_needed
+from betahat.tuning.curve import Curve
+from betahat.tuning.metrics import ERROR_RATE, metric_named
+from betahat.tuning.sample import Part, Sample
+from betahat.tuning.scoring import PREDICTIONS_AT_ONCE
+
+NEIGHBOURS = Axis("n_neighbors", np.inf, 1, integer=True)
+AUTOMATIC_NEIGHBOURS = 2**22  # about what the automatic grid searches for, over all the rows
+MOST_STORED_NEIGHBOURS = 2**26  # at 12 bytes each
+
+
+@dataclass
+class _Sites:
+    """A sample's distinct rows, and their lists of neighbours once some fold needs them."""
+
+    points: Matrix | list[Vector]
+    multiplier: Vector
+    relative_slack: float
+    of_row: Indices
+    row_totals: Any  # rows x one column, or one for each class
+    origin: float
+    lists: Lists | None = None
+    length: int = 0
+
+    @classmethod
+    def of(cls, sample: Sample, standardize: bool) -> "_Sites":
+        block, n_classes = sample.rows.whole, sample.rows.n_classes
+        scaling = sample.whole.row_problem(True, standardize).scaling
+        points, of_row = distinct_rows(block.X, scaling.multiplier)
+        y, weights = block.y[:, 0], block.row_weights
+        origin = 0.0 if n_classes else float(np.clip(0.0, y.min(), y.max()))
+        values, columns = (weights, block.classes) if n_classes else (weights * (y - origin), 0 * of_row)
+        totals = sparse.csr_array((values, columns, np.arange(len(y) + 1)), shape=(len(y), n_classes or 1))
+        # A column far from zero has a scale that is known only as well as its values are.
+        scale_error = EPSILON * np.abs(scaling.centre * scaling.multiplier).max() if standardize else 0.0
+        stored = [points.data, points.indices, points.indptr] if sparse.issparse(points) else points
+        return cls(stored, scaling.multiplier, float(1e-12 + min(scale_error, 1e-6)), of_row, totals, origin)
+
+    @property
+    def count(self) -> int:
+        return len(self.points) if isinstance(self.points, np.ndarray) else len(self.points[2]) - 1
+
+
+@estimator
+class _Neighbours(Tuned):
+    n_neighbors: Any = None
+    standardize: bool = True
+
+    _rules: ClassVar[tuple[str, ...]] = ("cv", "cv1se", "loo")
+    n_neighbors_ = chosen_value("n_neighbors")
+
+    def _axes(self) -> tuple[Axis, ...]:
+        return (NEIGHBOURS,)
+
+    def _sites(self, sample: Sample) -> _Sites:
+        standardize = bool(self.standardize)
+        return sample.shared(("neighbours", standardize), lambda: _Sites.of(sample, standardize))
+
+    def _automatic(self, part: Part, setting: dict[str, float]) -> Vector:
+        """The null model, which needs no search, and then as large a k as is cheap to search for."""
+        n_sites, everyone = self._sites(part.sample).count, _whole_rows(part)
+        reach = min(max(AUTOMATIC_NEIGHBOURS // n_sites, 100), 500) * everyone // n_sites
+        return np.union1d(thinned_counts(1, min(reach, everyone)), [everyone])[::-1].copy()
+
+    def _grid(self, part: Part) -> Grid:
+        grid = super()._grid(part)
+        if (largest := grid["n_neighbors"][0]) > _whole_rows(part):
+            available = (
+                f"the data have only {counted(part.rows.n_rows, 'row')} (n_samples = {part.rows.n_rows})"
+                if part.rows.whole.weights is None
+                else f"weights count as rows, and total only {part.weights.sum():g}"
+            )
+            raise InputError(f"n_neighbors is {largest:,}, but {available}. Ask for fewer neighbours.")
+        return grid
+
+    def _prepare(self, sample: Sample, subsets: list[Subset | None], grid: Grid) -> None:
+        """Search once, far enough that the lists will also serve the inner folds of a nested run."""
+        sites, folds = self._sites(sample), [subset for subset in subsets if subset is not None]
+        if not folds and self._rule() != "loo":
+            return
+        whole = self._path(sample.whole, grid)
+        if not len(whole.counts):
+            return
+        share = min((_share_of_rows(sample, subset) for subset in folds), default=1.0)
+        count, n_sites = whole.counts[0] + whole.typical_weight, sites.count
+        if sites.length >= min(sites_needed(count, whole.typical_weight, share), n_sites):
+            return
+        inner_share = max(2 * share - 1, 0.8 * share) * (1 - 0.01 * bool(folds))
+        length = min(sites_needed(count, whole.typical_weight, inner_share), n_sites)
+        if length > (room := MOST_STORED_NEIGHBOURS // n_sites):
+            return
+        search, most = whole.search, max(length, min(8 * length, room // 2))
+        found = parallel_map(
+            lambda piece: search.nearest(search.sites[piece], length, most),
+            search.pieces(n_sites, length),
+            label="Finding neighbours" if n_sites > 10_000 else "",
+        )
+        sites.lists, sites.length = Lists.joined(found), length
+
+    def _path(self, part: Part, grid: Grid) -> NeighbourPath:
+        sites = self._sites(part.sample)
+        repeats = part.weights / part.rows.whole.row_weights
+        rows, width = sites.row_totals, sites.row_totals.shape[1]
+        totals = np.bincount(sites.of_row * width + rows.indices, rows.data * repeats, sites.count * width)
+        path = NeighbourPath(
+            grid, sites.points, sites.multiplier, sites.relative_slack,
+            np.bincount(sites.of_row, part.weights, sites.count), totals.reshape(-1, width), sites.origin,
+            smoothing=float(self._classifies and self.metric != ERROR_RATE.name),
+        )  # fmt: skip
+        return path if part.subset is None else _with_lists(path, sites)
+
+    def _df(self, part: Part, path: Path) -> Vector:
+        return np.asarray(np.maximum(part.weights.sum() / path.grid, 1.0))
+
+    def _least_df(self, part: Part) -> float:
+        return 1.0
+
+    def _criterion(self, part: Part, path: Path) -> Curve:
+        """Leave-one-out: each row is dropped from its own list."""
+        assert isinstance(path, NeighbourPath)
+        sites, block, numbers = self._sites(part.sample), part.rows.whole, part.indices
+        if len(numbers) < 2:
+            raise InputError("Leave-one-out needs at least 2 rows, and there is 1 sample. Fix n_neighbors.")
+        fold, metric = _with_lists(path, sites), metric_named(self.metric, part.rows.n_classes)
+        y, weights = block.y[numbers, 0], block.row_weights[numbers]
+
+        def predict(rows: slice) -> Matrix:
+            return fold.predict_left_out(
+                numbers[rows], weights[rows], sites.row_totals[numbers[rows]].toarray()
+            )
+
+        if not metric.by_row:
+            error = metric.mean(y, predict(slice(None)), weights / weights.sum())
+            return Curve(error, np.full(len(error), np.nan))
+
+        def losses(rows: slice) -> Matrix:
+            return metric.mean(y[rows], predict(rows), sparse.eye_array(rows.stop - rows.start, format="csr"))
+
+        pieces = slices(len(numbers), max(256, PREDICTIONS_AT_ONCE // (len(path) * path.totals.shape[1])))
+        return Curve.of_errors(np.concatenate(parallel_map(losses, pieces)), weights)
+
+    def _edge_warning(self, part: Part, grid: Grid, best: int, df: Vector) -> str:
+        counts, mean_weight = grid["n_neighbors"], part.weights.mean()
+        if counts[best] == 1 and mean_weight < 0.5:
+            return (
+                f"Weights count as rows, so with a mean weight of {mean_weight:.2g} even n_neighbors=1 averages "
+                "several rows. Scale the weights to a mean of 1 to try smaller neighbourhoods."
+            )
+        if self._is_automatic() and best == 1 and counts[0] > 2 * counts[1]:
+            return (
+                f"The best n_neighbors, {counts[1]:,}, is the largest that the automatic grid tries "
+                "short of all the rows. Give n_neighbors a sequence of larger values to look further."
+            )
+        return super()._edge_warning(part, grid, best, df)
+
+    @property
+    def _chosen(self) -> NeighbourPath:
+        chosen = self._fitted.chosen
+        assert isinstance(chosen, NeighbourPath)
+        return chosen
+
+    def smoother_weights(self, X: Any = None, at: Any = None, sample_weight: Any = None) -> Matrix:
+        """The weights l_i(x0) by which each prediction is a sum over the training responses (ESL 2.26).
+
+        The result has a row for each of `at`, by default the training rows, and a column for each training
+        row that was used. The model holds those, so `X` and `sample_weight` are only checked against them.
+        """
+        chosen, (site_of_row, weights) = self._chosen, self._fitted.details
+
+        def of_rows(rows: Any) -> Matrix:
+            return np.asarray(chosen.site_shares(rows)[:, site_of_row] * weights)
+
+        with use_threads(self.n_jobs):
+            if X is not None:
+                self._training_block(X, None, sample_weight, needs_response=False)
+            if at is None:
+                return of_rows(chosen.sites[site_of_row])
+        return self._map_rows(at, of_rows)
+
+    def _details(self, dataset: Any, part: Part, chosen: Path, note: Any) -> list[Vector]:
+        return [self._sites(part.sample).of_row, part.weights.copy()]
+
+
+def _whole_rows(part: Part) -> int:
+    """The least k that takes in every row."""
+    return ceil(min(part.weights.sum() * (1 - 1e-12), 2.0**53))
+
+
+def _share_of_rows(sample: Sample, subset: Subset) -> float:
+    members = sample.rows.whole.members(subset.cells)
+    return min(1.0, sum(len(members[cell]) for cell in subset.chosen) / sample.rows.n_rows)
+
+
+def _with_lists(path: NeighbourPath, sites: _Sites) -> FoldPath:
+    own = {each.name: getattr(path, each.name) for each in fields(NeighbourPath)}
+    return FoldPath(**own, site_of_row=sites.of_row, lists=sites.lists)
+
+
+@estimator
+class KNNRegressor(_Neighbours, Regressor):
+    """The mean response of the k nearest training rows, in Euclidean distance (ESL 2.8).
+
+    Rows tied at the k-th distance share what is left of k, so neither row order nor units matter.
+
+    Parameters
+    ----------
+    n_neighbors : int, sequence or None
+        k. Weights count as repeated rows towards it.
+    standardize : bool
+        Whether each column is divided by its standard deviation. Folds keep those of the whole sample.
+    tune : "cv", "cv1se" or "loo"
+
+    Examples
+    --------
+    >>> from betahat.data.examples import load_example
+    >>> model = KNNRegressor("progression ~ .", n_neighbors=17).fit(load_example("diabetes"))
+    >>> model.df_, model.smoother_weights().shape
+    (26.0, (442, 442))
+    """
+
+    _title: ClassVar[str] = "Nearest-neighbour regression"
+
+
+@estimator
+class KNNClassifier(_Neighbours, Classifier):
+    """The majority class of the k nearest training rows, in Euclidean distance (ESL 2.3.2).
+
+    Rows tied at the k-th distance share what is left of k. A tied vote goes to the class whose voters are
+    nearer in total, and then to the commoner class.
+
+    `predict_proba` gives the shares of the vote. Held-out probabilities are scored as
+    (votes + prior) / (k + 1), so that a class without a vote does not make the log-loss infinite.
+
+    Parameters
+    ----------
+    n_neighbors : int, sequence or None
+        k. Weights count as repeated rows towards it.
+    standardize : bool
+        Whether each column is divided by its standard deviation. Folds keep those of the whole sample.
+    tune : "cv", "cv1se" or "loo"
+
+    Examples
+    --------
+    >>> from betahat.data.examples import load_example
+    >>> wine = load_example("wine")
+    >>> model = KNNClassifier("cultivar ~ .", n_neighbors=5).fit(wine)
+    >>> model.predict(wine[:1]).tolist(), model.predict_proba(wine[:1]).tolist()
+    (['class_0'], [[1.0, 0.0, 0.0]])
+    """
+
+    _title: ClassVar[str] = "Nearest-neighbour classification"
+
+    def predict_proba(self, X: Any) -> Matrix:
+        """Each class's share of the vote. The winner of a tie is ahead by a rounding error."""
+        return self._map_rows(X, self._chosen.vote_shares)
+
+    def predict_log_proba(self, X: Any) -> Matrix:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
