@@ -187,7 +187,7 @@ class Logistic(LinearClassifier, Inferential):
         return super().covariance_.where(np.outer(self._finite, self._finite))
 
     def coef_table(self, level: float = 0.95) -> Any:
-        """Log odds against the first class, with Wald tests and intervals. First by class, if more than two."""
+        """Log odds against the first class, with Wald tests and intervals; by class, if there are many."""
         if self._result.basis is None:
             empty = dict.fromkeys(["std_error", "statistic", "p_value", "conf_low", "conf_high"], np.nan)
             values = self._values[:, 1 - self._has_intercept :].ravel()
@@ -196,18 +196,18 @@ class Logistic(LinearClassifier, Inferential):
         return table if self._finite.all() else table.assign(std_error=table["std_error"].where(self._finite))
 
     def odds_ratios(self, level: float = 0.95) -> Any:
-        """`odds_ratio`, `conf_low` and `conf_high`: the factor on the odds for one unit more of each column."""
+        """`odds_ratio`, `conf_low` and `conf_high`: the factor on the odds for each unit of a column."""
         table = self.coef_table(level)[["estimate", "conf_low", "conf_high"]]
         with np.errstate(over="ignore"):
             return np.exp(table).rename(columns={"estimate": "odds_ratio"})
 
     def likelihood_ratio_test(self) -> Test:
-        """The overall test that every coefficient but the intercepts is zero. With `firth`, it is penalised."""
+        """The overall test that every coefficient but the intercepts is zero. Firth's is penalised."""
         df = self.rank_ - self._has_intercept * len(self._result.finite)
         return Test.of_squares("All terms", self._result.likelihood_ratio, df)
 
     def predict_interval(self, X: Any, *, level: float = 0.95) -> Any:
-        """`fit`, `lower` and `upper` for the probability of the second class, or under each of several classes.
+        """`fit`, `lower` and `upper` for the probability of the second class, or of each of several.
 
         The intervals are Wald's for the log odds of a class against all the others. Limits are NaN where
         aliasing or separation leaves those undetermined.
@@ -246,7 +246,7 @@ class Logistic(LinearClassifier, Inferential):
         """For each training row: its fit, its residuals of several kinds, its leverage and Cook's distance.
 
         Pass the data that were given to `fit`. As in R, a weighted row is taken with all its repeats.
-        With more than two classes, `fitted` is the probability of the row's own class, and residuals have no sign.
+        With more than two classes, `fitted` is the own class's probability, and residuals have no sign.
         """
         with use_threads(self.n_jobs):
             return self._diagnose(self._training_block(X, y, sample_weight))
@@ -289,9 +289,7 @@ class Logistic(LinearClassifier, Inferential):
         classes, test = self._fitted.schema.classes, self.likelihood_ratio_test()
         facts = super()._facts()[:1]
         if len(classes) > 2:
-            facts = [
-                f"Modelling the log odds of each of {len(classes) - 1} classes against {level_name(classes[0])!r}"
-            ]
+            facts = [f"Modelling the log odds of each class against {level_name(classes[0])!r}"]
         facts.append(
             f"Deviance: {number(self.deviance_, 6)} on {number(self.df_resid_, 10)} degrees of freedom, "
             f"null deviance: {number(self.null_deviance_, 6)}"
@@ -302,7 +300,8 @@ class Logistic(LinearClassifier, Inferential):
                 f"on {test.df} degrees of freedom, p-value: {p_value(test.p_value)}"
             )
         facts.append(
-            f"Log-likelihood: {number(self.log_likelihood_, 6)}, AIC: {number(self.aic_, 6)}, BIC: {number(self.bic_, 6)}"
+            f"Log-likelihood: {number(self.log_likelihood_, 6)}, AIC: {number(self.aic_, 6)}, "
+            f"BIC: {number(self.bic_, 6)}"
         )
         assumed = [f"{self.covariance} standard errors"] * (self.covariance != "classical")
         assumed += ["Firth's penalty"] * bool(self.firth)

@@ -50,8 +50,8 @@ def check_size(rows: Rows) -> None:
     count = (rows.n_classes - 1) * rows.count_up_to(rows.n_columns + 1)
     if count > MOST_PARAMETERS:
         raise InputError(
-            f"With {rows.n_classes:,} classes and {rows.n_columns:,} columns there are {count:,} coefficients "
-            f"to estimate, and Newton's method is limited to {MOST_PARAMETERS:,}. Use PenalizedLogistic."
+            f"With {rows.n_classes:,} classes and {rows.n_columns:,} columns there are {count:,} "
+            f"coefficients, and Newton's method is limited to {MOST_PARAMETERS:,}. Use PenalizedLogistic."
         )
 
 
@@ -182,7 +182,7 @@ def describe(
         root, unbounded = in_columns(inner), in_columns(escapes / np.sqrt(likelihood.weight))
         if covariance != "classical":
             scores = partial(_scores, likelihood, solution.line, inner, covariance in ("hc2", "hc3"))
-            meat = sandwich.sandwich_root(rows, scores, covariance, True, likelihood.weight, False)
+            meat = sandwich.sandwich_root(rows, scores, covariance, True, likelihood.weight, False, note)
             root, information_root = root @ meat, root
     weights, null = likelihood.class_weights, likelihood.null_loss()
     ratio = (null_objective(likelihood) if penalised else null) - solution.loss - solution.penalty
@@ -242,8 +242,8 @@ def _separation_note(rows: Rows, finite: Mask, complete: bool) -> str:
     columns = listing(names[~finite[:, 1:].all(axis=0)])
     if not complete:
         return (
-            f"Quasi-complete separation: {columns} can rule out a class for some rows, so the likelihood has no "
-            f"maximum. The estimates that grow without bound are arbitrary and have no Wald test. {remedy}"
+            f"Quasi-complete separation: {columns} can rule out a class for some rows, so the likelihood "
+            f"has no maximum. Their estimates are arbitrary and have no Wald test. {remedy}"
         )
     alone = listing(names[separation.lone_separators(rows)])
     cause = f"{alone} alone can part a class from the rest, and " if alone else ""

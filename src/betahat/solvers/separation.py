@@ -1,4 +1,4 @@
-"""Why Newton's method stalled: separation (Albert and Anderson, 1984), or rows that hid the scale of the rest.
+"""Why Newton's method stalled: separation (Albert and Anderson, 1984), or a few extreme rows.
 
 Each row is in a contest with each other class. The likelihood has no maximum exactly when some direction
 widens a row's lead in one contest and narrows it in none. At a stall, the contests that are still close
@@ -149,7 +149,7 @@ def _units(normals: Matrix, full_lengths: Vector | float) -> Matrix:
 
 
 def _widening(known: Matrix, space: Matrix) -> tuple[Matrix, Vector]:
-    """The part of a space that some contests leave open, and a direction in it that widens all that it moves."""
+    """The part of a space that some contests leave open, and a direction that widens all that it moves."""
     from scipy.optimize import nnls
 
     while len(normals := _units(known @ space, 1.0)):
