@@ -137,7 +137,9 @@ class Kind:
 # A model's natural plot is the first that suits it.
 KINDS = {
     "cv": Kind(_cv, lambda model: model._fitted.curve is not None),
-    "coordinates": Kind(on_rows.coordinates, lambda model: hasattr(model, "scalings_"), True),
+    "coordinates": Kind(
+        on_rows.coordinates, lambda model: hasattr(model, "scalings_") and model.n_components_ > 0, True
+    ),
     "coefficients": Kind(_coefficients, _has_coefficients),
     "path": Kind(_path, _has_path),
     "rss": Kind(_rss, lambda model: hasattr(model, "selected_")),
