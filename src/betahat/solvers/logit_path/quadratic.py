@@ -11,7 +11,7 @@ from betahat.solvers.penalty import Penalty
 NEAR = 0.8  # share of its bound at which a variable gets its row of the Hessian
 # Shares of the diagonal that keep a Hessian positive definite, in spite of rounding and aliased columns.
 DAMPING = 1e-11
-ROUGH_DAMPING = 2e-6
+ROUGH_DAMPING = 1e-7  # for each variable, since errors of float32 add up along a row
 
 
 def candidates(penalty: Penalty, coef: Matrix, descent: Matrix) -> Mask:
@@ -30,8 +30,9 @@ class Quadratic:
         self.chosen, self.others = likelihood.in_order(wanted), (~wanted).nonzero()[0]
         self.penalty, self.hessian = penalty.on(self.chosen), likelihood.hessian(fitted, self.chosen, rough)
         diagonal, lengths = self.hessian.reshape(-1)[:: len(self.chosen) + 1], likelihood.lengths[self.chosen]
-        diagonal *= 1 + (ROUGH_DAMPING if rough else DAMPING)
+        diagonal *= 1 + (ROUGH_DAMPING * (20 + len(diagonal)) if rough else DAMPING)
         diagonal += penalty.ridge[0] * self.penalty.factor + LEAST_VARIANCE * lengths**2 + (lengths == 0)
+        self.free, self.averaging = self.chosen[:0], np.zeros((0, 0))
         if likelihood.n_functions > 1:
             self._anchor(likelihood.place[self.chosen], penalty.strength[0] + penalty.ridge[0])
         self.cholesky: Matrix | None = None
@@ -40,11 +41,12 @@ class Quadratic:
             self.cholesky = None if failed else factor
 
     def _anchor(self, places: Indices, size: float) -> None:
-        """Give curvature to a shift of a free column in every class, along which rounding would wander."""
+        """Hold a free column's mean over the classes at zero: it has no curvature, so it would wander."""
         own = self.penalty
         free = ((size * own.factor == 0) & np.isinf(own.lower) & np.isinf(own.upper)).nonzero()[0]
         same = places[free] == places[free, None]
-        self.hessian[free[:, None], free] += same * (same @ self.hessian[free, free] / same.sum(axis=1) ** 2)
+        self.free, self.averaging = self.chosen[free], same / same.sum(axis=1)
+        self.hessian[free[:, None], free] += self.averaging * (self.averaging @ self.hessian[free, free])
 
     def minimum(self, strengths: Vector, coef: Matrix, descent: Matrix, guess: Vector) -> Matrix:
         """For the model about each point. `guess` is feasible, and near the first answer."""
@@ -56,4 +58,6 @@ class Quadratic:
             lasso = Penalty(strengths, np.zeros(len(strengths)), own.factor, own.lower, own.upper)
             correlations = descent + coef @ self.hessian
             result[:, chosen] = active_set.solve(self.hessian, correlations, lasso, guess[chosen])[0]
+        if len(self.free):
+            result[:, self.free] -= result[:, self.free] @ self.averaging
         return result

@@ -22,6 +22,7 @@ from betahat.solvers.penalty import Penalty
 MOST_STEPS = 30
 MEMORY = 4  # steps
 LEAST_NEW = 0.1  # share of a step's curvature that the steps before it must leave
+LONGEST_MOVE = 10.0  # along a past step, in multiples of it
 YOUNG = 4  # steps for which a Hessian is kept, however slow they are
 SLOW = 0.03  # share of an error that three steps leave
 ENDGAME = 3e4  # error, in allowances, from which steps are short enough for float32 to add nothing
@@ -37,6 +38,7 @@ def solve(likelihood: Likelihood, penalty: Penalty, starts: Matrix) -> Batch:
     """Solve as many of the first points as will converge, for dense columns."""
     coef, live, n_solved = starts.copy(), np.arange(len(starts)), len(starts)
     ridges = np.outer(penalty.ridge, penalty.factor)
+    farthest = 3 * np.abs(starts) @ likelihood.lengths + 10 * likelihood.n_functions
     gradients, history = Gradients(likelihood, len(coef)), np.zeros((len(coef), MEMORY + 1, 2, coef.shape[1]))
     errors = np.empty((MOST_STEPS, len(coef)))  # in units of what is allowed
     small = likelihood.is_small
@@ -55,7 +57,10 @@ def solve(likelihood: Likelihood, penalty: Penalty, starts: Matrix) -> Batch:
             drift = gradients.drift[live] / most_drift[live]
             going |= drift > 1
             exact = drift.max() > 1 and bool(error.max() < ENDGAME or (error < drift).any())
-        sound = error < 10 * errors[0, live] + ENDGAME
+        # The gradient is bounded, so a point that runs away shows it better in its coefficients.
+        sound = (error < 10 * errors[0, live] + ENDGAME) & (
+            np.abs(beta) @ likelihood.lengths < farthest[live]
+        )
         if not (going & sound).all():
             n_solved = n_solved if sound.all() else int(live[sound.argmin()])
             going &= live < n_solved
@@ -103,7 +108,7 @@ def _minimise_over_steps(
                 curvature += past[slot, 0, j] * past[slot, 1, j]
                 overlap += past[slot, 0, j] * past[newest, 1, j]
                 gain += past[slot, 0, j] * slope[row, j]
-            if not curvature > (0.0 if back else LEAST_NEW * abs(whole)):
+            if not curvature > max(abs(gain) / LONGEST_MOVE, 0.0 if back else LEAST_NEW * abs(whole)):
                 for j in range(size):
                     past[slot, 1, j] = 0.0
                 continue
