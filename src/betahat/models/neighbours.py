@@ -162,8 +162,8 @@ class _Neighbours(Tuned):
         counts, mean_weight = grid["n_neighbors"], part.weights.mean()
         if counts[best] == 1 and mean_weight < 0.5:
             return (
-                f"Weights count as rows, so with a mean weight of {mean_weight:.2g} even n_neighbors=1 averages "
-                "several rows. Scale the weights to a mean of 1 to try smaller neighbourhoods."
+                f"Weights count as rows, so with a mean weight of {mean_weight:.2g} even n_neighbors=1 "
+                "averages several rows. Scale the weights to a mean of 1 to try fewer."
             )
         if self._is_automatic() and best == 1 and counts[0] > 2 * counts[1]:
             return (
