@@ -15,7 +15,7 @@ from betahat.core.columns import Columns
 from betahat.core.design import DenseDesign
 from betahat.core.path import log_softmax
 from betahat.core.row_problem import RowProblem
-from betahat.core.threads import parallel_map, workers
+from betahat.core.threads import checkpoint, parallel_map, workers
 
 BLOCK_VALUES = 2**18  # of the columns, so that a block's second product finds it in the cache
 LARGEST_DENSIFIED = 2**20  # values of sparse columns
@@ -176,6 +176,7 @@ class Likelihood:
             first, *rest = slices(share.stop - share.start, longest, share.start)
             total = of_block(first)
             for rows in rest:
+                checkpoint()
                 total += of_block(rows)
             return total
 
