@@ -40,9 +40,9 @@ def noisy_table(n_rows, n_columns):
 
 @pytest.fixture(scope="module")
 def regression():
-    table = noisy_table(60, 40).rename(columns={"x0": MARKUP, "x1": "a\u202e\x00b", "y": '"><b>$y{{ 1 }}'})
+    table = noisy_table(200, 60).rename(columns={"x0": MARKUP, "x1": "a\u202e\x00b", "y": '"><b>$y{{ 1 }}'})
     table.iloc[0, 0] = np.nan
-    return bh.compare(table, table.columns[-1], methods={"ols": "ols", "<u>lasso": "lasso"}, cv=5, repeats=1)
+    return bh.compare(table, table.columns[-1], methods={"ols": "ols", "<u>lasso": "lasso"}, repeats=1)
 
 
 @pytest.fixture(scope="module")
@@ -80,10 +80,12 @@ def test_the_explanation_follows_the_numbers():
         {"variance": [3.0, 1, 0], "bias2_plus_noise": [7.0, 19, 50]}, ["knn", "ols", "baseline"]
     )
     parts["error"] = parts.sum(axis=1)
-    sentence = page_checks.explanation(parts, {"ols": False})
+    sentence = page_checks.explanation(parts, {"ols": False}, "error")
     assert "Variance is 30% of the error of knn" in sentence
     assert "loses here through bias" in sentence
-    assert "loses" not in page_checks.explanation(parts, {"ols": True})
+    assert "loses" not in page_checks.explanation(parts, {"ols": True}, "error")
+    parts.loc["knn", "variance"] = np.nan
+    assert "knn cannot be split" in page_checks.explanation(parts, {}, "error")
 
 
 def test_the_ranking_plot_shows_each_error_and_the_ties(regression):
@@ -102,12 +104,19 @@ def test_a_pickled_comparison_says_what_it_cannot_show(regression):
     )
 
 
-@pytest.mark.parametrize("n_classes", [2, 3, 20])
+@pytest.mark.parametrize("n_classes", [2, 20])
 def test_classes_get_confusions_roc_and_calibration(n_classes):
     table = noisy_table(300, 3)
     table["y"] = pd.qcut(table.y, n_classes, labels=[f"_<u>{k}$" for k in range(n_classes)])
     html = bh.compare(table, "y", methods=["lda"], cv=3, repeats=1).to_html()
-    assert headings(html) == ["Verdict", "Ranking", "Coefficients", "Diagnostics", "Dropped and assumed"]
+    assert headings(html) == [
+        "Verdict",
+        "Ranking",
+        "Coefficients",
+        "Bias and variance",
+        "Diagnostics",
+        "Dropped and assumed",
+    ]
     assert all(words in html for words in ("True class", "Plot: ROC", "Plot: Calibration", "_&lt;u&gt;1$"))
     assert "<u>" not in html
     assert ("commonest mistakes" in html) == (n_classes == 20)

@@ -37,13 +37,13 @@ HEADERS = {
 
 
 def plot(comparison: Comparison, kind: str = "ranking", ax: Any = None) -> Any:
-    """Draw a comparison: "ranking"; "bias_variance" for a number; "roc" or "calibration" for classes."""
-    others = ("roc", "calibration") if comparison.evidence.classes else ("bias_variance",)
-    check_choice(f"The kind of plot, for a {comparison.task},", kind, ("ranking", *others))
+    """Draw a comparison: "ranking" or "bias_variance"; for classes, also "roc" or "calibration"."""
+    others = ("roc", "calibration") if comparison.evidence.classes else ()
+    check_choice(f"The kind of plot, for a {comparison.task},", kind, ("ranking", "bias_variance", *others))
     if kind == "ranking":
         return plots.ranking(comparison.table, comparison.evidence.metric.description, ax)
     if kind == "bias_variance":
-        return plots.bias_variance_bars(checks.decomposition(comparison), ax)
+        return checks.bars(comparison, checks.decomposition(comparison), ax)
     return checks.probabilities(plots.roc if kind == "roc" else plots.calibration, comparison, ax)
 
 
@@ -56,7 +56,7 @@ def to_html(comparison: Comparison, path: str | PathLike[str] | None = None) -> 
         "Ranking": _ranking(comparison),
         "Coefficients": _coefficients(comparison),
         "Tuning": _tuning(comparison),
-        "Bias and variance": checks.bias_and_variance(comparison) if is_regression else (),
+        "Bias and variance": checks.bias_and_variance(comparison),
         "Diagnostics": checks.residuals(comparison) if is_regression else checks.classes(comparison),
         "Dropped and assumed": _assumptions(comparison),
     }

@@ -15,11 +15,17 @@ from betahat.models import plotting
 from betahat.models.plotting_rows import residuals_of, standardized
 from betahat.report import plots, text
 from betahat.report.page import Gallery, Part, Table, Text, picture, size_for
+from betahat.report.plots.style import capitalised
 from betahat.report.text import number, shortened
+from betahat.report.verdict import in_words
 from betahat.studies.comparison import Comparison
+from betahat.studies.resampling import resampled_table
+from betahat.tuning.metrics import BRIER, SQUARED_ERROR
 from betahat.tuning.sample import Sample
 
 MOST_ROWS, MOST_CLASSES, MOST_CONFUSIONS = 3000, 15, 15
+MOST_REFITTED_VALUES = 2e6  # for classes, whose refits are scored on the rows and not on moments
+LEAST_GAP = 0.005  # of the best error: a smaller one is not worth explaining
 PERFECT = 1e-13  # of the baseline's error
 CAUSES = {
     "variance": ("variance, by following the noise in these rows", "variance"),
@@ -33,14 +39,12 @@ def _sample(comparison: Comparison) -> Sample:
     return comparison.evidence.sample
 
 
-def _skipped(error: Exception) -> Text:
-    return Text(f"Skipped. {error}", is_aside=True)
+def _skipped(reason: object) -> Text:
+    return Text(f"Skipped. {reason}", is_aside=True)
 
 
 def decomposition(comparison: Comparison) -> Any:
     """The variance, and the squared bias plus noise, of each method at its chosen point."""
-    from betahat.studies.bias_variance import resampled_table
-
     sample, evidence = _sample(comparison), comparison.evidence
     with use_threads(evidence.n_jobs), recorded_warnings(silently=True):
         rows = {
@@ -50,49 +54,69 @@ def decomposition(comparison: Comparison) -> Any:
     return pd.DataFrame(rows).T[["variance", "bias2_plus_noise", "error"]].astype(float)
 
 
-def explanation(parts: Any, tied: Any) -> str:
-    """Why the methods rank as they do. `parts` has the best first."""
-    best = parts.index[0]
-    gaps = (parts - parts.iloc[0]).drop([best, "baseline"], errors="ignore")
-    gaps = gaps[gaps["error"] > 0]
-    share = float(ratio(parts["variance"].iloc[0], parts["error"].iloc[0]))
+def _decomposed(comparison: Comparison) -> str:
+    """The loss that splits into bias and variance, whatever the ranking used."""
+    return (SQUARED_ERROR if comparison.task == "regression" else BRIER).description
+
+
+def bars(comparison: Comparison, parts: Any, ax: Any) -> Any:
+    return plots.bias_variance_bars(parts, ax, capitalised(_decomposed(comparison)))
+
+
+def explanation(parts: Any, tied: Any, loss: str) -> str:
+    """Why the methods rank as they do. `parts` is in the order of the ranking."""
+    unsplit = [shortened(name) for name in parts.index[parts["variance"].isna()]]
+    caveat = [
+        f"The error of {in_words(unsplit)} cannot be split, since half the rows are too few to fit so many "
+        "degrees of freedom."
+    ] * bool(unsplit)
+    if (parts := parts.dropna()).empty:
+        return caveat[0]
+    leader, first = parts.iloc[0], shortened(parts.index[0])
+    share = float(ratio(leader["variance"], leader["error"]))
     amount = f"{share:.0%}" if share >= 0.01 else "under 1%"
-    sentences = [f"Variance is {amount} of the error of {shortened(best)}, and the rest is bias and noise."]
-    through_variance = gaps["variance"] > gaps["bias2_plus_noise"]
-    for part, found in (("variance", gaps[through_variance]), ("bias2_plus_noise", gaps[~through_variance])):
-        if found.empty:
+    sentences = [f"Variance is {amount} of the {loss} of {first}, and the rest is bias and noise."]
+    gaps = (parts - leader).drop("baseline", errors="ignore")
+    gaps = gaps[gaps["error"] > LEAST_GAP * leader["error"] + PERFECT * parts["error"].max()]
+    for part, (cause, quantity) in CAUSES.items():
+        if (found := gaps[gaps[list(CAUSES)].idxmax(axis=1) == part]).empty:
             continue
         name = "ols" if "ols" in found.index else found["error"].idxmax()
         subject = "Least squares (ols)" if name == "ols" else f"The method {shortened(name)}"
-        outcome = "gives up ground" if tied[name] else "loses here"
-        cause, quantity = CAUSES[part]
-        own, bests = (number(parts.loc[method, part], 3) for method in (name, best))
         sentences.append(
-            f"{subject} {outcome} through {cause}: its {quantity} is {own}, against {bests} for "
-            f"{shortened(best)}" + (", though the two are tied overall." if tied[name] else ".")
+            f"{subject} {'gives up ground' if tied[name] else 'loses here'} through {cause}: its {quantity} "
+            f"is {number(parts.loc[name, part], 3)}, against {number(leader[part], 3)} for {first}"
+            + (", though the two are tied overall." if tied[name] else ".")
         )
-    return " ".join(sentences)
+    return " ".join([*sentences, *caveat])
 
 
 def bias_and_variance(comparison: Comparison) -> Iterator[Part]:
+    size = comparison.n_rows * len(comparison.evidence.deviations)
+    if comparison.task == "classification" and size > MOST_REFITTED_VALUES:
+        yield _skipped(
+            "It needs many more fits to these rows. The comparison's plot('bias_variance') makes them."
+        )
+        return
     try:
         parts = decomposition(comparison)
     except (InputError, OSError) as error:
         yield _skipped(error)
         return
-    yield Text(explanation(parts, comparison.table["tied"]))
-    size, alone = size_for(len(parts)), parts[["variance"]]
+    yield Text(explanation(parts, comparison.table["tied"], _decomposed(comparison)))
+    views = {"The whole error.": parts, "The variance alone.": parts[["variance"]].dropna()}
     yield Gallery(
         [
-            picture("The whole error.", "", partial(plots.bias_variance_bars, parts), size),
-            picture("The variance alone.", "", partial(plots.bias_variance_bars, alone), size),
+            picture(title, "", partial(bars, comparison, view), size_for(len(parts)))
+            for title, view in views.items()
+            if len(view) > 1 or view is parts
         ]
     )
     yield Text(
-        "Variance is how much the predictions move when a method is refitted to other rows. The rest is "
-        "squared bias plus noise, which cannot be told apart without the true function; the noise is the "
-        "same for every method. Each method is held at its tuned setting, so the totals differ a little "
-        "from the ranking.",
+        "Variance is how much the predictions move when a method is refitted to other rows, and is "
+        "estimated from fits to halves of the data. The rest is squared bias plus noise, which cannot be "
+        "told apart without the true function; the noise is the same for every method. Each method is held "
+        "at its tuned setting, so the totals differ from the ranking's.",
         is_aside=True,
     )
 
@@ -136,7 +160,7 @@ def residuals(comparison: Comparison) -> Iterator[Part]:
         *(
             (
                 "Influence.",
-                f"The rows that move {shortened(exact)} most (Cook's distance).",
+                f"Which of these move {shortened(exact)} most (Cook's distance).",
                 plots.leverage,
                 t,
             )

@@ -54,7 +54,7 @@ def fold_gaps(gaps: Any, tied: Any, ax: Axes = None) -> Axes:
     return ax
 
 
-def bias_variance(table: Any, ax: Axes = None) -> Axes:
+def bias_variance(table: Any, ax: Axes = None, quantity: str = "Mean squared error") -> Axes:
     """The error and its parts against complexity (ESL figure 2.11), or as one bar for a single model.
 
     The table has the tuning parameters, `df`, `variance`, `error`, and either `bias2_plus_noise` or `bias2`
@@ -64,8 +64,8 @@ def bias_variance(table: Any, ax: Axes = None) -> Axes:
     others, best = parameters[1:], table.iloc[int(np.nanargmin(table["error"]))]
     table = table[(table[others] == best[others]).all(axis=1)] if others else table
     if len(table) == 1:
-        return bias_variance_bars(table.set_axis([f"df = {number(best['df'], 3)}"]), ax)
-    ax = style.styled(ax, "", "Mean squared error")
+        return bias_variance_bars(table.set_axis([f"df = {number(best['df'], 3)}"]), ax, quantity)
+    ax = style.styled(ax, "", quantity)
     by_df = parameters[0] != "n_neighbors" and (np.diff(table["df"]) > 0).all()
     name = "df" if by_df else parameters[0]
     x, error = complexity_axis(ax, name, table[name].to_numpy()), table["error"].to_numpy()
@@ -84,14 +84,18 @@ def bias_variance(table: Any, ax: Axes = None) -> Axes:
     return ax
 
 
-def bias_variance_bars(table: Any, ax: Axes = None) -> Axes:
+def bias_variance_bars(table: Any, ax: Axes = None, quantity: str = "Mean squared error") -> Axes:
     """The parts of the error, stacked, for each named row of a table."""
-    ax = style.styled(ax, "Mean squared error", "", (style.SIZE[0], style.height_for(len(table))))
+    ax = style.styled(ax, quantity, "", (style.SIZE[0], style.height_for(len(table))))
     rows, left, entries = style.named_rows(ax, table.index), np.zeros(len(table)), {}
     for part, (words, _, tint, _) in PARTS.items():
         if part in table:
             entries[words] = ax.barh(rows, table[part].to_numpy(), 0.62, left, color=tint, linewidth=0)
             left = left + table[part].to_numpy()
+    if "error" in table and (unsplit := np.isnan(left)).any():
+        error = table["error"].to_numpy()
+        entries["Not split"] = ax.barh(rows[unsplit], error[unsplit], 0.62, color=PALE, linewidth=0)
+    ax.set_xlim(left=0)
     ax.grid(False, axis="y")
     style.legend(ax, entries)
     return ax

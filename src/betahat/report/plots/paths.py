@@ -37,7 +37,7 @@ def complexity_axis(ax: Axes, name: str, values: Vector) -> Vector:
         if (values == 0).any():
             span = positive.max() / positive.min()
             zero = positive.min() / span**0.08
-            ax.set_xticks([zero, *ticks[ticks > zero * span**0.16]])
+            ax.set_xticks([zero, *ticks[ticks > zero * span**0.22]])
             ax.xaxis.set_major_formatter(lambda value, _: style.tick_label(value * (value > zero)))
             return np.where(values == 0, zero, values)
     elif values.dtype.kind in "iu":

@@ -63,7 +63,8 @@ def detached_axes(size: tuple[float, float]) -> Axes:
 
 def fill_figure(ax: Axes, renderer: Any) -> None:
     """Leave just the margins that the lettering needs, in a third of the time of Matplotlib's layouts."""
-    outer, inner, page = ax.get_tightbbox(renderer), ax.bbox, ax.figure.bbox
+    lettering = list(filter(None, [ax.get_legend(), *ax.texts]))
+    outer, inner, page = ax.get_tightbbox(renderer, bbox_extra_artists=lettering), ax.bbox, ax.figure.bbox
     pad = 0.015 * page.width
     before, after = inner.min - outer.min + pad, outer.max - inner.max + pad
     after[0] = max(after[0], 3 * pad)  # a tick's label may come to hang over the end
