@@ -7,7 +7,7 @@ demo: .venv/has-core
 	$(BIN)/betahat compare --example diabetes
 
 test: .venv/has-dev
-	$(BIN)/pytest -q -n auto tests src
+	$(BIN)/pytest -q -n auto --dist loadgroup tests src
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

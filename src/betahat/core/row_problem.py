@@ -77,7 +77,7 @@ class RowProblem(Problem):
         return triangles.from_rows(self._dense(), self._responses, self.scaling.noise)
 
     @lazy
-    def _row_products(self) -> Matrix:
+    def row_products(self) -> Matrix:
         """The Gram matrix of the rows (the dual form)."""
         if not isinstance(self.design.X, np.ndarray):
             every = self.columns(np.arange(self.n_columns))
@@ -103,7 +103,7 @@ class RowProblem(Problem):
                 f"are {self.n_rows:,} by {self.n_columns:,}. Lasso, ElasticNet and Ridge have no such limit."
             )
         if self.n_rows <= self.n_columns:
-            pairs = self._eigenpairs(self._row_products, self.n_rows - self.intercept)
+            pairs = self._eigenpairs(self.row_products, self.n_rows - self.intercept)
             if pairs is None:
                 return None
             variances, left = pairs

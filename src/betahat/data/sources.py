@@ -12,6 +12,7 @@ import numpy as np
 
 from betahat.core.arrays import ALL, Indices, Mask, Matrix, slices
 from betahat.core.errors import InputError
+from betahat.core.folds import RUN
 from betahat.core.rows import BLOCK_VALUES, Block, MemoryRows, Rows, numbered
 from betahat.core.threads import checkpoint, listener, workers
 from betahat.data.encoder import Encoder
@@ -196,7 +197,7 @@ class StreamedRows(SurveyedRows):
 
     def count_up_to(self, limit: int) -> int:
         if self._count is None and self._at_least < limit:
-            any(self._at_least >= limit for _ in self._tables())
+            any(self._at_least >= max(limit, RUN) for _ in self._tables())
         return min(limit, self._at_least if self._count is None else self._count)
 
     def reduce(

@@ -282,7 +282,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         response = ", ".join(fit.schema.response_names)
         dropped = f" ({fit.n_dropped:,} more dropped for missing values)" if fit.n_dropped else ""
         title = f"{self._title}: {self.formula or response or 'all columns'}, on {counted(fit.n_rows, 'row')}{dropped}"
-        return Summary(title, self._summary_table(), self._facts(), list(fit.notes))
+        return Summary(title, self._summary_table(), self._facts(), [*fit.schema.encoder.notes, *fit.notes])
 
     def _summary_table(self) -> Any:
         return None

@@ -1,7 +1,6 @@
 """The tables, tests and regions that `OLS` and `Logistic` share."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ from betahat.inference.estimates import Ellipsoid, Estimates
 from betahat.inference.hypotheses import Hypothesis, read_hypothesis
 from betahat.inference.significance import Test
 from betahat.models.base import Estimator, estimator
-from betahat.report.summary import Summary
 
 
 def note_aliases(problem: Problem, layout: Layout, note: Callable[[str], None]) -> None:
@@ -177,11 +175,6 @@ class Inferential(Estimator):
     def condition_number_(self) -> float:
         """Of the centred and scaled columns, aliased ones aside."""
         return diagnostics.condition_number(self._basis())
-
-    def summary(self) -> Summary:
-        """The fit on one page, for a terminal or a notebook, with what was dropped or aliased and why."""
-        page = super().summary()
-        return replace(page, notes=list(dict.fromkeys([*self._fitted.schema.encoder.notes, *page.notes])))
 
     def _basis(self) -> Any:
         if self._fitted.details.basis is None:

@@ -32,7 +32,9 @@ class _Selector(TunedRegressor):
     max_features: int | None = None
     forced: Any = None
 
+    # Where least squares has no unique fit, these end the automatic grid.
     _most_when_wide: ClassVar[int]
+    _rows_per_term: ClassVar[int]
     n_features_ = chosen_value("n_features")
 
     def _search(self, root: Root, terms: Indices, forced: Mask, sizes: Indices) -> Subsets:
@@ -56,9 +58,10 @@ class _Selector(TunedRegressor):
             else self.forced
         )
         for term in given:
-            if term not in names and not (isinstance(term, int | np.integer) and 0 <= term < len(names)):
+            position = isinstance(term, int | np.integer) and 0 <= int(term) < len(names)
+            if not position and term not in names:
                 raise unknown("term", term, names)
-            forced[names.index(term) if term in names else term] = True
+            forced[term if position else names.index(str(term))] = True
         return forced
 
     def _fullest(self, part: Part) -> int:
@@ -73,7 +76,7 @@ class _Selector(TunedRegressor):
                 )
             most = min(most, self.max_features)
         elif not problem.has_least_squares:
-            most = min(most, least + min(self._most_when_wide, max(1, problem.n_observations // 4)))
+            most = min(most, least + min(self._most_when_wide, max(1, problem.n_observations // self._rows_per_term)))
         return np.arange(least, most + 1)
 
     def _path(self, part: Part, grid: Grid) -> Path:
@@ -151,6 +154,7 @@ class BestSubset(_Selector):
 
     _title: ClassVar[str] = "Best subset"
     _most_when_wide: ClassVar[int] = 20
+    _rows_per_term: ClassVar[int] = 6
 
     def _search(self, root: Root, terms: Indices, forced: Mask, sizes: Indices) -> Subsets:
         if not isinstance(self.budget, Real) or not self.budget >= 0:
@@ -187,6 +191,7 @@ class Stepwise(_Selector):
 
     _title: ClassVar[str] = "Stepwise selection"
     _most_when_wide: ClassVar[int] = 100
+    _rows_per_term: ClassVar[int] = 3
 
     def _search(self, root: Root, terms: Indices, forced: Mask, sizes: Indices) -> Subsets:
         check_choice("direction", self.direction, ("forward", "backward", "both"))

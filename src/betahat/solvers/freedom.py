@@ -5,8 +5,9 @@ zero, which leaves their number (Zou, Hastie and Tibshirani, 2007).
 """
 
 import numpy as np
+from scipy import sparse
 
-from betahat.core.arrays import Matrix, Vector
+from betahat.core.arrays import Indices, Matrix, Vector
 from betahat.core.problem import Problem
 from betahat.core.threads import parallel_map
 from betahat.solvers.penalty import Penalty
@@ -18,7 +19,7 @@ def degrees_of_freedom(problem: Problem, penalty: Penalty, coef: Matrix) -> Vect
     inside = (coef != 0) & (coef > penalty.lower * (1 - 1e-12)) & (coef < penalty.upper * (1 - 1e-12))
     counts = np.minimum(inside.sum(axis=1), problem.n_rows - problem.intercept).astype(np.float64)
     if penalty.q <= 1 and penalty.groups is None and not penalty.ridge.any():
-        return counts
+        return np.asarray(counts)
 
     def trace(point: int) -> float:
         used = inside[point].nonzero()[0]
@@ -29,22 +30,25 @@ def degrees_of_freedom(problem: Problem, penalty: Penalty, coef: Matrix) -> Vect
     return np.array(parallel_map(trace, range(len(coef)), cost=counts.max() ** 3))
 
 
-def _trace(problem: Problem, penalty: Penalty, point: int, used: Vector, beta: Vector) -> float:
-    """Columns are scaled so that P is the identity. Those along which it is zero get a tiny penalty."""
+def _trace(problem: Problem, penalty: Penalty, point: int, used: Indices, beta: Vector) -> float:
+    """Each group's P has one value across the direction of its coefficients, and another along it."""
     groups = used if penalty.groups is None else penalty.groups[used]
-    lengths = np.sqrt(np.bincount(groups, beta**2))[groups]
-    slope = penalty.factor[groups] * penalty.strength[point] * np.maximum(lengths, 1e-100) ** (penalty.q - 2)
-    ridge = penalty.factor[groups] * penalty.ridge[point] + 1e-9 * problem.diagonal[used]
-    across, radial = (slope + ridge) ** -0.5, ((penalty.q - 1) * slope + ridge) ** -0.5
-    columns = problem.columns(used).to_dense()
-    if penalty.groups is None:
-        scaled = columns * radial[:, None]
-    else:
-        direction = beta / lengths
-        along = np.zeros((groups.max() + 1, columns.shape[1]))
-        np.add.at(along, groups, columns * direction[:, None])
-        scaled = columns * across[:, None] + ((radial - across) * direction)[:, None] * along[groups]
-    products = scaled @ scaled.T if len(scaled) <= scaled.shape[1] else scaled.T @ scaled
-    size = len(products)
-    products.flat[:: size + 1] += 1.0
-    return float(size - np.linalg.inv(products).trace())
+    lengths = np.maximum(np.sqrt(np.bincount(groups, beta**2))[groups], 1e-100)
+    slope = penalty.factor[groups] * penalty.strength[point] * lengths ** (penalty.q - 2)
+    ridge, columns = penalty.factor[groups] * penalty.ridge[point], problem.columns(used)
+
+    def by_direction(across: Vector, along: Vector, matrix: Matrix) -> Matrix:
+        if penalty.groups is None:
+            return np.asarray(matrix * along[:, None])
+        directions = sparse.csc_array((beta / lengths, groups, np.arange(len(used) + 1)))
+        return np.asarray(matrix * across[:, None] + (along - across)[:, None] * (directions.T @ (directions @ matrix)))
+
+    across, along = slope + ridge, (penalty.q - 1) * slope + ridge
+    if len(used) <= len(problem.response):
+        gram = columns.products(columns)
+        least = 1e-14 * gram.diagonal()  # for columns that repeat
+        return float(np.linalg.solve(gram + by_direction(across + least, along + least, np.eye(len(used))), gram).trace())
+    # The dual form, on columns scaled so that P is the identity. That needs P to be positive.
+    least = 1e-9 * problem.diagonal[used]
+    scaled = by_direction((across + least) ** -0.5, (along + least) ** -0.5, columns.to_dense())
+    return float(scaled.shape[1] - np.linalg.inv(np.eye(scaled.shape[1]) + scaled.T @ scaled).trace())

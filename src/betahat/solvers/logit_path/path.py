@@ -185,7 +185,7 @@ def _lies_in_row_span(problem: RowProblem, penalty: Penalty) -> bool:
 
 def _in_row_span(problem: RowProblem, classes: Indices, penalty: Penalty) -> Logits:
     """Ridge on the principal components, of which there are no more than rows (ESL 18.3.5)."""
-    variances, left = np.linalg.eigh(problem._row_products)
+    variances, left = np.linalg.eigh(problem.row_products)
     real = variances >= 1e-14 * variances[-1]
     lengths, left = np.sqrt(np.maximum(variances[real], 1e-300)), left[:, real]
     components = DenseDesign(left * lengths / problem.roots[:, None])
