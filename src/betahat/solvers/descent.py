@@ -6,7 +6,7 @@ conjugate gradients, then does what sweeps do slowly on correlated columns. A st
 lowers the objective, and the solver stops only when a sweep moves nothing.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,119 +21,148 @@ MOST_ROUNDS = 1000
 WORK_PER_CALL = 5e8  # multiplications between two chances to interrupt
 
 
+class _Matrix(NamedTuple):
+    values: Vector  # column j is stored from ends[j] to ends[j + 1]
+    rows: Any  # None if dense
+    ends: Indices
+    offsets: Vector
+    constant: Vector
+    diagonal: Vector
+
+
+class _Terms(NamedTuple):
+    starts: Indices  # of each group's columns
+    strengths: Vector
+    ridges: Vector
+    q: float
+    lower: Vector
+    upper: Vector
+
+
 class Descent:
     """The solver for some columns, in which each group's are consecutive."""
 
     def __init__(self, columns: Columns, penalty: Penalty) -> None:
-        self.penalty, self.offsets, self.constant = penalty, columns.offsets, columns.constant
         values = columns.values
         if columns.is_sparse:
-            self.storage = (values.data, values.indices.astype(np.uint32), values.indptr.astype(np.intp))
-            self.diagonal = np.maximum(values.power(2).sum(axis=1) - columns.offsets**2, 0.0)
+            storage = (values.data, values.indices.astype(np.uint32), values.indptr.astype(np.intp))
+            diagonal = np.maximum(values.power(2).sum(axis=1) - columns.offsets**2, 0.0)
         else:
-            self.storage = (values.ravel(), None, np.arange(len(values) + 1) * values.shape[1])
-            self.diagonal = column_squares(values.T)
+            storage = (values.ravel(), None, np.arange(len(values) + 1) * values.shape[1])
+            diagonal = column_squares(values.T)
+        self.penalty, self.matrix = penalty, _Matrix(*storage, columns.offsets, columns.constant, diagonal)
         sizes = np.ones(len(columns), np.intp) if penalty.groups is None else np.bincount(penalty.groups)
         self.starts = np.append(0, sizes.cumsum())
-        self.columns, self.rng = columns, np.random.default_rng(0)
+        self.orders = np.random.default_rng(0).permuted(np.tile(np.arange(len(sizes)), (7, 1)), axis=1)
+        steps = WORK_PER_CALL / (1 + len(storage[0]))
+        self.most_steps, self.rounds_per_call = int(min(200, 30 + steps)), int(min(50, 1 + steps / 400))
 
     def solve(
         self, response: Vector, point: int, start: Vector, tolerance: float = TOLERANCE
     ) -> tuple[Vector, bool]:
         """The solution at one point of the penalty, and whether it converged."""
-        penalty, beta = self.penalty, np.clip(start, self.penalty.lower, self.penalty.upper)
+        penalty, beta = self.penalty, np.minimum(np.maximum(start, self.penalty.lower), self.penalty.upper)
         if not len(beta):
             return beta, True
-        strengths, ridges = penalty.strength[point] * penalty.factor, penalty.ridge[point] * penalty.factor
-        terms = (self.starts, strengths, ridges, float(penalty.q))
-        matrix = (*self.storage, self.offsets)
-        longest = np.sqrt(self.diagonal.max())
-        most_steps = int(min(200, 30 + WORK_PER_CALL / (1 + len(self.storage[0]))))
-        residual = response - self.columns.combine(beta[None])[0]
-        for _ in range(MOST_ROUNDS):
+        strength, ridge = penalty.strength[point], penalty.ridge[point]
+        weights = (strength * penalty.factor, ridge * penalty.factor)
+        terms = _Terms(self.starts, *weights, float(penalty.q), penalty.lower, penalty.upper)
+        limits = (tolerance * strength, tolerance * ridge, self.most_steps)
+        for first in range(0, MOST_ROUNDS, self.rounds_per_call):
             checkpoint()
-            typical = np.abs(beta).max()
-            steepness = typical ** (penalty.q - 1) if typical else float(penalty.q == 1)
-            slope = penalty.strength[point] * steepness + penalty.ridge[point] * typical
-            size = np.linalg.norm(response) + np.abs(beta) @ np.sqrt(self.diagonal)
-            allowed = tolerance * slope + 8 * EPSILON * longest * size
-            for _ in range(3):
-                order = self.rng.permutation(len(strengths))
-                moved, changes = _sweep(
-                    *matrix,
-                    self.constant,
-                    *terms,
-                    self.diagonal,
-                    penalty.lower,
-                    penalty.upper,
-                    order,
-                    beta,
-                    residual,
-                )
-                if moved <= allowed:
-                    return beta, True
-                if changes <= len(strengths) // 200:
-                    break
-            goal = max(allowed / 4, moved * (0.03 if changes else 1e-4))
-            step = _newton_step(
-                *matrix,
-                self.constant,
-                *terms,
-                self.diagonal,
-                penalty.lower,
-                penalty.upper,
-                beta,
-                residual,
-                goal,
-                most_steps,
-            )
-            beta, residual = self._line_search(beta, step, residual, strengths, ridges)
+            if _rounds(self.matrix, terms, self.orders, response, beta, first, self.rounds_per_call, *limits):
+                return beta, True
         return beta, False
-
-    def _line_search(
-        self, beta: Vector, step: Vector, residual: Vector, strengths: Vector, ridges: Vector
-    ) -> tuple[Vector, Vector]:
-        """Go along the step, stopping at zero any group that it would carry through zero."""
-        sizes, q = np.diff(self.starts), self.penalty.q
-        squares = np.add.reduceat(beta**2, self.starts[:-1])
-        for share in (1.0, 0.4, 0.1, 0.02, 0.003):
-            trial = np.clip(beta + share * step, self.penalty.lower, self.penalty.upper)
-            crossed = (np.add.reduceat(trial * beta, self.starts[:-1]) < 0) & (strengths > 0)
-            trial[crossed.repeat(sizes)] = 0.0
-            change = self.columns.combine((trial - beta)[None])[0]
-            # Differences are formed before sums, since near the solution the gain is far below rounding.
-            growth = np.add.reduceat((trial - beta) * (trial + beta), self.starts[:-1])
-            with np.errstate(divide="ignore"):
-                relative = np.expm1(q / 2 * np.log1p(np.maximum(growth / (squares + (squares == 0)), -1.0)))
-            cost = strengths @ (squares ** (q / 2) * relative) / q + ridges @ growth / 2
-            if cost + change @ (change / 2 - residual) < 0:
-                return trial, residual - change
-        return beta, residual
 
 
 @kernel(reorder=True)
-def _dot(values: Vector, rows: Any, ends: Indices, j: int, vector: Vector) -> float:
-    column, total = values[ends[j] : ends[j + 1]], 0.0
-    if rows is None:
-        for i in range(len(column)):
-            total += column[i] * vector[i]
-    else:
-        places = rows[ends[j] : ends[j + 1]]
-        for i in range(len(column)):
-            total += column[i] * vector[places[i]]
+def _rounds(
+    matrix: _Matrix,
+    terms: _Terms,
+    orders: Indices,
+    response: Vector,
+    beta: Vector,
+    first: int,
+    count: int,
+    of_strength: float,
+    of_ridge: float,
+    most_steps: int,
+) -> bool:
+    residual, q = response - _combine(matrix, beta), terms.q
+    for turn in range(first, first + count):
+        typical, longest, size = 0.0, 0.0, np.sqrt(_inner(response, response))
+        for j in range(len(beta)):
+            length = np.sqrt(matrix.diagonal[j])
+            typical, longest, size = (
+                max(typical, abs(beta[j])),
+                max(longest, length),
+                size + abs(beta[j]) * length,
+            )
+        steepness = typical ** (q - 1) if typical else 1.0 * (q == 1)
+        allowed = of_strength * steepness + of_ridge * typical + 8 * EPSILON * longest * size
+        for sweep in range(3):
+            moved, changes = _sweep(matrix, terms, orders[(3 * turn + sweep) % len(orders)], beta, residual)
+            if moved <= allowed:
+                return True
+            if changes <= len(terms.strengths) // 200:
+                break
+        goal = max(allowed / 4, moved * (0.03 if changes else 1e-4))
+        _line_search(
+            matrix, terms, beta, residual, _newton_step(matrix, terms, beta, residual, goal, most_steps)
+        )
+    return False
+
+
+@kernel(reorder=True)
+def _line_search(matrix: _Matrix, terms: _Terms, beta: Vector, residual: Vector, step: Vector) -> None:
+    """Go along the step, stopping at zero any group that it would carry through zero."""
+    starts, strengths, ridges, q, lower, upper = terms
+    trial = beta.copy()
+    for share in (1.0, 0.4, 0.1, 0.02, 0.003):
+        cost = 0.0
+        for group in range(len(strengths)):
+            square, agreement, growth = 0.0, 0.0, 0.0
+            for j in range(starts[group], starts[group + 1]):
+                trial[j] = min(max(beta[j] + share * step[j], lower[j]), upper[j])
+                square, agreement = square + beta[j] ** 2, agreement + trial[j] * beta[j]
+            # Differences are formed before sums, since near the solution the gain is far below rounding.
+            for j in range(starts[group], starts[group + 1]):
+                trial[j] = 0.0 if agreement < 0 and strengths[group] > 0 else trial[j]
+                growth += (trial[j] - beta[j]) * (trial[j] + beta[j])
+            if growth:
+                relative = np.expm1(q / 2 * np.log1p(max(growth / square, -1.0)))
+                cost += strengths[group] * square ** (q / 2) * relative / q + ridges[group] * growth / 2
+        change = _combine(matrix, trial - beta)
+        if cost + _inner(change, change) / 2 - _inner(change, residual) < 0:
+            for j in range(len(beta)):
+                beta[j] = trial[j]
+            residual -= change
+            return
+
+
+@kernel(reorder=True)
+def _dot(values: Vector, rows: Any, first: int, last: int, vector: Vector) -> float:
+    total, start = 0.0, np.uintp(first)  # unsigned, to spare the test for a negative index
+    for i in range(start, np.uintp(last)):
+        total += values[i] * vector[i - start if rows is None else rows[i]]
     return total
 
 
 @kernel(reorder=True)
-def _add(values: Vector, rows: Any, ends: Indices, j: int, multiple: float, vector: Vector) -> None:
-    column = values[ends[j] : ends[j + 1]]
-    if rows is None:
-        for i in range(len(column)):
-            vector[i] += multiple * column[i]
-    else:
-        places = rows[ends[j] : ends[j + 1]]
-        for i in range(len(column)):
-            vector[places[i]] += multiple * column[i]
+def _add(values: Vector, rows: Any, first: int, last: int, multiple: float, vector: Vector) -> None:
+    start = np.uintp(first)
+    for i in range(start, np.uintp(last)):
+        vector[i - start if rows is None else rows[i]] += multiple * values[i]
+
+
+@kernel(reorder=True)
+def _combine(matrix: _Matrix, coef: Vector) -> Vector:
+    values, rows, ends, offsets, constant, _ = matrix
+    fitted = -_inner(coef, offsets) * constant
+    for j in range(len(coef)):
+        if coef[j]:
+            _add(values, rows, ends[j], ends[j + 1], coef[j], fitted)
+    return fitted
 
 
 @kernel(reorder=True)
@@ -168,27 +197,15 @@ def shrink(pull: float, curvature: float, strength: float, q: float) -> float:
 
 @kernel(reorder=True)
 def _sweep(
-    values: Vector,
-    rows: Any,
-    ends: Indices,
-    offsets: Vector,
-    constant: Vector,
-    starts: Indices,
-    strengths: Vector,
-    ridges: Vector,
-    q: float,
-    diagonal: Vector,
-    lower: Vector,
-    upper: Vector,
-    order: Indices,
-    beta: Vector,
-    residual: Vector,
+    matrix: _Matrix, terms: _Terms, order: Indices, beta: Vector, residual: Vector
 ) -> tuple[float, int]:
     """Minimise over each group in turn, exactly for one column and by a majorising step for several.
 
     Returns the largest move, in units of the gradient, and how many groups left or reached zero. The
     residual is kept only up to a multiple of `constant`, to which every centred column is orthogonal.
     """
+    values, rows, ends, offsets, constant, diagonal = matrix
+    starts, strengths, ridges, q, lower, upper = terms
     along, moved, changes = _inner(constant, residual), 0.0, 0
     target = np.empty(len(beta))
     for group in order:
@@ -199,7 +216,9 @@ def _sweep(
         if curvature == 0:
             continue
         for j in range(first, last):
-            target[j] = _dot(values, rows, ends, j, residual) - offsets[j] * along + curvature * beta[j]
+            target[j] = (
+                _dot(values, rows, ends[j], ends[j + 1], residual) - offsets[j] * along + curvature * beta[j]
+            )
             pull += target[j] ** 2
             was += beta[j] ** 2
         pull = np.sqrt(pull)
@@ -208,7 +227,7 @@ def _sweep(
         for j in range(first, last):
             new = min(max(target[j] * length / pull, lower[j]), upper[j]) if length else 0.0
             if new != beta[j]:
-                _add(values, rows, ends, j, beta[j] - new, residual)
+                _add(values, rows, ends[j], ends[j + 1], beta[j] - new, residual)
                 along += (beta[j] - new) * offsets[j]
                 moved = max(moved, (curvature + ridges[group]) * abs(new - beta[j]))
                 beta[j] = new
@@ -217,85 +236,79 @@ def _sweep(
 
 @kernel(reorder=True)
 def _newton_step(
-    values: Vector,
-    rows: Any,
-    ends: Indices,
-    offsets: Vector,
-    constant: Vector,
-    starts: Indices,
-    strengths: Vector,
-    ridges: Vector,
-    q: float,
-    diagonal: Vector,
-    lower: Vector,
-    upper: Vector,
-    beta: Vector,
-    residual: Vector,
-    goal: float,
-    most_steps: int,
+    matrix: _Matrix, terms: _Terms, beta: Vector, residual: Vector, goal: float, most_steps: int
 ) -> Vector:
     """Conjugate gradients on the non-zero groups, until no gradient is above `goal`.
 
     A group's penalty has the Hessian `across` I + `radial` bb'. That, plus the diagonal of the Gram
     matrix, preconditions: a short group is far stiffer across its direction than along it.
     """
-    n_columns, n_groups = len(beta), len(strengths)
-    step, unmet, inverse = np.zeros(n_columns), np.zeros(n_columns), np.zeros(n_columns)
-    direction, image, fitted = np.zeros(n_columns), np.zeros(n_columns), np.zeros(len(residual))
-    across, radial, easing = np.zeros(n_groups), np.zeros(n_groups), np.zeros(n_groups)
-    active, n_active, along = starts.copy(), 0, _inner(constant, residual)
-    for group in range(n_groups):
+    values, rows, ends, offsets, constant, diagonal = matrix
+    starts, strengths, ridges, q, lower, upper = terms
+    unmet, inverse, across = np.zeros(len(beta)), np.zeros(len(beta)), np.zeros(len(beta))
+    step, direction, image, fitted = unmet.copy(), unmet.copy(), unmet.copy(), residual.copy()
+    radial, easing, blocks, free = strengths.copy(), strengths.copy(), starts.copy(), ends.copy()
+    n_blocks, n_free, along = 0, 0, _inner(constant, residual)
+    for group in range(len(strengths)):
         first, last = starts[group], starts[group + 1]
-        square = _inner(beta[first:last], beta[first:last])
+        square = _dot(beta, None, first, last, beta[first:])
         if square < 1e-280:
             continue
-        active[n_active] = group
-        n_active += 1
         slope, spread = strengths[group] * square ** (q / 2 - 1), 0.0
-        across[group] = ridges[group] + (slope if last - first > 1 else (q - 1) * slope)
         for j in range(first, last):
             if lower[j] < beta[j] < upper[j] and diagonal[j] > 0:
-                unmet[j] = _dot(values, rows, ends, j, residual) - offsets[j] * along
+                free[n_free], n_free = j, n_free + 1
+                unmet[j] = _dot(values, rows, ends[j], ends[j + 1], residual) - offsets[j] * along
                 unmet[j] -= (slope + ridges[group]) * beta[j]
-                inverse[j] = 1 / (diagonal[j] + max(across[group], 0.0))
+                across[j] = ridges[group] + (slope if last - first > 1 else (q - 1) * slope)
+                inverse[j] = 1 / (diagonal[j] + max(across[j], 0.0))
                 spread += beta[j] ** 2 * inverse[j] * (diagonal[j] + ridges[group])
         if last - first > 1 and spread > 0:
             radial[group], easing[group] = -slope / square, slope / spread  # by Sherman and Morrison
+            blocks[n_blocks], n_blocks = group, n_blocks + 1
 
-    previous = np.inf
+    previous, leaning = np.inf, beta * inverse
     for _ in range(most_steps):
-        progress, worst, along = 0.0, 0.0, 0.0
-        for group in active[:n_active]:
-            outward = 0.0
-            for j in range(starts[group], starts[group + 1]):
-                outward += beta[j] * inverse[j] * unmet[j]
-            for j in range(starts[group], starts[group + 1]):
-                image[j] = inverse[j] * (unmet[j] + easing[group] * outward * beta[j])
-                progress += unmet[j] * image[j]
-                worst = max(worst, abs(unmet[j]))
-        if worst <= goal:
+        n_unmet = 0
+        for j in range(len(beta)):
+            image[j] = inverse[j] * unmet[j]
+            n_unmet += abs(unmet[j]) > goal
+        if not n_unmet:
             break
+        _add_outer(starts, blocks[:n_blocks], easing, leaning, unmet, image)
+        progress = _inner(unmet, image)
+        for j in range(len(beta)):
+            direction[j] = image[j] + progress / previous * direction[j]
         for i in range(len(fitted)):
             fitted[i] = 0.0
-        for group in active[:n_active]:
-            for j in range(starts[group], starts[group + 1]):
-                direction[j] = image[j] + progress / previous * direction[j]
-                _add(values, rows, ends, j, direction[j], fitted)
-                along += direction[j] * offsets[j]
-        curvature = 0.0
-        for group in active[:n_active][::-1]:  # backwards, so as to start with what is in the cache
-            outward = 0.0
-            for j in range(starts[group], starts[group + 1]):
-                outward += radial[group] * beta[j] * direction[j]
-            for j in range(starts[group], starts[group + 1]):
-                if inverse[j]:
-                    image[j] = _dot(values, rows, ends, j, fitted) - offsets[j] * along
-                    image[j] += across[group] * direction[j] + outward * beta[j]
-                    curvature += direction[j] * image[j]
+        for j in free[:n_free]:
+            _add(values, rows, ends[j], ends[j + 1], direction[j], fitted)
+        along = _inner(direction, offsets)
+        for j in free[:n_free][::-1]:  # backwards, so as to start with what is in the cache
+            image[j] = (
+                _dot(values, rows, ends[j], ends[j + 1], fitted)
+                - offsets[j] * along
+                + across[j] * direction[j]
+            )
+        _add_outer(starts, blocks[:n_blocks], radial, beta, direction, image)
+        curvature = _inner(direction, image)
         if not curvature > 1e-15 * progress:
             break
-        for j in range(n_columns):
+        for j in range(len(beta)):
             step[j] += progress / curvature * direction[j]
             unmet[j] -= progress / curvature * image[j]
         previous = progress
     return step
+
+
+@kernel(reorder=True)
+def _add_outer(
+    starts: Indices, groups: Indices, weights: Vector, axis: Vector, vector: Vector, total: Vector
+) -> None:
+    """Within each group, add weight times axis axis' vector to the total."""
+    for group in groups:
+        outward = 0.0
+        for j in range(starts[group], starts[group + 1]):
+            outward += weights[group] * axis[j] * vector[j]
+        for j in range(starts[group], starts[group + 1]):
+            total[j] += outward * axis[j]

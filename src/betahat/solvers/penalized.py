@@ -10,6 +10,7 @@ from betahat.core.problem import Problem
 from betahat.core.threads import checkpoint
 from betahat.solvers import active_set
 from betahat.solvers.descent import Descent
+from betahat.solvers.group_dual import GroupDual
 from betahat.solvers.penalty import Penalty
 from betahat.solvers.working_set import BATCH, Solution, follow
 
@@ -17,6 +18,7 @@ from betahat.solvers.working_set import BATCH, Solution, follow
 LARGEST_DENSE_GRAM = 3000
 LARGEST_SPARSE_GRAM = 300
 LARGEST_REFACTORED = 600  # active columns, where a changing ridge term needs a new factor at every point
+DUAL_BATCH = 4
 
 
 def penalized_path(problem: Problem, penalty: Penalty) -> Solution:
@@ -79,6 +81,7 @@ class _SquaredError:
         self.last: Matrix = np.zeros((0, 0))
         self.accepted: list[Vector] = []
         self.is_retrying = False
+        self.dual = GroupDual(self.response)
 
     def add(self, columns: Indices) -> None:
         self.columns = self.columns.joined(self.problem.columns(columns))
@@ -97,16 +100,19 @@ class _SquaredError:
                 self._grown_gram(), correlation, penalty.at(points), self.start
             )
             return Solution(self.last, converged)
-        descent, converged = Descent(self.columns, penalty), True
-        path = [*map(self._padded, self.accepted)]
+        descent, converged = None, True
+        path, has_dual = [*map(self._padded, self.accepted)], GroupDual.suits(self.columns, penalty)
+        if len(self.indices) < self.problem.n_columns:
+            # A product with every column costs less than many wasted solves, so check early.
+            points = slice(points.start, min(points.stop, points.start + (DUAL_BATCH if has_dual else 1)))
         for point in range(len(penalty))[points]:
             start = self.start if self.is_retrying or not path else _extrapolated(path, penalty)
-            coef, settled = descent.solve(self.response, point, start)
+            coef = self.dual.solve(self.columns, penalty, point, start) if has_dual else None
+            if coef is None:
+                descent = descent or Descent(self.columns, penalty)
+                coef, settled = descent.solve(self.response, point, start)
+                converged &= settled
             path.append(coef)
-            converged &= settled
-            # A product with every column costs less than a wasted solve, so check each point at once.
-            if len(self.indices) < self.problem.n_columns:
-                break
             self.is_retrying = False
         self.last = np.array(path[len(self.accepted) :])
         return Solution(self.last, converged)
@@ -145,7 +151,7 @@ def _extrapolated(path: list[Vector], penalty: Penalty) -> Vector:
 
 def _on_support(problem: Problem, coef: Matrix) -> tuple[Indices, Matrix]:
     """The columns that any point uses, and their Gram matrix."""
-    used = coef.any(axis=0).nonzero()[0]
+    used = np.flatnonzero(coef.any(axis=0))
     if problem.gram is not None:
         return used, problem.gram[np.ix_(used, used)]
     columns = problem.columns(used)
