@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint bench
 
 demo: .venv/has-core
-	$(BIN)/betahat compare --example diabetes
+	$(BIN)/betahat compare --example diabetes --report report.html
 
 test: .venv/has-dev
 	$(BIN)/pytest -q -n auto --dist loadgroup tests src
@@ -15,8 +15,13 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/has-bench
+bench: .venv/has-bench .venv-adelie
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# This peer needs NumPy 1.
+.venv-adelie:
+	$(PYTHON) -m venv $@
+	$@/bin/python -m pip install --quiet adelie
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

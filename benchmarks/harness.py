@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 BENCHMARKS = {}
-HEADER = "| Work | betahat | Fastest peer | Speed-up | Target | Extra memory | Check |\n|---|---|---|---|---|---|---|"
+HEADER = "| Work | betahat | Fastest peer | Speed-up | Target | Extra memory | Check |\n|" + "---|" * 7
 
 
 def benchmark(function):

@@ -68,7 +68,7 @@ def elastic_net():
 def wide_cv():
     X, y = numeric(500, 20_000)
     alphas = grid(X, y)
-    call = "ad.cv_grpnet(X, ad.glm.gaussian(y), n_folds=10, min_ratio=1e-2, lmda_path_size=100, seed=0, **options)"
+    call = "ad.cv_grpnet(X, ad.glm.gaussian(y), n_folds=10, min_ratio=1e-2, seed=0, **options)"
     yield race(
         "Lasso with CV, 500 x 20,000",
         lambda: bh.Lasso(alpha=alphas).fit(X, y),

@@ -30,13 +30,15 @@ def _streamed(kind, n_rows):
     with tempfile.TemporaryDirectory() as folder:
         path = str(Path(folder, f"table.{kind}"))
         duckdb.sql(
-            f"copy (select *, x0 - 2 * x1 + random() as y from (select {columns} from range({n_rows}))) to '{path}'"
+            f"copy (select *, x0 - 2 * x1 + random() as y from (select {columns} from range({n_rows}))) to "
+            f"'{path}'"
         )
         reading = timed(lambda: duckdb.sql(f"select sum(columns(*)) from '{path}'").fetchall())
         for name, call in CALLS.items():
             output = subprocess.check_output([sys.executable, "-c", _SCRIPT.format(call=call), path])
             seconds, peak = map(float, output.split())
-            work = f"{name}, streamed {kind}, {n_rows:,} x {N_COLUMNS} ({Path(path).stat().st_size / 1e9:.1f} GB)"
+            size = Path(path).stat().st_size / 1e9
+            work = f"{name}, streamed {kind}, {n_rows:,} x {N_COLUMNS} ({size:.1f} GB)"
             yield Result(
                 work,
                 seconds,

@@ -36,7 +36,8 @@ def table_of(result):
 
 
 @pytest.mark.parametrize(
-    ("name", "classify"), [(n, c) for n in catalogue.CATALOGUE for c in (False, True) if catalogue.task_of(n) in (None, c)]
+    ("name", "classify"),
+    [(n, c) for n in catalogue.CATALOGUE for c in (False, True) if catalogue.task_of(n) in (None, c)],
 )
 def test_every_method_fits_saves_and_predicts_as_the_library_does(name, classify):
     cls, file = catalogue.class_of(name, classify), "classes.csv" if classify else "numbers.csv"
@@ -49,7 +50,9 @@ def test_every_method_fits_saves_and_predicts_as_the_library_does(name, classify
     model = cls().fit(frame.drop(columns="id"), "y")
     predictions = table_of(run(f"predict model.json {file}", "--probabilities" * classify))
     assert predictions["prediction"].isna().tolist() == (frame.index == 4).tolist()
-    np.testing.assert_allclose(predictions.iloc[:, int(classify) :].squeeze(), outputs(model, frame), atol=1e-7)
+    np.testing.assert_allclose(
+        predictions.iloc[:, int(classify) :].squeeze(), outputs(model, frame), atol=1e-7
+    )
 
 
 def test_options_reach_the_model():
@@ -57,12 +60,22 @@ def test_options_reach_the_model():
     frame.to_parquet("table.parquet")
     model = bh.OLS("y ~ a * colour", covariance="cluster").fit(frame, None, "w", "g")
     for route in ("--stream", "--no-stream"):
-        fit = run("fit table.parquet --weights w --groups g --covariance cluster --json --save m.json", route, "--formula", "y ~ a * colour")
+        fit = run(
+            "fit table.parquet --weights w --groups g --covariance cluster --json --save m.json",
+            route,
+            "--formula",
+            "y ~ a * colour",
+        )
         assert json.loads(fit.stdout)["std_error"] == pytest.approx(model.coef_table()["std_error"].to_dict())
     run("predict m.json table.parquet --interval prediction --level 0.9 --keep g --output out.csv")
     expected = model.predict_interval(frame, "prediction", 0.9)
     np.testing.assert_allclose(pd.read_csv("out.csv"), np.column_stack([frame["g"], expected]))
-    lasso = json.loads(run("fit numbers.csv --target Y --drop colour,é --method lasso --alpha 1,0.1,0 --set standardize=false --json").stdout)
+    lasso = json.loads(
+        run(
+            "fit numbers.csv --target Y --drop colour,é --method lasso --alpha 1,0.1,0 --set "
+            "standardize=false --json"
+        ).stdout
+    )
     expected = bh.Lasso("y ~ a + b + `c d`", alpha=[1, 0.1, 0], standardize=False).fit(frame)
     assert lasso["coefficients"] == pytest.approx(expected.coef_table()["estimate"].to_dict())
 
@@ -71,14 +84,26 @@ def test_options_reach_the_model():
 def test_compare(file):
     frame = pd.read_csv(file)
     expected = bh.compare(frame, "y", test=frame, cv=4, repeats=1)
-    found = json.loads(run(f"compare {file} --target y --test {file} --folds 4 --repeats 1 --json --save best.json").stdout)
-    assert (found["best"], found["simplest"], found["task"]) == (expected.best, expected.simplest, expected.task)
-    assert {name: row["test_error"] for name, row in found["table"].items()} == pytest.approx(expected.table["test_error"].to_dict())
-    np.testing.assert_allclose(outputs(bh.load("best.json"), frame), outputs(expected.models[expected.best], frame), atol=1e-7)
+    found = json.loads(
+        run(f"compare {file} --target y --test {file} --folds 4 --repeats 1 --json --save best.json").stdout
+    )
+    assert (found["best"], found["simplest"], found["task"]) == (
+        expected.best,
+        expected.simplest,
+        expected.task,
+    )
+    assert {name: row["test_error"] for name, row in found["table"].items()} == pytest.approx(
+        expected.table["test_error"].to_dict()
+    )
+    np.testing.assert_allclose(
+        outputs(bh.load("best.json"), frame), outputs(expected.models[expected.best], frame), atol=1e-7
+    )
 
 
 def test_the_demo_prints_a_verdict_and_writes_a_report(tmp_path):
-    assert "The best predictor of progression" in run("compare --example diabetes --report report.html").stdout
+    assert (
+        "The best predictor of progression" in run("compare --example diabetes --report report.html").stdout
+    )
     assert "The best predictor of progression" in (tmp_path / "report.html").read_text()
 
 
@@ -92,6 +117,7 @@ def test_the_demo_prints_a_verdict_and_writes_a_report(tmp_path):
         ("compare numbers.csv --target y --train-column a", "training"),
         ("compare numbers.csv --target y --report nowhere/out.html", "folder"),
         ("compare classes.csv --target y --methods ols", "should hold numbers"),
+        ("fit numbers.csv --target y --covariance hc9", "covariance must be"),
         ("fit numbers.csv --target y --alpha 1", "no parameter 'alpha'"),
         ("fit numbers.csv --target y --method ridge --alpha big", "alpha must be"),
         ("fit numbers.csv --target y --save numbers.csv", "would replace"),
@@ -105,9 +131,17 @@ def test_bad_input_gets_one_message_and_status_2(command, message):
 
 
 def test_text_cannot_become_a_spreadsheet_formula_or_a_terminal_command():
-    frame = table_for(bh.LDA).replace({"y": {"a": "=1+1", "b": "-1", "c": "@x"}}).rename(columns={"b": "\x1b[2J", "colour": "+c"})
+    frame = (
+        table_for(bh.LDA)
+        .replace({"y": {"a": "=1+1", "b": "-1", "c": "@x"}})
+        .rename(columns={"b": "\x1b[2J", "colour": "+c"})
+    )
     frame.to_csv("hostile.csv", index=False)
-    assert "\x1b" not in run("compare hostile.csv --target y --methods lda").stdout + run("fit hostile.csv --target y --save m.json").stdout
+    assert (
+        "\x1b"
+        not in run("compare hostile.csv --target y --methods lda").stdout
+        + run("fit hostile.csv --target y --save m.json").stdout
+    )
     predictions = table_of(run("predict m.json hostile.csv --keep +c"))
     assert set(predictions["prediction"]) == {"'=1+1", "-1", "'@x"}
     assert predictions.columns[0] == "'+c"
@@ -115,12 +149,17 @@ def test_text_cannot_become_a_spreadsheet_formula_or_a_terminal_command():
 
 def test_standard_input(tmp_path):
     command = [sys.executable, "-m", "betahat", "fit", "-", "--target", "y", "--json"]
-    piped = subprocess.run(command, input=(tmp_path / "numbers.csv").read_bytes(), capture_output=True, check=True)
+    piped = subprocess.run(
+        command, input=(tmp_path / "numbers.csv").read_bytes(), capture_output=True, check=True
+    )
     assert json.loads(piped.stdout) == json.loads(run("fit numbers.csv --target y --json").stdout)
 
 
 def test_help_imports_no_numerical_library():
-    script = "import sys, betahat, betahat.cli.app as cli; cli.app(['fit', '--help'], standalone_mode=False); print(*sys.modules)"
+    script = (
+        "import sys, betahat, betahat.cli.app as cli\n"
+        "cli.app(['fit', '--help'], standalone_mode=False); print(*sys.modules)"
+    )
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "--method" in output
     assert not {"numpy", "sklearn", "numba", "pandas"} & set(output.split())
@@ -131,9 +170,12 @@ def test_an_interrupt_ends_a_search_that_would_take_years():
     script = (
         "import numpy as np, betahat as bh; from betahat.core.threads import listener\n"
         "rng = np.random.default_rng(0); listener.set(lambda *_: print(flush=True))\n"
-        "bh.compare(rng.random((400, 150)), rng.random(400), methods=[bh.BestSubset(budget=1e9)], repeats=1000)"
+        "bh.compare(rng.random((400, 150)), rng.random(400), methods=[bh.BestSubset(budget=1e9)], "
+        "repeats=1000)"
     )
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
         try:

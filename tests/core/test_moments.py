@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from betahat.core.folds import ListedCells, ShuffledCells
-from betahat.core.gather import gather
 from betahat.core.rows import Block, MemoryRows
 from betahat.data.encoder import positional
+from betahat.solvers.gather import gather
 
 
 def exact_scatter(values, weights):
@@ -29,7 +29,7 @@ def exact_scatter(values, weights):
 )
 def test_merged_summaries_keep_their_digits(seed, n, shift, outlier, precise, layout):
     rng = np.random.default_rng(seed)
-    values, weights = rng.standard_normal((n, 4)) + [shift, 0, 0, -shift], rng.uniform(0.1, 3, n)
+    values, weights = rng.standard_normal((n, 4)) + np.array([shift, 0, 0, -shift]), rng.uniform(0.1, 3, n)
     values[:, 1] *= rng.random(n) < 0.3
     values[0, 2] += outlier
     rows = MemoryRows(positional(3), Block(layout(values[:, :3]), values[:, 3:], weights))

@@ -46,7 +46,11 @@ def as_files(frame, folder):
 
 def assert_same_model(found, expected, X):
     np.testing.assert_allclose(outputs(found, X), outputs(expected, X), rtol=1e-9, atol=1e-9)
-    assert (found.n_rows_, found.n_dropped_, found.columns_) == (expected.n_rows_, expected.n_dropped_, expected.columns_)
+    assert (found.n_rows_, found.n_dropped_, found.columns_) == (
+        expected.n_rows_,
+        expected.n_dropped_,
+        expected.columns_,
+    )
     if getattr(expected, "cv_", None) is not None:
         pd.testing.assert_frame_equal(found.cv_, expected.cv_, rtol=1e-9, atol=1e-9)
 
@@ -55,7 +59,10 @@ def assert_same_model(found, expected, X):
 @pytest.mark.parametrize("groups", [None, "g"])
 def test_a_scan(cls, groups, tmp_path):
     frame = awkward_table(cls)
-    found, expected = (with_folds(cls, 4, FORMULA).fit(data, None, "w", groups) for data in (as_files(frame, tmp_path), frame))
+    found, expected = (
+        with_folds(cls, 4, FORMULA).fit(data, None, "w", groups)
+        for data in (as_files(frame, tmp_path), frame)
+    )
     assert_same_model(found, expected, frame)
     np.testing.assert_allclose(outputs(found, bh.scan(tmp_path / "*.parquet")), outputs(found, frame))
 
@@ -80,7 +87,9 @@ def test_numeric_columns_are_read_once(tmp_path, monkeypatch):
     X, y = regression(20_000, 4)
     pd.DataFrame(X).add_prefix("x").assign(y=y).to_parquet(tmp_path / "table.parquet")
     read, chunks = [], scanning.Scan.chunks
-    monkeypatch.setattr(scanning.Scan, "chunks", lambda *a: (read.append(len(c)) or c for c in chunks(*a, rows=1000)))
+    monkeypatch.setattr(
+        scanning.Scan, "chunks", lambda *a: (read.append(len(c)) or c for c in chunks(*a, rows=1000))
+    )
     bh.compare(bh.scan(tmp_path / "table.parquet"), "y")
     assert 20_000 <= sum(read) <= 20_000 + 10_000  # the first rows are also counted, to choose the folds
 
@@ -88,7 +97,10 @@ def test_numeric_columns_are_read_once(tmp_path, monkeypatch):
 @pytest.mark.parametrize("cls", STREAMED)
 def test_a_dask_frame(cls, cluster):
     frame = awkward_table(cls)
-    found, expected = (with_folds(cls, 4, FORMULA).fit(data, None, "w") for data in (dd.from_pandas(frame, npartitions=11), frame))
+    found, expected = (
+        with_folds(cls, 4, FORMULA).fit(data, None, "w")
+        for data in (dd.from_pandas(frame, npartitions=11), frame)
+    )
     assert_same_model(found, expected, frame)
 
 

@@ -7,7 +7,16 @@ import pandas as pd
 import pytest
 
 import betahat as bh
-from tests.support import CLASSIFIERS, PREDICTORS, REGRESSORS, outputs, regression, response_for, table_for, with_folds
+from tests.support import (
+    CLASSIFIERS,
+    PREDICTORS,
+    REGRESSORS,
+    outputs,
+    regression,
+    response_for,
+    table_for,
+    with_folds,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 every = pytest.mark.parametrize("cls", PREDICTORS)
@@ -116,7 +125,10 @@ def test_a_bad_value_is_named_by_column_and_row(cls, shape, value):
 @every
 def test_bad_weights(cls):
     X, y = regression(30, 3)
-    for weights, message in [(np.where(np.arange(30) == 4, -1, 1), "negative.*row 4"), (np.zeros(30), "zero")]:
+    for weights, message in [
+        (np.where(np.arange(30) == 4, -1, 1), "negative.*row 4"),
+        (np.zeros(30), "zero"),
+    ]:
         with pytest.raises(ValueError, match=message):
             cls().fit(X, response_for(cls, y), weights)
 
@@ -127,7 +139,9 @@ def test_incomplete_rows_are_dropped_once_and_counted(cls):
     frame.loc[3, "a"], frame.loc[9, "colour"], frame.loc[20, "y"] = pd.NA, pd.NA, pd.NA
     with pytest.warns(bh.BetahatWarning, match="Dropped 3 rows"):
         model = with_folds(cls, 3).fit(frame, "y")
-    np.testing.assert_allclose(outputs(model, frame.dropna()), outputs(with_folds(cls, 3).fit(frame.dropna(), "y"), frame.dropna()))
+    np.testing.assert_allclose(
+        outputs(model, frame.dropna()), outputs(with_folds(cls, 3).fit(frame.dropna(), "y"), frame.dropna())
+    )
     assert pd.isna(model.predict(frame)).nonzero()[0].tolist() == [3, 9]
     assert "3 more dropped" in str(model.summary())
 

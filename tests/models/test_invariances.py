@@ -9,9 +9,21 @@ import pytest
 from scipy import sparse
 
 import betahat as bh
-from tests.support import PREDICTORS, folds_of, outputs, regression, response_for, splits_of, table_for, with_folds
+from tests.support import (
+    PREDICTORS,
+    folds_of,
+    outputs,
+    regression,
+    response_for,
+    splits_of,
+    table_for,
+    with_folds,
+)
 
-pytestmark = [pytest.mark.parametrize("cls", PREDICTORS), pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")]
+pytestmark = [
+    pytest.mark.parametrize("cls", PREDICTORS),
+    pytest.mark.filterwarnings("ignore::betahat.BetahatWarning"),
+]
 N = 90
 LABELS = np.random.default_rng(0).permutation(N) % 3
 
@@ -95,9 +107,13 @@ def test_frames_formulas_and_arrays_agree(cls):
     encoded = pd.get_dummies(frame.drop(columns="y"), drop_first=True).to_numpy(float)
     by_name = with_folds(cls, splits).fit(frame, "y")
     assert by_name.columns_ == ["a", "b", "c d", "é", "colour[T.green]", "colour[T.red]"]
-    assert_same(outputs(with_folds(cls, splits, "y ~ .").fit(pl.from_pandas(frame)), frame), outputs(by_name, frame))
+    assert_same(
+        outputs(with_folds(cls, splits, "y ~ .").fit(pl.from_pandas(frame)), frame), outputs(by_name, frame)
+    )
     if cls not in (bh.GroupLasso, bh.BestSubset, bh.Stepwise):
-        assert_same(outputs(with_folds(cls, splits).fit(encoded, frame["y"]), encoded), outputs(by_name, frame))
+        assert_same(
+            outputs(with_folds(cls, splits).fit(encoded, frame["y"]), encoded), outputs(by_name, frame)
+        )
 
 
 def test_columns_are_matched_by_name(cls):

@@ -24,7 +24,9 @@ def stored(tmp_path):
 
 
 def resealed(document):
-    return json.dumps(document | {"sha256": saving._digest({key: document[key] for key in ("class", "parameters", "fit")})})
+    return json.dumps(
+        document | {"sha256": saving._digest({key: document[key] for key in ("class", "parameters", "fit")})}
+    )
 
 
 @pytest.mark.parametrize("cls", [*PREDICTORS, bh.PCA])
@@ -33,7 +35,9 @@ def test_a_stored_model_of_each_class_still_predicts(cls):
     model = bh.load(SAVED / f"{cls.__name__}.json")
     method = next(name for name in ("predict_proba", "predict", "transform") if hasattr(model, name))
     assert type(model) is cls
-    np.testing.assert_allclose(getattr(model, method)(pd.DataFrame(expected["rows"])), expected[cls.__name__], rtol=1e-12)
+    np.testing.assert_allclose(
+        getattr(model, method)(pd.DataFrame(expected["rows"])), expected[cls.__name__], rtol=1e-12
+    )
     assert str(model.summary())
 
 
@@ -44,12 +48,18 @@ def test_inference_survives(cls, tmp_path):
     model.save(tmp_path / "model.json")
     copy = bh.load(tmp_path / "model.json")
     pd.testing.assert_frame_equal(copy.coef_table(), model.coef_table(), check_exact=True)
-    pd.testing.assert_frame_equal(copy.predict_interval(frame), model.predict_interval(frame), check_exact=True)
+    pd.testing.assert_frame_equal(
+        copy.predict_interval(frame), model.predict_interval(frame), check_exact=True
+    )
 
 
 def test_unusual_parameters_and_levels(tmp_path):
-    frame = table_for(bh.OLS).assign(band=lambda frame: pd.cut(frame["a"], 3), flag=lambda frame: frame["b"] > 0)
-    model = bh.Lasso(alpha=np.geomspace(1, 1e-3, 5), cv=KFold(3), penalty_factor=pd.Series({"a": 0.0})).fit(frame, "y")
+    frame = table_for(bh.OLS).assign(
+        band=lambda frame: pd.cut(frame["a"], 3), flag=lambda frame: frame["b"] > 0
+    )
+    model = bh.Lasso(alpha=np.geomspace(1, 1e-3, 5), cv=KFold(3), penalty_factor=pd.Series({"a": 0.0})).fit(
+        frame, "y"
+    )
     model.save(tmp_path / "model.json")
     np.testing.assert_array_equal(bh.load(tmp_path / "model.json").predict(frame), model.predict(frame))
 
@@ -84,13 +94,24 @@ def test_a_failed_save_leaves_the_old_file(stored):
 
 
 JSON = st.recursive(
-    st.none() | st.integers() | st.floats(allow_nan=False) | st.sampled_from(["Fit", "OLS", "object", "os.system", "F", ""]),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["record", "fields", "array", "dict"]), inner),
+    st.none()
+    | st.integers()
+    | st.floats(allow_nan=False)
+    | st.sampled_from(["Fit", "OLS", "object", "os.system", "F", ""]),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["record", "fields", "array", "dict"]), inner)
+    ),
     max_leaves=5,
 )
 
 
-@settings(max_examples=200, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(
+    max_examples=200,
+    deadline=None,
+    derandomize=True,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
 @given(data=st.data())
 def test_any_damage_gives_a_model_or_a_clear_error(stored, data):
     document = node = json.loads(stored.read_text())

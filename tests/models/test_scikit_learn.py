@@ -24,7 +24,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("cls", [*PREDICTORS, bh.PCA])
 def test_check_estimator(cls):
     results = check_estimator(cls(), on_fail=None)
-    assert not [(result["check_name"], result["exception"]) for result in results if result["status"] == "failed"]
+    assert not [
+        (result["check_name"], result["exception"]) for result in results if result["status"] == "failed"
+    ]
 
 
 def fit_all():
@@ -61,17 +63,26 @@ def test_after_a_fork():
 def test_in_pipelines_and_searches_with_processes(cls):
     X, y = regression(60, 4)
     y, pipeline = response_for(cls, y), make_pipeline(StandardScaler(), with_folds(cls, 3))
-    search = GridSearchCV(pipeline, {"standardscaler__with_std": [True, False]}, cv=2, n_jobs=2, error_score="raise").fit(X, y)
+    search = GridSearchCV(
+        pipeline, {"standardscaler__with_std": [True, False]}, cv=2, n_jobs=2, error_score="raise"
+    ).fit(X, y)
     scores = cross_validate(pipeline, X, y, cv=2)["test_score"]
     np.testing.assert_allclose(search.cv_results_["mean_test_score"], scores.mean(), atol=1e-6)
 
 
 def test_with_nowhere_to_write_the_compiled_code(tmp_path):
-    package = shutil.copytree(Path(bh.__file__).parent, tmp_path / "betahat", ignore=shutil.ignore_patterns("__pycache__"))
+    package = shutil.copytree(
+        Path(bh.__file__).parent, tmp_path / "betahat", ignore=shutil.ignore_patterns("__pycache__")
+    )
     for folder in [package, *(path for path in package.rglob("*") if path.is_dir())]:
         (folder / "__pycache__").touch()  # a file in its place stops even a superuser
     blocked = str(package / "__pycache__")
-    environment = os.environ | {"PYTHONPATH": str(tmp_path), "HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": ""}
-    script = "import betahat as bh; print(bh.__file__, bh.PLS(n_components=1).fit([[0], [1], [2]], [1, 3, 5]).coef_)"
+    environment = os.environ | {
+        "PYTHONPATH": str(tmp_path),
+        "HOME": blocked,
+        "XDG_CACHE_HOME": blocked,
+        "NUMBA_CACHE_DIR": "",
+    }
+    script = "import betahat as bh; print(bh.__file__, bh.PLS(n_components=1).fit([[0], [1]], [1, 3]).coef_)"
     output = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
     assert output.strip() == f"{package / '__init__.py'} [2.]"

@@ -23,32 +23,53 @@ def nested_fits(model, X, y, weights=None):
     """For each fold, the model tuned on the other folds alone."""
     for train, test in splits_of(LABELS):
         inner = {"cv": splits_of(LABELS[train])} if "cv" in model.get_params() else {}
-        yield on_the_same_grid(model).set_params(**inner).fit(X[train], y[train], None if weights is None else weights[train]), test
+        yield (
+            on_the_same_grid(model)
+            .set_params(**inner)
+            .fit(X[train], y[train], None if weights is None else weights[train]),
+            test,
+        )
 
 
 @pytest.mark.parametrize("p", [6, 90])
 def test_nested_errors_equal_naive_refitting(p):
     (X, y), weights = regression(70, p), np.random.default_rng(0).uniform(0.5, 2, 70)
     methods = {name: name for name in ["ridge", "lasso", "elastic_net", "stepwise", "pcr", "pls"]}
-    methods |= {"ols": "ols", "best_subset": "best_subset", "bic": bh.Lasso(tune="bic"), "1se": bh.Ridge(tune="cv1se")} if p < 70 else {}
+    methods |= (
+        {
+            "ols": "ols",
+            "best_subset": "best_subset",
+            "bic": bh.Lasso(tune="bic"),
+            "1se": bh.Ridge(tune="cv1se"),
+        }
+        if p < 70
+        else {}
+    )
     result = bh.compare(X, y, methods=methods, cv=splits_of(LABELS), sample_weight=weights)
     assert set(result.table.index) == {*methods, "baseline"}
     for name, model in result.models.items():
-        total = sum(weights[test] @ (y[test] - fit.predict(X[test])) ** 2 for fit, test in nested_fits(model, X, y, weights))
+        total = sum(
+            weights[test] @ (y[test] - fit.predict(X[test])) ** 2
+            for fit, test in nested_fits(model, X, y, weights)
+        )
         assert result.table.loc[name, "error"] == pytest.approx(total / weights.sum(), rel=1e-9)
 
 
 def test_nested_classification_equals_naive_refitting():
     X, y = regression(70, 4)
     y = response_for(bh.LDA, y, 2)
-    result = bh.compare(X, y, methods=["lda", "qda", "rda", "logistic", "penalized_logistic"], cv=splits_of(LABELS))
+    result = bh.compare(
+        X, y, methods=["lda", "qda", "rda", "logistic", "penalized_logistic"], cv=splits_of(LABELS)
+    )
     for name, model in result.models.items():
         probability, aucs = np.empty(70), []
         for fit, test in nested_fits(model, X, y):
             probability[test] = fit.predict_proba(X[test])[:, 1]
             aucs.append(roc_auc_score(y[test], probability[test]))
         expected = [log_loss(y, probability), np.mean((probability > 0.5) != (y == "b")), np.mean(aucs)]
-        np.testing.assert_allclose(result.table.loc[name, ["error", "error_rate", "auc"]].tolist(), expected, rtol=1e-6)
+        np.testing.assert_allclose(
+            result.table.loc[name, ["error", "error_rate", "auc"]].tolist(), expected, rtol=1e-6
+        )
         if name == result.best:
             np.testing.assert_array_equal(result.confusion, confusion_matrix(y == "b", probability > 0.5))
 
@@ -57,7 +78,10 @@ def test_a_time_series_is_tuned_on_its_past_alone():
     X, y = regression(100)
     later = np.append(y[:80], 100 * y[80:])
     methods = [bh.Lasso(alpha=[3, 1, 0.1, 0])]
-    a, b = (bh.compare(X, response, methods=methods, cv=TimeSeriesSplit(4)).fold_errors["lasso"] for response in (y, later))
+    a, b = (
+        bh.compare(X, response, methods=methods, cv=TimeSeriesSplit(4)).fold_errors["lasso"]
+        for response in (y, later)
+    )
     np.testing.assert_allclose(a[:3], b[:3])
 
 
@@ -69,7 +93,9 @@ def test_its_models_are_those_that_fit_gives():
 
 def test_on_pure_noise_nothing_beats_the_baseline():
     rngs = map(np.random.default_rng, range(20))
-    results = [bh.compare(rng.standard_normal((60, 8)), rng.standard_normal(60), cv=5, repeats=2) for rng in rngs]
+    results = [
+        bh.compare(rng.standard_normal((60, 8)), rng.standard_normal(60), cv=5, repeats=2) for rng in rngs
+    ]
     assert sum(r.simplest == "baseline" and r.verdict.startswith("Nothing beats") for r in results) >= 19
 
 
@@ -110,7 +136,13 @@ def test_identifiers_are_left_out_with_a_notice():
 
 @pytest.mark.parametrize(
     ("values", "task"),
-    [(["no", "yes"], "classification"), ([0.0, 1.0], "classification"), ([1, 2, 3], "classification"), ([0.5, 1.0, 1.5], "regression"), (range(60), "regression")],
+    [
+        (["no", "yes"], "classification"),
+        ([0.0, 1.0], "classification"),
+        ([1, 2, 3], "classification"),
+        ([0.5, 1.0, 1.5], "regression"),
+        (range(60), "regression"),
+    ],
 )
 def test_the_task_is_inferred_and_stated(values, task):
     frame = table_for(bh.OLS).assign(y=np.resize(values, 120))
@@ -121,7 +153,9 @@ def test_the_task_is_inferred_and_stated(values, task):
 
 def test_sorted_classes_are_stratified_and_a_lone_member_is_survived():
     frame = table_for(bh.LDA).sort_values("y", ignore_index=True)
-    assert bh.compare(frame, "y", methods=["lda"]).fold_errors["baseline"].to_numpy() == pytest.approx(np.log(3))
+    assert bh.compare(frame, "y", methods=["lda"]).fold_errors["baseline"].to_numpy() == pytest.approx(
+        np.log(3)
+    )
     frame.loc[0, "y"] = "lonely"
     assert np.isfinite(bh.compare(frame, "y", repeats=1).table["error"]).all()
 

@@ -26,5 +26,11 @@ def test_real_terms_are_chosen_often_and_noise_seldom():
 
 def test_classifiers_factors_and_groups():
     frame, model = table_for(bh.LDA, 300).assign(g=np.arange(300) // 5), bh.PenalizedLogistic(alpha=0.02)
-    assert list(bh.selection_frequency(model, frame, "y", groups="g", n_resamples=5).sort_index().index) == ["a", "b", "c d", "colour", "é"]
+    assert list(bh.selection_frequency(model, frame, "y", groups="g", n_resamples=5).sort_index().index) == [
+        "a",
+        "b",
+        "c d",
+        "colour",
+        "é",
+    ]
     assert bh.split_tests(model, frame, "y", groups="g").loc[("c", "a"), "p_value"] < 0.01

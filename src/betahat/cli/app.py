@@ -143,8 +143,10 @@ def fit(
     method: Annotated[
         str | None,
         option(
-            "ols (the default), ridge, lasso, elastic_net, group_lasso, bridge, least_angle, best_subset, stepwise, "
-            "pcr, pls, knn; for classes logistic (the default for text), penalized_logistic, lda, qda, rda, indicator.",
+            "ols (the default), ridge, lasso, elastic_net, group_lasso, bridge, least_angle, best_subset, "
+            "stepwise, "
+            "pcr, pls, knn; for classes logistic (the default for text), penalized_logistic, lda, qda, rda, "
+            "indicator.",
             "NAME",
         ),
     ] = None,

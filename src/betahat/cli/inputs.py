@@ -77,7 +77,8 @@ def training_table(arguments: Any) -> Any:
     columns = list(table.columns)
     if (arguments.target is None) == (arguments.formula is None):
         raise InputError(
-            f"Give either --target, the column to predict, or --formula. The columns are {listing(columns, 20)}."
+            "Give either --target, the column to predict, or --formula. The columns are "
+            f"{listing(columns, 20)}."
         )
     roles = [role for role in ("target", "weights", "groups", "train_column") if hasattr(arguments, role)]
     for role in roles:

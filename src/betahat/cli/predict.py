@@ -50,7 +50,7 @@ def run(arguments: Any) -> None:
             X = (chunk[needed] if needed else chunk).set_axis(names or needed or columns, axis=1)
             result = _predictions(model, _with_truth_values(X, factors), arguments)
             n_missing += int(result["prediction"].isna().sum())
-            result = _as_text(pd.concat([chunk[keep], result], axis=1), stream.isatty())
+            result = _as_text(pd.concat([chunk[keep].apply(_as_written), result], axis=1), stream.isatty())
             result.to_csv(stream, index=False, header=number == 0, lineterminator="\n")
     if n_missing:
         warn(f"The prediction is empty for {counted(n_missing, 'row')} with missing values.")
@@ -106,6 +106,11 @@ def _predictions(model: Any, X: Any, arguments: Any) -> Any:
             for key, v in limits.items()
         }
     return pd.DataFrame(columns, index=X.index)
+
+
+def _as_written(column: Any) -> Any:
+    """A copied number without the ".0" that its file did not have."""
+    return column.map(level_name, na_action="ignore") if column.dtype.kind == "f" else column
 
 
 def _as_text(table: Any, on_terminal: bool) -> Any:

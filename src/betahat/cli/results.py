@@ -9,8 +9,8 @@ import numpy as np
 from betahat.data.table import level_name
 
 _STATISTICS = (
-    "df sigma r_squared adjusted_r_squared df_resid rank aliased log_likelihood aic bic deviance null_deviance "
-    "separated selected certified classes"
+    "df sigma r_squared adjusted_r_squared df_resid rank aliased log_likelihood aic bic deviance "
+    "null_deviance separated selected certified classes"
 )
 
 

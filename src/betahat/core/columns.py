@@ -55,7 +55,7 @@ class Columns:
     def products(self, other: "Columns") -> Matrix:
         """A block of the Gram matrix."""
         if self.is_sparse:
-            return dense(self.values @ other.values.T) - np.outer(self.offsets, other.offsets)
+            return np.asarray(dense(self.values @ other.values.T) - np.outer(self.offsets, other.offsets))
         cost = self.values.size * len(other) / 50
         if other is self or workers() == 1 or cost < WORTH_A_THREAD:
             return np.asarray(self.values @ other.values.T)

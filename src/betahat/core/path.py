@@ -71,7 +71,7 @@ class Path(ABC):
 
 def linear_values(X: Any, coef: Matrix, intercept: Vector) -> Matrix:
     """Each row of coefficients applied to each row of X, skipping the columns that none uses."""
-    in_use = coef.any(axis=0)
+    in_use = np.asarray(coef.any(axis=0))
     used: Selector = in_use.nonzero()[0] if 5 * np.count_nonzero(in_use) < len(in_use) else ALL
     values = np.asarray((X if used is ALL else X[:, used]) @ coef[:, used].T)
     values += intercept

@@ -176,9 +176,10 @@ class MemoryRows(Rows):
         return len(self.everything)
 
     @lazy
-    def whole(self) -> Block:  # type: ignore[override]
-        X = self.everything.X
-        return replace(self.everything, X=X if self.is_sparse else X[:], before=0 * self.class_counts)
+    def whole(self) -> Block:
+        given = self.everything
+        X = given.X if self.is_sparse else given.X[:]
+        return Block(X, given.y, given.weights, given.groups, given.labels, 0, 0 * self.class_counts)
 
     def blocks(self, span: slice | None = None) -> Iterable[Block]:
         if span is None and self._values <= BLOCK_VALUES:

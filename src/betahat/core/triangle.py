@@ -64,9 +64,8 @@ def from_gram(gram: Matrix, n_columns: int, usable: Mask) -> Triangle | None:
     kept = usable.nonzero()[0]
     everything = len(kept) == n_columns
     rows = gram[:n_columns] if everything else gram[kept]
-    try:
-        upper = np.linalg.cholesky(rows[:, :n_columns] if everything else rows[:, kept]).T
-    except np.linalg.LinAlgError:
+    upper, failed = lapack.dpotrf(rows[:, :n_columns] if everything else rows[:, kept])
+    if failed:
         return None
     rest = rows[:, n_columns:] if everything else rows
     solved = lapack.dtrtrs(upper, rest, trans=1)[0] if len(kept) else rest
@@ -96,7 +95,7 @@ def from_rows(columns: Matrix, responses: Matrix, noise: Vector) -> Triangle:
     """
     n_rows, n_columns = columns.shape
     if n_rows > n_columns:
-        upper = np.linalg.qr(np.concatenate([columns, responses], axis=1), mode="r")
+        upper = np.asarray(np.linalg.qr(np.concatenate([columns, responses], axis=1), mode="r"))
         columns, responses = upper[:, :n_columns], upper[:, n_columns:]
         inside, outside = responses[:n_columns], column_squares(responses[n_columns:])
         triangle = Triangle(np.arange(n_columns), columns[:n_columns], inside, outside)
@@ -123,7 +122,7 @@ def _gram_schmidt(columns: Matrix, responses: Matrix, noise: Vector) -> Triangle
         combination = solve_triangular(upper[:rank, :rank], coordinates, check_finite=False)
         if length > noise[j] + np.abs(combination) @ noise[kept]:
             basis[rank], upper[:rank, rank], upper[rank, rank] = left / length, coordinates, length
-            kept.append(j)
+            kept.append(int(j))
             if len(kept) == most:
                 break
     basis, indices = basis[: len(kept)], np.array(kept, dtype=np.intp)

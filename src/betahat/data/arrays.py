@@ -18,12 +18,17 @@ from betahat.data.variables import Variable, categorical, not_numbers
 
 def to_matrix(X: Any) -> Any:
     """A two-dimensional array of real numbers, or a CSR matrix. Values are checked as they are read."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiu" and X.itemsize <= 8:
+    if (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.size
+        and X.dtype in (np.float64, np.float32, np.int64, np.int32)
+    ):
         return X
     from sklearn.utils import check_array
 
     if np.ma.isMaskedArray(X):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     X = np.asarray(X) if isinstance(X, np.matrix) else X
     X = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_all_finite=False)
     return sparse.csr_array(X) if sparse.issparse(X) else X

@@ -149,8 +149,8 @@ def _check_classes(schema: Schema, explicit: bool) -> None:
     fractions = [level for level in classes if isinstance(level, float) and not level.is_integer()]
     if fractions and explicit and len(classes) > 2:
         raise InputError(
-            f"Unknown label type: continuous. {name} has values such as {fractions[0]:g}, and classes are text "
-            "or whole numbers. Use a regression method, or convert the values to text."
+            f"Unknown label type: continuous. {name} has values such as {fractions[0]:g}, and classes are "
+            "text or whole numbers. Use a regression method, or convert the values to text."
         )
     if len(classes) == 1:
         raise InputError(

@@ -23,7 +23,8 @@ def marks_training(values: Any, name: str) -> Mask:
     if not known.all():
         row = int(known.argmin())
         raise InputError(
-            f"Column {name!r} must mark each row for training (1, true, yes, train) or testing (0, false, no, "
+            f"Column {name!r} must mark each row for training (1, true, yes, train) or testing (0, false, "
+            "no, "
             f"test), but row {getattr(values, 'index', range(len(column)))[row]} has {str(column[row])!r}."
         )
     return np.asarray(np.array([word in _TRAINING for word in words], dtype=bool)[column.codes])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from betahat.core.arrays import Indices, Matrix, ratio
+from betahat.core.arrays import Indices, Matrix
 from betahat.core.errors import InputError, check_choice
 from betahat.core.rows import Block, MemoryRows
 from betahat.core.threads import use_threads
@@ -117,16 +117,7 @@ def _prints(model: Any, centred: bool) -> Matrix:
     moments = model._fitted.details.moments
     if model._has_intercept and not centred:
         return np.array([0 * moments[0], np.hypot(*moments[:2]), np.nan * moments[0]])
-    if len(moments) > 2:
-        return np.asarray(moments[:3])
-    correlation, kept = np.full(moments.shape[1], np.nan), _kept(model)
-    if len(kept) and model.condition_number_ < 1e5:
-        root = np.linalg.inv(model._basis().transform[1 + kept, -len(kept) :])
-        root /= np.linalg.norm(root, axis=0)
-        correlation[kept] = ratio(
-            root.T @ root @ (model.coef_ * moments[1, :-1])[kept], moments[1, -1], np.nan
-        )
-    return np.vstack([moments, correlation])
+    return np.asarray(moments)
 
 
 def _alike(column: Matrix, columns: Matrix) -> Any:

@@ -80,7 +80,7 @@ def weaker_penalties(grid: Grid) -> Grid | None:
     main = next(iter(grid))
     if not any(grid[main][run][-1] for run in runs(grid)):
         return None
-    further = np.geomspace(1, 0.1, 21)[1:]
+    further = np.geomspace(1, 0.1, 1 + min(20, max(1, runs(grid)[0].stop // 5)))[1:]
 
     def longer(name: str, values: Vector) -> Vector:
         return np.append(values, values[-1] * (further if name == main else np.ones(len(further))))

@@ -272,7 +272,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             weighted = "with" if fit.schema.weights else "without"
             raise InputError(
                 f"This needs the data that the model was fitted to: {counted(fit.n_rows, 'complete row')}, "
-                f"{weighted} weights. These are {len(block):,}, {'without' if block.weights is None else 'with'}."
+                f"{weighted} weights. These are {len(block):,}, "
+                f"{'without' if block.weights is None else 'with'}."
             )
         return block
 
@@ -281,7 +282,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         fit = self._fitted
         response = ", ".join(fit.schema.response_names)
         dropped = f" ({fit.n_dropped:,} more dropped for missing values)" if fit.n_dropped else ""
-        title = f"{self._title}: {self.formula or response or 'all columns'}, on {counted(fit.n_rows, 'row')}{dropped}"
+        subject = self.formula or response or "all columns"
+        title = f"{self._title}: {subject}, on {counted(fit.n_rows, 'row')}{dropped}"
         return Summary(title, self._summary_table(), self._facts(), [*fit.schema.encoder.notes, *fit.notes])
 
     def _summary_table(self) -> Any:
@@ -306,7 +308,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return facts
 
     def plot(self, kind: str | None = None, *data: Any, ax: Any = None, **options: Any) -> Any:
-        """Draw the model, and return the Matplotlib axes. Kinds that need rows take them next, as `fit` does."""
+        """Draw the model and return the axes. Kinds that need rows take them next, as `fit` does."""
         from betahat.models.plotting import plot
 
         return plot(self, kind, *data, ax=ax, **options)

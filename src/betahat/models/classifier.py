@@ -54,7 +54,8 @@ class LinearClassifier(Classifier):
 
     @property
     def _line(self) -> LogitPath:
-        assert isinstance(chosen := self._fitted.chosen, LogitPath)
+        chosen = self._fitted.chosen
+        assert isinstance(chosen, LogitPath)
         return chosen
 
     @property

@@ -58,4 +58,5 @@ class LeastAngle(TunedRegressor):
     def _df(self, part: Part, path: Path) -> Vector:
         assert isinstance(path, LinearPath)
         problem = self._problem(part)
-        return np.minimum(np.count_nonzero(path.coef, axis=1), float(problem.n_rows - problem.intercept))
+        counts = np.count_nonzero(path.coef, axis=1)
+        return np.asarray(np.minimum(counts, float(problem.n_rows - problem.intercept)))

@@ -179,7 +179,7 @@ class Logistic(LinearClassifier, Inferential):
     def separated_(self) -> list[str]:
         """The columns with a coefficient that separation leaves without a finite estimate."""
         names = self.columns_
-        return [names[j] for j in (~self._result.finite[:, 1:].all(axis=0)).nonzero()[0]]
+        return [names[j] for j in np.flatnonzero(~self._result.finite[:, 1:].all(axis=0))]
 
     @property
     def covariance_(self) -> Any:

@@ -81,7 +81,7 @@ def _class_weights(n_classes: int, block: Block) -> list[Any]:
 
 
 def _iteration(
-    frame: Frame, n_classes: int, penalised: bool, pilot: Solution | None = None, **options: float
+    frame: Frame, n_classes: int, penalised: bool, pilot: Solution | None = None, **options: Any
 ) -> Iteration[Solution]:
     (class_weights,) = yield partial(_class_weights, n_classes)
     likelihood = Likelihood(frame, class_weights)

@@ -13,13 +13,14 @@ from betahat.core.path import Grid, LinearPath, Path
 from betahat.core.problem import Problem, Scaling, SummaryProblem
 from betahat.core.rows import Block, MemoryRows, Rows
 from betahat.core.threads import use_threads
-from betahat.data.dataset import Dataset
+from betahat.data.dataset import Dataset, Wanted
 from betahat.inference import sandwich
 from betahat.inference.estimates import Basis, mean_errors
 from betahat.inference.least_squares import SumsOfSquares, whitened_summary
 from betahat.models.base import estimator
 from betahat.models.inferential import note_aliases
 from betahat.models.ols_results import LeastSquaresResults
+from betahat.solvers.refinement import refine
 from betahat.solvers.smoother import Smoother
 from betahat.tuning.sample import Part, Sample
 from betahat.tuning.search import Tuning
@@ -40,7 +41,7 @@ class LeastSquaresFit:
     roots: list[Matrix] | None  # of each response's covariance, in that basis; None for the classical one
     df: float  # for tests
     is_perfect: Mask
-    moments: Matrix  # the centre and deviation of each column and response, by which fits are told apart
+    moments: Matrix  # each column's and response's centre, deviation and correlation with y: see `anova`
     is_generalized: bool
 
 
@@ -82,8 +83,6 @@ class OLS(LeastSquaresResults):
 
         `error_covariance`, rows x rows and known up to a factor, gives generalised least squares.
         """
-        check_choice("covariance", self.covariance, sandwich.KINDS)
-        check_choice("weight_type", self.weight_type, ("precision", "frequency"))
         if error_covariance is not None and (sample_weight is not None or self.covariance != "classical"):
             raise InputError(
                 "error_covariance describes the errors fully, so it takes no weights or robust covariance."
@@ -96,6 +95,11 @@ class OLS(LeastSquaresResults):
             self._store(dataset, sample, Tuning(self._method(), path=self._path(sample.whole, {})), "")
             dataset.warn_of_dropped_rows()
         return self
+
+    def _wanted(self) -> Wanted:
+        check_choice("covariance", self.covariance, sandwich.KINDS)
+        check_choice("weight_type", self.weight_type, ("precision", "frequency"))
+        return super()._wanted()
 
     def _whiten(self, dataset: Dataset, part: Part, covariance: Matrix) -> None:
         block, kept = dataset.rows.whole, dataset.kept
@@ -132,8 +136,6 @@ class OLS(LeastSquaresResults):
         is_final = part.subset is None and "log precision" not in part.state
         is_rough = getattr(problem, "precise", True) or getattr(problem, "inflation", 1.0) > REFINED_INFLATION
         if is_final and has_residuals and is_rough:
-            from betahat.solvers.refinement import refine
-
             for k in _varies(problem).nonzero()[0].tolist():
                 refined = refine(part.rows, problem, k, path.coef[k], path.intercept[k])
                 path.coef[k], path.intercept[k], rss[k] = refined.coef, refined.intercept, refined.rss
@@ -155,10 +157,12 @@ class OLS(LeastSquaresResults):
         assert isinstance(chosen, LinearPath)
         problem, rows, squares = self._problem(part), dataset.rows, self._sums_of_squares(dataset, part)
         scaling, aliased = problem.scaling, problem.triangle.aliased
-        moments = np.block(
-            [[scaling.centre, problem.y_centre], [scaling.deviation, np.sqrt(problem.variances)]]
-        )
-        sizes, response_sizes = np.split(np.abs(moments).sum(axis=0), [problem.n_columns])
+        moments = np.empty((3, problem.n_columns + len(problem.variances)))
+        columns, responses = moments[:, : problem.n_columns], moments[:, problem.n_columns :]
+        columns[0], columns[1] = scaling.centre, scaling.deviation
+        responses[0], responses[1], responses[2] = problem.y_centre, np.sqrt(problem.variances), np.nan
+        columns[2] = problem.correlation / (responses[1, 0] or np.nan)
+        sizes, response_sizes = np.abs(columns[0]) + columns[1], np.abs(responses[0]) + responses[1]
         rounding = 4 * EPSILON * (response_sizes + np.abs(chosen.coef) @ sizes)
         is_perfect = np.sqrt(squares.residual / problem.weight) <= rounding
         basis, roots, df = None, None, squares.df_resid

@@ -64,8 +64,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
         count = rank if given is None else int(given[-1])
         if not 0 < count <= rank:
             raise InputError(
-                f"With n_samples = {problem.n_rows} and n_features = {problem.n_columns}, {rank} components have "
-                f"any variance, so n_components cannot be {self.n_components}."
+                f"With n_samples = {problem.n_rows} and n_features = {problem.n_columns}, {rank} components "
+                f"have any variance, so n_components cannot be {self.n_components}."
             )
         directions = problem.spectrum.directions(count)
         sizes = np.abs(directions)
@@ -83,7 +83,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
 
     @property
     def _scores(self) -> LinearPath:
-        assert isinstance(path := self._fitted.path, LinearPath)
+        path = self._fitted.path
+        assert isinstance(path, LinearPath)
         return path
 
     @property

@@ -179,7 +179,8 @@ class GroupLasso(_Penalized):
     Examples
     --------
     >>> from betahat.data.examples import load_example
-    >>> model = GroupLasso("progression ~ poly(age, 3) + poly(bmi, 3)", alpha=15).fit(load_example("diabetes"))
+    >>> model = GroupLasso("progression ~ poly(age, 3) + poly(bmi, 3)", alpha=15)
+    >>> model = model.fit(load_example("diabetes"))
     >>> (model.coef_ != 0).tolist()
     [False, False, False, True, True, True]
     """
@@ -260,7 +261,7 @@ class Bridge(_Penalized):
         if q == 1 or q == 0 or not problem.correlation.any():
             return super()._automatic(part, setting)
         pull, curvature = np.abs(problem.correlation[varying]), problem.diagonal[varying]
-        # For q < 1, where the first coefficient jumps from zero. Otherwise where each is a sliver of its size.
+        # For q < 1, where the first coefficient jumps from zero. Otherwise where all are tiny.
         share = 2 * (1 - q) / (2 - q) if q < 1 else 1e-2 / len(pull)
         largest = (pull * (share * pull / curvature) ** (1 - q)).max() * (q / (2 - q) if q < 1 else 1.0)
         depth = 1e-4 ** (2 - q) if q < 1 else 1e-4 * share ** (q - 1)

@@ -7,7 +7,6 @@ import numpy as np
 from betahat.core.arrays import Indices, Vector
 from betahat.core.folds import Subset
 from betahat.core.path import ABSENT, Grid, LogitPath, Path, grid_at, grid_size, runs
-from betahat.core.row_problem import RowProblem
 from betahat.models.axes import L1_RATIO, PENALTY, Axis, penalties, weaker_penalties
 from betahat.models.base import Tuned, chosen_value, estimator
 from betahat.models.classifier import LinearClassifier
@@ -15,6 +14,7 @@ from betahat.models.penalized import LEAST_L1_RATIO, column_penalty
 from betahat.solvers.logit_path.freedom import degrees_of_freedom
 from betahat.solvers.logit_path.path import Logits, largest_strength, logit_path
 from betahat.solvers.penalty import Penalty
+from betahat.solvers.row_problem import RowProblem
 from betahat.solvers.working_set import UNCONVERGED
 from betahat.tuning import criteria
 from betahat.tuning.curve import Curve

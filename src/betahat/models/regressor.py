@@ -44,7 +44,8 @@ class LinearRegressor(Regressor):
 
     @property
     def _line(self) -> LinearPath:
-        assert isinstance(chosen := self._fitted.chosen, LinearPath)
+        chosen = self._fitted.chosen
+        assert isinstance(chosen, LinearPath)
         return chosen
 
     @property
@@ -79,8 +80,8 @@ class TunedRegressor(Tuned, LinearRegressor):
         mean_square, df, n = score.means[0], self._df(part, path) + problem.intercept, problem.weight
         if n <= 1 + df.min() or np.isnan(df).any():
             raise InputError(
-                f"tune={self.tune!r} needs known degrees of freedom, and more rows than them; weights count as "
-                f"rows, and total {n:g}. Use tune='cv'."
+                f"tune={self.tune!r} needs known degrees of freedom, and more rows than them; weights count "
+                f"as rows, and total {n:g}. Use tune='cv'."
             )
         if self.tune == "gcv":
             error = criteria.generalized_cv(mean_square, df, n)
@@ -102,7 +103,8 @@ class TunedRegressor(Tuned, LinearRegressor):
         if df_resid <= 0:
             raise InputError(
                 f"tune={self.tune!r} needs more rows than columns: with {problem.n_columns:,} columns and "
-                f"{problem.n_rows:,} rows, it would favour a model that fits the noise exactly. Use tune='cv'."
+                f"{problem.n_rows:,} rows, it would favour a model that fits the noise exactly. Use "
+                "tune='cv'."
             )
         return float(problem.triangle.remainder[0] * problem.weight / df_resid)
 

@@ -76,7 +76,9 @@ class _Selector(TunedRegressor):
                 )
             most = min(most, self.max_features)
         elif not problem.has_least_squares:
-            most = min(most, least + min(self._most_when_wide, max(1, problem.n_observations // self._rows_per_term)))
+            most = min(
+                most, least + min(self._most_when_wide, max(1, problem.n_observations // self._rows_per_term))
+            )
         return np.arange(least, most + 1)
 
     def _path(self, part: Part, grid: Grid) -> Path:

@@ -21,18 +21,25 @@ def in_words(items: Sequence[str], most: int = 10) -> str:
 def verdict(table: Any, simplest: str, response: str, metric: str, terms: Sequence[str] | None) -> str:
     """`table` is ranked. `terms` are those of the simplest model, if it leaves some out."""
     best, errors = table.index[0], table["error"]
+    gain = min(1 - errors[best] / errors["baseline"], 0.999) if errors["baseline"] > 0 else 0.0
     if table.loc["baseline", "tied"]:
         rival = next((name for name in table.index if name != "baseline"), None)
-        closest = f" The best method, {rival}, has a {metric} of {number(errors[rival])}." if rival else ""
-        return (
-            f"Nothing beats the baseline: no method predicts {response} clearly better than using no predictors, "
-            f"which gives a {metric} of {number(errors['baseline'])}.{closest} Either these columns say little "
-            "about the response, or there are too few rows to show it."
+        closest = f" The best method, {rival}, has {number(errors[rival])}." if rival else ""
+        cause = (
+            "That looks far better, but the folds are too few, or disagree too much, to rule out chance. "
+            "Try more folds or repeats, and look for outliers."
+            if gain > 0.25
+            else "Either these columns say little about the response, or there are too few rows to show it."
         )
-    gain = min(1 - errors[best] / errors["baseline"], 0.999)
+        return (
+            f"Nothing beats the baseline beyond doubt: no method predicts {response} clearly better than "
+            f"using no predictors, whose {metric} is {number(errors['baseline'])}.{closest} {cause}"
+        )
     sentences = [
-        f"The best predictor of {response} is {best}: its {metric} on held-out rows is {number(errors[best])}, "
-        f"{gain:.{1 if gain > 0.99 or gain < 0.1 else 0}%} below the {number(errors['baseline'])} of using no predictors."
+        f"The best predictor of {response} is {best}: its {metric} on held-out rows is "
+        f"{number(errors[best])}, "
+        f"{gain:.{1 if gain > 0.99 or gain < 0.1 else 0}%} below the {number(errors['baseline'])} of using "
+        "no predictors."
     ]
     tied = [name for name in table.index[1:] if table.loc[name, "tied"]]
     if not tied:

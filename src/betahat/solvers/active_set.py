@@ -25,11 +25,14 @@ def solve(gram: Matrix, correlations: Matrix, penalty: Penalty, start: Vector) -
     """
     size = len(start)
     coef = np.empty((len(penalty), size))
-    vectors = (penalty.strength, penalty.ridge, penalty.factor, penalty.lower, penalty.upper)
     converged = _follow(
         np.ascontiguousarray(gram),
         np.ascontiguousarray(correlations),
-        *(np.ascontiguousarray(vector) for vector in vectors),
+        np.ascontiguousarray(penalty.strength),
+        np.ascontiguousarray(penalty.ridge),
+        np.ascontiguousarray(penalty.factor),
+        np.ascontiguousarray(penalty.lower),
+        np.ascontiguousarray(penalty.upper),
         start.copy(),
         coef,
         np.empty((size, size)),
@@ -116,7 +119,8 @@ def _follow(
     n_columns = len(beta)
     gradient, sign, unmet, step, excess = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
     counting, support, lengths = free.copy(), free.copy(), beta.copy()
-    size, converged, zero = np.intp(0), True, np.intp(0)
+    zero = int(np.intp(0))  # not a literal, for which Numba would compile each helper again
+    size, converged = zero, True
     for j in range(n_columns):
         counting[j], lengths[j] = j, np.sqrt(gram[j, j])
         if beta[j] != 0 and lower[j] < beta[j] < upper[j]:

@@ -46,7 +46,7 @@ def firth(likelihood: Likelihood, line: Matrix) -> Iteration[Solution]:
         if size <= max(TOLERANCE, 16 * noise):
             return Solution(likelihood, line, loss, hessian, Outcome.CONVERGED, penalty)
         best = Solution(likelihood, line, loss, hessian, Outcome.EXHAUSTED, penalty)
-        step = step * min(1.0, LONGEST_STEP / size)
+        step = step * min(1.0, float(LONGEST_STEP / size))
     assert best is not None
     return best
 

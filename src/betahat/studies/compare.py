@@ -227,7 +227,7 @@ def _ranking(
 def _order(errors: Vector, df: Vector) -> Vector:
     """By error. Where only rounding differs, the simpler goes first."""
     rounded = [float(f"{error:.9e}") if error > 1e-24 * errors.max() else 0.0 for error in errors]
-    return np.lexsort((df.round(6), rounded))
+    return np.asarray(np.lexsort((df.round(6), np.array(rounded))))
 
 
 def _setting(chosen: Path) -> str:

@@ -117,8 +117,8 @@ class Comparison:
 
     @property
     def coefficient_sizes(self) -> Vector:
-        """Each term's mean standardised size across the methods. The intercept's is infinite."""
-        sizes = self.coefficients.abs().mean(axis=1).to_numpy()
+        """Each term's standardised size in the two best linear models: a poor one's estimates can be wild."""
+        sizes = self.coefficients.iloc[:, :2].abs().max(axis=1).to_numpy()
         return np.append(np.inf, sizes[1:] * self.evidence.deviations)
 
     @property
@@ -150,7 +150,8 @@ class Comparison:
         repeats = f", repeated {evidence.repeats} times" if evidence.repeats > 1 else ""
         tested = f" Tested on {counted(evidence.n_test_rows, 'more row')}." if evidence.n_test_rows else ""
         return (
-            f"{self.task.capitalize()} of {self.response}{kind} on {counted(fit.schema.encoder.n_columns, 'column')} and "
+            f"{self.task.capitalize()} of {self.response}{kind} on "
+            f"{counted(fit.schema.encoder.n_columns, 'column')} and "
             f"{counted(fit.n_rows, 'row')}{dropped}. Ranked by {evidence.metric.description} in nested "
             f"{evidence.n_folds}-fold cross-validation{repeats}.{tested}"
         )

@@ -94,6 +94,7 @@ def line_up(
         settings = {**(by_name if isinstance(method, str) else {}), **shared}
         known = model.get_params(deep=False)
         models[label] = model.set_params(**{key: value for key, value in settings.items() if key in known})
+        model._wanted()  # which checks its parameters
     return models, left_out
 
 

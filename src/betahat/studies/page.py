@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from betahat.core.arrays import Vector
 from betahat.core.errors import check_choice, counted
 from betahat.core.output import check_destination, written_atomically
 from betahat.models import plotting
@@ -136,12 +135,6 @@ def _featured(comparison: Comparison) -> list[str]:
     return [name for name in linear if name in (linear[0], comparison.simplest)]
 
 
-def _sizes(comparison: Comparison) -> Vector:
-    """How much each term matters. Only the featured methods count: a poor one's estimates can be wild."""
-    sizes = comparison.coefficients[_featured(comparison)].abs().max(axis=1).to_numpy()
-    return np.append(np.inf, sizes[1:] * comparison.evidence.deviations)
-
-
 def _coefficients(comparison: Comparison) -> Iterator[Part]:
     coefficients, confusion = comparison.coefficients, comparison.confusion
     if not coefficients.shape[1]:
@@ -158,13 +151,13 @@ def _coefficients(comparison: Comparison) -> Iterator[Part]:
     )
     yield Gallery(list(_coefficient_pictures(comparison)))
     yield _coefficient_table(
-        coefficients, _sizes(comparison), "In the units of the data, from the fits to all the rows."
+        coefficients, comparison.coefficient_sizes, "In the units of the data, from the fits to all the rows."
     )
 
 
 def _coefficient_pictures(comparison: Comparison) -> Iterator[Picture]:
     coefficients, models, scales = comparison.coefficients, comparison.models, comparison.evidence.deviations
-    rows = np.argsort(-_sizes(comparison)[1:], kind="stable")[:MOST_PLOTTED_TERMS]
+    rows = np.argsort(-comparison.coefficient_sizes[1:], kind="stable")[:MOST_PLOTTED_TERMS]
     tables = {name: coefficients[name].iloc[1:].to_frame("estimate") for name in _featured(comparison)}
     caption = f"The {len(rows)} largest of {len(scales):,}." if len(rows) < len(scales) else "Largest first."
     for name in [name for name in coefficients if isinstance(models[name], Inferential)][:1]:

@@ -93,7 +93,9 @@ def split_tests(
         dataset.warn_of_dropped_rows()
     whole, classes = dataset.rows.whole, dataset.schema.classes
     rest = whole.take(~choosing)
-    table = pd.DataFrame(dense(rest.X[:, columns]), columns=[dataset.rows.layout.names[j] for j in columns])
+    table = pd.DataFrame(
+        dense(rest.X[:, columns]), columns=[dataset.rows.layout.names[j] for j in columns.tolist()]
+    )
     response = pd.Categorical.from_codes(rest.classes, classes) if classes else rest.y[:, 0]
     judge = (betahat.Logistic if classes else betahat.OLS)(
         fit_intercept=dataset.rows.layout.intercept,

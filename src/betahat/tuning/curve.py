@@ -22,7 +22,7 @@ class Curve:
 
     @classmethod
     def of_errors(cls, errors: Matrix, weights: Vector, repeats: int = 1) -> "Curve":
-        """The mean over all held-out rows. Repeats reuse the rows, so they do not shrink the standard error."""
+        """The mean over all held-out rows. Repeats reuse them, so they do not shrink the standard error."""
         defined = ~np.isnan(errors[:, 0])
         errors, weights = errors[defined], weights[defined]
         if not len(errors):

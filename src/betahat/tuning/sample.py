@@ -11,16 +11,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from betahat.core.arrays import Indices, Mask, Vector, dense
-from betahat.core.design import Design, design_of
 from betahat.core.errors import InputError
 from betahat.core.folds import Cells, ClassCells, Subset
-from betahat.core.gather import gather
 from betahat.core.lazy import lazy
 from betahat.core.moments import Moments, Summary
 from betahat.core.problem import FEW_COLUMNS, Problem, SummaryProblem
-from betahat.core.row_problem import RowProblem
 from betahat.core.rows import Block, Rows
 from betahat.core.triangle import clearly_independent
+from betahat.solvers.design import Design, design_of
+from betahat.solvers.gather import gather
+from betahat.solvers.row_problem import RowProblem
 
 Value = TypeVar("Value")
 
@@ -166,6 +166,7 @@ class Part:
             return self.kept(
                 ("moments", intercept, standardize), lambda: self._from_moments(intercept, standardize)
             )
+        self.sample.design.screens |= screens
         return self.row_problem(intercept, standardize)
 
     def row_problem(self, intercept: bool, standardize: bool) -> RowProblem:

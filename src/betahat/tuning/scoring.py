@@ -64,7 +64,7 @@ def score_in_one_pass(requests: Sequence[Request], rows: Rows) -> list[Score]:
         }
         return [_on_rows(request, block, tests[request.test], n_classes) for request in requests]
 
-    return rows.total(score_block) if requests else []  # type: ignore[no-any-return]
+    return rows.total(score_block) if requests else []
 
 
 def score_new_rows(path: Path, block: Block, metrics: Sequence[Metric], n_classes: int) -> Score:

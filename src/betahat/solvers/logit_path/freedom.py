@@ -9,11 +9,11 @@ from functools import lru_cache
 import numpy as np
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector
-from betahat.core.row_problem import RowProblem
 from betahat.core.threads import checkpoint
 from betahat.solvers.logit_path.likelihood import Likelihood
 from betahat.solvers.logit_path.path import Logits, on_variables
 from betahat.solvers.penalty import Penalty
+from betahat.solvers.row_problem import RowProblem
 
 LARGEST_TRACE = 1500  # beyond this many scores and non-zero variables, the count stands in as an upper bound
 LEAST_RIDGE = 1e-9  # share of a column's variance that stands in for no penalty
@@ -36,7 +36,7 @@ def degrees_of_freedom(problem: RowProblem, classes: Indices, penalty: Penalty, 
         for point in traced.nonzero()[0]:
             checkpoint()
             result[point] = trace.at(coef[point, used], inside[point, used], penalty.ridge[point])
-    return result
+    return np.asarray(result)
 
 
 class _Trace:

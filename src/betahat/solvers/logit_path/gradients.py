@@ -48,7 +48,7 @@ class Gradients:
             self.drift[points] = 0.0
         if rough:
             self.drift[points] += ROUNDING * np.sqrt(step**2 @ likelihood.lengths**2) / 4
-        return descent
+        return np.asarray(descent)
 
 
 @kernel(reorder=True)

@@ -12,10 +12,10 @@ from scipy import sparse
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector, slices
 from betahat.core.columns import Columns
-from betahat.core.design import DenseDesign
 from betahat.core.path import log_softmax
-from betahat.core.row_problem import RowProblem
 from betahat.core.threads import checkpoint, parallel_map, workers
+from betahat.solvers.design import DenseDesign
+from betahat.solvers.row_problem import RowProblem
 
 BLOCK_VALUES = 2**18  # of the columns, so that a block's second product finds it in the cache
 LARGEST_DENSIFIED = 2**20  # values of sparse columns
@@ -72,7 +72,7 @@ class Likelihood:
     @property
     def is_small(self) -> bool:
         """Whether a step costs more in calls than in arithmetic, so that float32 would save nothing."""
-        return len(self.columns) * self.indicators.size < FEW_PRODUCTS
+        return bool(len(self.columns) * self.indicators.size < FEW_PRODUCTS)
 
     def in_order(self, wanted: Mask) -> Indices:
         """The places of some variables in the list, sorted by function."""

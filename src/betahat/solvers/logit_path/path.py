@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from betahat.core.arrays import EPSILON, Indices, Matrix, Vector
-from betahat.core.design import DenseDesign
-from betahat.core.row_problem import RowProblem
+from betahat.solvers.design import DenseDesign
 from betahat.solvers.logit_path import newton, quasi_newton
 from betahat.solvers.logit_path.likelihood import Likelihood
 from betahat.solvers.penalty import Penalty
+from betahat.solvers.row_problem import RowProblem
 from betahat.solvers.working_set import Solution, follow
 
 FEW_VARIABLES = 1000  # so many are all taken at once, since screening would save less than it costs

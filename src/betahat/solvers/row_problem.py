@@ -5,13 +5,13 @@ import numpy as np
 from betahat.core import triangle as triangles
 from betahat.core.arrays import ALL, Indices, Matrix, Selector, Vector, column_squares, slices
 from betahat.core.columns import Columns
-from betahat.core.design import Design
 from betahat.core.errors import InputError
 from betahat.core.lazy import lazy
 from betahat.core.problem import Problem, Root, Scaling
 from betahat.core.spectrum import SMALLEST_SHARE, Spectrum
 from betahat.core.threads import parallel_map, workers
 from betahat.core.triangle import Triangle
+from betahat.solvers.design import Design
 
 LARGEST_DECOMPOSITION = 10_000
 LARGEST_DENSE_COPY = 2**28  # values, of a sparse matrix
@@ -99,7 +99,8 @@ class RowProblem(Problem):
     def _quick_spectrum(self) -> Spectrum | None:
         if min(self.n_rows, self.n_columns) > LARGEST_DECOMPOSITION:
             raise InputError(
-                f"Principal components need at most {LARGEST_DECOMPOSITION:,} rows or as few columns, and there "
+                f"Principal components need at most {LARGEST_DECOMPOSITION:,} rows or as few columns, and "
+                "there "
                 f"are {self.n_rows:,} by {self.n_columns:,}. Lasso, ElasticNet and Ridge have no such limit."
             )
         if self.n_rows <= self.n_columns:
@@ -112,7 +113,7 @@ class RowProblem(Problem):
                 variances, self.response @ left, lambda weights: self.correlate(weights @ scaled.T)
             )
         every = self.columns(np.arange(self.n_columns))
-        pairs = self._eigenpairs(every.products(every), np.count_nonzero(self.diagonal))
+        pairs = self._eigenpairs(every.products(every), int(np.count_nonzero(self.diagonal)))
         return None if pairs is None else Spectrum.of_eigenpairs(*pairs, self.correlation)
 
     def _eigenpairs(self, products: Matrix, most: int) -> tuple[Vector, Matrix] | None:

@@ -7,16 +7,17 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from betahat.core.arrays import Matrix, Selector, Vector, dense, slices
+from betahat.core.arrays import Indices, Matrix, Vector, dense, slices
 from betahat.core.folds import Cells
 from betahat.core.moments import Factor, Moments, Summary, pool_means
 from betahat.core.rows import BLOCK_VALUES, Block, Rows
+from betahat.solvers.compile import kernel
 
-PIECE_ROWS = 1024
+PIECE_ROWS = 1280
 
 
 class _Accumulator(Protocol):
-    def add(self, piece: Block) -> None: ...
+    def add(self, block: Block, members: Indices) -> None: ...
     def result(self) -> Summary: ...
 
 
@@ -32,7 +33,7 @@ def gather(rows: Rows, cells: Cells | None = None, precise: bool = False) -> dic
         with np.errstate(invalid="ignore", over="ignore"):
             for block in blocks:
                 for cell, members in _pieces(block, cells, length):
-                    started[cell].add(block.take(members))
+                    started[cell].add(block, members)
             return {cell: sums.result() for cell, sums in started.items()}
 
     summaries = rows.reduce(summarise, _merge)
@@ -47,34 +48,59 @@ def _merge(runs: list[dict[int, Summary]]) -> dict[int, Summary]:
         return {cell: type(part[0]).merge(part) for cell, part in parts.items()}
 
 
-def _pieces(block: Block, cells: Cells | None, length: int) -> Iterable[tuple[int, Selector]]:
-    if cells is None:
-        return [(0, piece) for piece in slices(len(block), length)]
-    occupied = [(cell, members) for cell, members in enumerate(cells.members(block)) if len(members)]
+def _pieces(block: Block, cells: Cells | None, length: int) -> Iterable[tuple[int, Indices]]:
+    of_cells = cells.members(block) if cells else [np.arange(len(block))]
+    occupied = [(cell, members) for cell, members in enumerate(of_cells) if len(members)]
     return [(cell, members[piece]) for cell, members in occupied for piece in slices(len(members), length)]
 
 
-def _shifted(piece: Block) -> tuple[Vector, Matrix]:
+def _shifted(block: Block, members: Indices) -> tuple[Vector, Matrix]:
     """An origin, and [X y 1] less that origin, times the root of the weights.
 
-    The origin is the heaviest row, or the median of three. As one of the piece's own values it is never
+    The origin is the median of three heavy rows. As one of the piece's own values it is never
     many standard deviations from the piece's mean, so centring afterwards cancels few digits.
     """
-    X, n_columns = dense(piece.X), piece.X.shape[1]
-    if piece.weights is None:
-        picks = slice(0, None, max(1, (len(piece) - 1) // 2))
-    else:
-        picks = slice(heaviest := int(piece.weights.argmax()), heaviest + 1)
-    candidates = np.concatenate([X[picks], piece.y[picks]], axis=1, dtype=np.float64)
-    candidates.sort(axis=0)
-    origin = candidates[len(candidates) // 2]
-    shifted = np.empty((len(piece), len(origin) + 1), order="F" if X.strides[0] < X.strides[1] else "C")
-    np.subtract(X, origin[:n_columns], out=shifted[:, :n_columns])
-    np.subtract(piece.y, origin[n_columns:], out=shifted[:, n_columns:-1])
-    shifted[:, -1] = 1.0
-    if piece.weights is not None:
-        shifted *= np.sqrt(piece.weights)[:, None]
-    return origin, shifted
+    if not isinstance(block.X, np.ndarray):
+        piece = block.take(members)
+        return _shifted(Block(dense(piece.X), piece.y, piece.weights), np.arange(len(members)))
+    X, width = block.X, block.X.shape[1] + block.y.shape[1]
+    origin, by_column = np.empty(width), X.strides[0] < X.strides[1]
+    roots = np.ones(len(members)) if block.weights is None else np.sqrt(block.weights[members])
+    shifted = np.empty((width + 1, len(members)) if by_column else (len(members), width + 1))
+    _shift(X, np.ascontiguousarray(block.y[members]), members, roots, by_column, origin, shifted)
+    return origin, shifted.T if by_column else shifted
+
+
+@kernel
+def _shift(
+    X: Matrix, y: Matrix, members: Indices, roots: Vector, by_column: bool, origin: Vector, out: Matrix
+) -> None:
+    count, n_columns, width = len(members), X.shape[1], len(origin)
+    first, second, third = 0, count // 2, count - 1
+    for i in range(count):
+        if roots[i] > 2 * roots[first]:
+            first = i
+    if min(roots[second], roots[third]) * 2 < roots[first]:
+        second = first
+    for j in range(width):
+        if j < n_columns:
+            a, b, c = float(X[members[first], j]), float(X[members[second], j]), float(X[members[third], j])
+        else:
+            a, b, c = y[first, j - n_columns], y[second, j - n_columns], y[third, j - n_columns]
+        origin[j] = max(min(a, b), min(max(a, b), c))
+    if by_column:
+        for j in range(n_columns):
+            column, target, start = X[:, j], out[j], origin[j]
+            for i in range(count):
+                target[i] = (column[np.uintp(members[i])] - start) * roots[i]
+    for i in range(count):
+        if not by_column:
+            row, target, root = X[members[i]], out[i], roots[i]
+            for j in range(n_columns):
+                target[j] = (row[j] - origin[j]) * root
+        for j in range(n_columns, width + 1):
+            value = roots[i] * (y[i, j - n_columns] - origin[j] if j < width else 1.0)
+            out[(j, i) if by_column else (i, j)] = value
 
 
 class _MomentsAccumulator:
@@ -85,18 +111,18 @@ class _MomentsAccumulator:
         self.origins: list[Vector] = []
         self.sums: list[Vector] = []
 
-    def add(self, piece: Block) -> None:
-        origin, products = self._products(piece)
+    def add(self, block: Block, members: Indices) -> None:
+        origin, products = self._products(block, members)
         self.origins.append(origin)
         self.sums.append(products[-1].copy())
         if self.n_rows:
             self.products += products
         else:
             self.products: Matrix = products
-        self.n_rows += len(piece)
+        self.n_rows += len(members)
 
-    def _products(self, piece: Block) -> tuple[Vector, Matrix]:
-        origin, shifted = _shifted(piece)
+    def _products(self, block: Block, members: Indices) -> tuple[Vector, Matrix]:
+        origin, shifted = _shifted(block, members)
         return origin, shifted.T @ shifted
 
     def result(self) -> Summary:
@@ -114,10 +140,11 @@ class _MomentsAccumulator:
 class _SparseAccumulator(_MomentsAccumulator):
     """Shifts only the columns that are mostly filled. For the rest, zero is already a typical value."""
 
-    def _products(self, piece: Block) -> tuple[Vector, Matrix]:
+    def _products(self, block: Block, members: Indices) -> tuple[Vector, Matrix]:
+        piece = block.take(members)
         X, weights = piece.X.tocsc().astype(np.float64), piece.row_weights
         filled = weights @ (X != 0) > weights.sum() / 2
-        filled_origin, shifted = _shifted(Block(X[:, filled], piece.y, piece.weights))
+        filled_origin, shifted = _shifted(Block(X[:, filled], piece.y, piece.weights), np.arange(len(piece)))
         rest = sparse.diags_array(np.sqrt(weights)) @ X[:, ~filled]
         across = rest.T @ shifted
         products = np.block([[dense(rest.T @ rest), across], [across.T, shifted.T @ shifted]])
@@ -131,12 +158,12 @@ class _FactorAccumulator:
     def __init__(self) -> None:
         self.stack: list[Factor] = []
 
-    def add(self, piece: Block) -> None:
-        origin, shifted = _shifted(piece)
+    def add(self, block: Block, members: Indices) -> None:
+        origin, shifted = _shifted(block, members)
         values, roots = shifted[:, :-1], shifted[:, -1]
         weight = float(roots @ roots)
         offset = roots @ values / weight
-        self.stack.append(Factor(len(piece), weight, origin, offset, values - np.outer(roots, offset)))
+        self.stack.append(Factor(len(members), weight, origin, offset, values - np.outer(roots, offset)))
         if sum(len(part.spread) for part in self.stack) >= max(PIECE_ROWS, 4 * len(origin)):
             self.stack = [self.result()]
 
@@ -144,4 +171,10 @@ class _FactorAccumulator:
         if len(self.stack) > 1:
             return Factor.merge(self.stack)
         (only,) = self.stack
-        return Factor(only.n_rows, only.weight, only.origin, only.offset, np.linalg.qr(only.spread, mode="r"))
+        return Factor(
+            only.n_rows,
+            only.weight,
+            only.origin,
+            only.offset,
+            np.asarray(np.linalg.qr(only.spread, mode="r")),
+        )

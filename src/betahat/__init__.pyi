@@ -1,0 +1,34 @@
+from .core.errors import BetahatWarning as BetahatWarning
+from .core.errors import InputError as InputError
+from .data.examples import load_example as load_example
+from .data.files import scan as scan
+from .inference.significance import goodness_of_fit as goodness_of_fit
+from .models.anova import anova as anova
+from .models.components import PCR as PCR
+from .models.components import PLS as PLS
+from .models.discriminants import LDA as LDA
+from .models.discriminants import QDA as QDA
+from .models.discriminants import RDA as RDA
+from .models.indicator import IndicatorRegression as IndicatorRegression
+from .models.least_angle import LeastAngle as LeastAngle
+from .models.logistic import Logistic as Logistic
+from .models.neighbours import KNNClassifier as KNNClassifier
+from .models.neighbours import KNNRegressor as KNNRegressor
+from .models.ols import OLS as OLS
+from .models.pca import PCA as PCA
+from .models.penalized import Bridge as Bridge
+from .models.penalized import ElasticNet as ElasticNet
+from .models.penalized import GroupLasso as GroupLasso
+from .models.penalized import Lasso as Lasso
+from .models.penalized_logistic import PenalizedLogistic as PenalizedLogistic
+from .models.ridge import Ridge as Ridge
+from .models.saving import load as load
+from .models.subsets import BestSubset as BestSubset
+from .models.subsets import Stepwise as Stepwise
+from .studies.bias_variance import bias_variance as bias_variance
+from .studies.compare import compare as compare
+from .studies.selection import selection_frequency as selection_frequency
+from .studies.selection import split_tests as split_tests
+from .tuning.splits import Folds as Folds
+
+__version__: str
