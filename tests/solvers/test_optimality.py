@@ -91,7 +91,7 @@ def test_factors_bounds_and_weights(design):
     factor[[4, 7]] = 0
     path = bh.Lasso(penalty_factor=factor, bounds=(-0.2, 0.5)).path(X, y, weights)
     assert set(path.coef[0].nonzero()[0]) == {4, 7}
-    assert -0.2 - 1e-15 <= path.coef.min()
+    assert path.coef.min() >= -0.2 - 1e-15
     assert path.coef.max() <= 0.5 + 1e-15
     assert elastic_net_violation(path, X, y, 1.0, factor, weights, -0.2, 0.5) < 1e-9
 
@@ -110,21 +110,53 @@ def test_the_lasso_on_any_small_design(n, p, seed, levels):
     assert elastic_net_violation(bh.LeastAngle(method="lasso").path(X, y), X, y) < 1e-8
 
 
+def group_violation(path, X, y, groups, factor=1.0):
+    gradient, beta = gradients(path, X, y)
+    factor, excess = np.broadcast_to(factor, groups.shape), []
+    for group in np.unique(groups):
+        force, b = gradient[:, groups == group], beta[:, groups == group]
+        bound = path.grid * np.sqrt(b.shape[1]) * factor[groups == group][0]
+        length = np.linalg.norm(b, axis=1)
+        balance = np.abs(force - (bound / (length + (length == 0)))[:, None] * b).max(axis=1)
+        excess.append(np.where(length > 0, balance, np.linalg.norm(force, axis=1) - bound))
+    return worst(np.array(excess).T, path.grid, beta)
+
+
 @pytest.mark.parametrize("design", DESIGNS)
 def test_group_lasso_paths_are_optimal(design):
     X, y = DESIGNS[design]()
     groups = np.random.default_rng(0).permutation(X.shape[1]) // 4
     path = bh.GroupLasso(groups=groups).path(X, y)
-    gradient, beta = gradients(path, X, y)
-    excess = []
-    for group in np.unique(groups):
-        force, b = gradient[:, groups == group], beta[:, groups == group]
-        bound, length = path.grid * np.sqrt(b.shape[1]), np.linalg.norm(b, axis=1)
-        balance = np.abs(force - (bound / (length + (length == 0)))[:, None] * b).max(axis=1)
-        excess.append(np.where(length > 0, balance, np.linalg.norm(force, axis=1) - bound))
     assert not path.coef[0].any()
     assert not path.shortfall
-    assert worst(np.array(excess).T, path.grid, beta) < 1e-9
+    assert group_violation(path, X, y, groups) < 1e-9
+
+
+@pytest.mark.parametrize("design", ["correlated", "wide", "wide duplicated", "square"])
+@pytest.mark.parametrize("alpha", [1e-3, [50, 20, 0.5, 0.49, 0.01]])
+@pytest.mark.parametrize("first_factor", [0.0, 0.01])
+def test_uneven_groups_factors_and_grids(design, alpha, first_factor):
+    X, y = DESIGNS[design]()
+    groups = np.sqrt(np.arange(X.shape[1])).astype(int)
+    factor = np.where(groups == 1, first_factor, 1.0 + groups % 3)
+    path = bh.GroupLasso(alpha=alpha, groups=groups, penalty_factor=factor).path(X, y)
+    assert not path.shortfall
+    assert group_violation(path, X, y, groups, factor) < 1e-9
+
+
+@pytest.mark.parametrize("unit", [1e-50, 1e50])
+def test_the_group_lasso_in_units_beyond_single_precision(unit):
+    X, y = regression(40, 120)
+    model = bh.GroupLasso(groups=np.arange(120) // 3)
+    np.testing.assert_allclose(model.path(X, y * unit).coef / unit, model.path(X, y).coef, atol=1e-6)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_thousands_of_active_sparse_columns(n_jobs):
+    X, y = sparse_design(2000, 4000, 0.01)
+    path = bh.Lasso(n_jobs=n_jobs).path(X, y)
+    assert np.count_nonzero(path.coef[-1]) > 1000
+    assert elastic_net_violation(path, X, y) < 1e-9
 
 
 @pytest.mark.parametrize("design", ["tall", "correlated", "duplicated", "wide duplicated", "sparse tall"])

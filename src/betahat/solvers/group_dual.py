@@ -1,11 +1,10 @@
-"""The group lasso on more columns than rows, by Newton's method on the residual.
+"""The group lasso on many columns, by Newton's method on the residual.
 
 The residual r is the point nearest y at which no |X_g'r| exceeds its group's bound. With a multiplier
-m_g >= 0 for each bound, b_g = m_g X_g'r and K r = y, where K = I + sum m_g X_g X_g' (Bach, Jenatton,
-Mairal and Obozinski, 2012, section 5). So there is one unknown for each row and each group, however many
-columns there are. K changes slowly along a path: one factor, in float32, serves several points, and
-Anderson's extrapolation makes up for its age. Steps always answer the true equations, so the factor can
-slow the method but cannot bias it.
+m_g >= 0 for each bound, b_g = m_g X_g'r and K r = y, where K = I + sum m_g X_g X_g'. So there is
+one unknown for each row and each group, however many columns there are. K changes slowly along a path:
+one factor, in float32, serves several points, and Anderson's extrapolation makes up for its age. A point
+is accepted on the true equations in float64, so the factor can slow the method but cannot bias it.
 """
 
 from typing import Any
@@ -23,9 +22,9 @@ TOLERANCE = 8e-10  # of the penalty
 NEAR = 0.98  # a step may bring in the groups that are this near their bound
 MOST_ROUNDS = 12
 MOST_STEPS = 25  # in a round
-ROUGH = 1e7  # times the tolerance: here the equations are evaluated in float64, and then only their changes
+ROUGH = 1e6  # times the tolerance: here the equations are evaluated in float64, and then only their changes
 FRESH_STEPS = 7  # what a point takes with a new factor
-ROWS_PER_STEP = 16  # a new factor costs as much as one step for every so many rows
+ROWS_PER_STEP = 40  # K is factorised again once a step has been wasted for every so many rows
 
 
 class GroupDual:
@@ -78,7 +77,7 @@ class GroupDual:
         assert penalty.groups is not None
         known, old = len(self.values), self.rough
         if len(old) < len(values):
-            self.rough = np.empty((3 * len(values), values.shape[1]), dtype=np.float32)
+            self.rough = np.empty((3 * len(values) // 2, values.shape[1]), dtype=np.float32)
             self.rough[:known] = old[:known]
         self.rough[known : len(values)] = values[known:]
         self.longest = max(self.longest, np.sqrt(column_squares(values[known:].T).max()))

@@ -7,7 +7,7 @@ import numpy as np
 from betahat.core.arrays import ALL, Indices, Matrix, Vector
 from betahat.core.columns import Columns
 from betahat.core.problem import Problem
-from betahat.core.threads import checkpoint
+from betahat.core.threads import checkpoint, parallel_map, workers
 from betahat.solvers import active_set
 from betahat.solvers.descent import Descent
 from betahat.solvers.group_dual import GroupDual
@@ -18,7 +18,8 @@ from betahat.solvers.working_set import BATCH, Solution, follow
 LARGEST_DENSE_GRAM = 3000
 LARGEST_SPARSE_GRAM = 300
 LARGEST_REFACTORED = 600  # active columns, where a changing ridge term needs a new factor at every point
-DUAL_BATCH = 4
+ITERATED_BATCH = 4  # points between checks, where one that fails has wasted a costly solve
+WORTH_PAIRING = 20_000  # stored values in the working set
 
 
 def penalized_path(problem: Problem, penalty: Penalty) -> Solution:
@@ -100,22 +101,37 @@ class _SquaredError:
                 self._grown_gram(), correlation, penalty.at(points), self.start
             )
             return Solution(self.last, converged)
-        descent, converged = None, True
-        path, has_dual = [*map(self._padded, self.accepted)], GroupDual.suits(self.columns, penalty)
         if len(self.indices) < self.problem.n_columns:
-            # A product with every column costs less than many wasted solves, so check early.
-            points = slice(points.start, min(points.stop, points.start + (DUAL_BATCH if has_dual else 1)))
-        for point in range(len(penalty))[points]:
-            start = self.start if self.is_retrying or not path else _extrapolated(path, penalty)
-            coef = self.dual.solve(self.columns, penalty, point, start) if has_dual else None
-            if coef is None:
-                descent = descent or Descent(self.columns, penalty)
-                coef, settled = descent.solve(self.response, point, start)
-                converged &= settled
-            path.append(coef)
-            self.is_retrying = False
+            points = slice(points.start, min(points.stop, points.start + ITERATED_BATCH))
+        path, remaining = [*map(self._padded, self.accepted)], range(len(penalty))[points]
+        if GroupDual.suits(self.columns, penalty):
+            for point in remaining:
+                coef = self.dual.solve(self.columns, penalty, point, self._start(path, penalty))
+                if coef is None:
+                    break
+                path.append(coef)
+        remaining = remaining[len(path) - len(self.accepted) :]
+        converged = not remaining or self._descend(penalty, remaining, path)
         self.last = np.array(path[len(self.accepted) :])
         return Solution(self.last, converged)
+
+    def _descend(self, penalty: Penalty, points: range, path: list[Vector]) -> bool:
+        """Extend the path: two points at once if they are large, unless each must follow a local optimum."""
+        descent, converged = Descent(self.columns, penalty), True
+        width = 2 if workers() > 1 and penalty.q >= 1 and self.columns.values.size > WORTH_PAIRING else 1
+        for first in range(0, len(points), width):
+            starts = [self._start(path, penalty)]
+            if width > 1:
+                starts.append(_extrapolated([*path[-1:], *starts], penalty))
+            tasks = list(zip(points[first : first + width], starts, strict=False))
+            for coef, settled in parallel_map(lambda task: descent.solve(self.response, *task), tasks):
+                path.append(coef)
+                converged &= settled
+        return converged
+
+    def _start(self, path: list[Vector], penalty: Penalty) -> Vector:
+        is_first = len(path) == len(self.accepted)
+        return self.start if is_first and (self.is_retrying or not path) else _extrapolated(path, penalty)
 
     def _grown_gram(self) -> Matrix:
         """With room to spare, which the active-set method ignores."""
