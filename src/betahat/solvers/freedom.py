@@ -41,13 +41,19 @@ def _trace(problem: Problem, penalty: Penalty, point: int, used: Indices, beta: 
         if penalty.groups is None:
             return np.asarray(matrix * along[:, None])
         directions = sparse.csc_array((beta / lengths, groups, np.arange(len(used) + 1)))
-        return np.asarray(matrix * across[:, None] + (along - across)[:, None] * (directions.T @ (directions @ matrix)))
+        return np.asarray(
+            matrix * across[:, None] + (along - across)[:, None] * (directions.T @ (directions @ matrix))
+        )
 
     across, along = slope + ridge, (penalty.q - 1) * slope + ridge
     if len(used) <= len(problem.response):
         gram = columns.products(columns)
         least = 1e-14 * gram.diagonal()  # for columns that repeat
-        return float(np.linalg.solve(gram + by_direction(across + least, along + least, np.eye(len(used))), gram).trace())
+        return float(
+            np.linalg.solve(
+                gram + by_direction(across + least, along + least, np.eye(len(used))), gram
+            ).trace()
+        )
     # The dual form, on columns scaled so that P is the identity. That needs P to be positive.
     least = 1e-9 * problem.diagonal[used]
     scaled = by_direction((across + least) ** -0.5, (along + least) ** -0.5, columns.to_dense())

@@ -13,9 +13,9 @@ import numpy as np
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector, column_squares, dense
 from betahat.core.folds import Cells, Subset
-from betahat.core.gather import gather
 from betahat.core.problem import SummaryProblem
 from betahat.core.rows import Block, Rows
+from betahat.solvers.gather import gather
 from betahat.solvers.likelihood import Frame, Likelihood, affine, every_pair, recentred, rivalry
 from betahat.solvers.newton import Outcome, Solution, newton
 from betahat.solvers.passes import Iteration, Question, run
