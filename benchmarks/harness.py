@@ -1,6 +1,5 @@
 """Timing, peak memory and the table of results."""
 
-import gc
 import time
 import tracemalloc
 from dataclasses import dataclass
@@ -25,8 +24,7 @@ class Timed:
 
 def timed(call, budget=2.0):
     """The best time after one warm-up. A call that takes over three seconds is its own warm-up."""
-    gc.collect()
-    time.sleep(0.15)  # BLAS threads spin for a while after the last caller
+    time.sleep(0.12)  # BLAS threads spin for a while after the last caller
     times = []
     while len(times) < 4 or (sum(times[1:]) < budget and len(times) < 300):
         began = time.perf_counter()

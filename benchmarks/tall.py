@@ -1,5 +1,7 @@
 """Regression with many more rows than columns, and with very few of either."""
 
+import contextlib
+
 import numpy as np
 import pandas as pd
 from sklearn import linear_model
@@ -92,7 +94,8 @@ def pls():
         def metric(truth, predictions):
             return ((predictions - truth) ** 2).mean(axis=(1, 2))
 
-        errors = PLS(algorithm=2).cross_validate(X, y, 30, folds, metric, n_jobs=1, verbose=0)
+        with contextlib.redirect_stdout(None):
+            errors = PLS(algorithm=2).cross_validate(X, y, 30, folds, metric, n_jobs=1, verbose=0)
         return np.mean(list(errors.values()), axis=0)
 
     same_folds = bh.PLS(n_components=range(1, 31), cv=KFold(10)).fit(X, y).cv_["error"]

@@ -1,3 +1,3 @@
-from betahat.cli.app import app
+from betahat.cli.app import run
 
-app(prog_name="betahat")
+run()

@@ -1,11 +1,14 @@
 """The command line. Numerical libraries are imported inside the commands, so that --help is instant."""
 
+import gc
 import logging
 import os
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from types import SimpleNamespace
 from typing import Annotated, Any
 
 import typer
@@ -78,10 +81,16 @@ def _reported() -> Iterator[None]:
 
 def _run(command: str, arguments: dict[str, Any]) -> None:
     with _reported():
-        from importlib import import_module
-        from types import SimpleNamespace
-
         import_module(f"betahat.cli.{command}").run(SimpleNamespace(**arguments))
+
+
+def run() -> None:
+    """The program. Most of its objects come from imports and live to the end, so it seldom collects them."""
+    gc.set_threshold(200_000)
+    try:
+        app(prog_name="betahat")
+    finally:
+        gc.freeze()
 
 
 @app.command(no_args_is_help=True)

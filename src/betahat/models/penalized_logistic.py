@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from betahat.core.arrays import Indices, Vector
+from betahat.core.arrays import Indices, Mask, Matrix, Vector, ratio
 from betahat.core.folds import Subset
 from betahat.core.path import ABSENT, Grid, LogitPath, Path, grid_at, grid_size, runs
 from betahat.models.axes import L1_RATIO, PENALTY, Axis, penalties, weaker_penalties
@@ -24,6 +24,12 @@ from betahat.tuning.scoring import Request, score_now
 
 N_PENALTIES = 30
 SEPARATED = " If the classes are separated there is no fit without a penalty: use a positive alpha."
+
+
+def _with_exact_shares(levels: Matrix, flat: Mask, log_weights: Vector) -> Matrix:
+    """Classes with no slope keep the odds of their sizes. Exactly so, lest rounding decide a tie."""
+    common = ratio(((levels - log_weights) * flat).sum(axis=1), flat.sum(axis=1))
+    return np.where(flat, common[:, None] + log_weights, levels)
 
 
 def _modelled(present: Indices) -> Indices:
@@ -89,9 +95,9 @@ class PenalizedLogistic(Tuned, LinearClassifier):
         problem, (present, classes) = self._problem(part), self._classes(part)
         penalty = self._penalty(part, {"alpha": np.ones(1)})
         largest = largest_strength(problem, classes, penalty) if len(present) > 1 else 0.0
-        largest, ratio = penalties(largest, False)[0] * (1 + 1e-6), max(setting["l1_ratio"], LEAST_L1_RATIO)
+        largest, share = penalties(largest, False)[0] * (1 + 1e-6), max(setting["l1_ratio"], LEAST_L1_RATIO)
         depth = 1e-3 if problem.n_columns < problem.weight else 1e-2
-        return np.asarray(largest * np.geomspace(1 / ratio, depth, N_PENALTIES))
+        return np.asarray(largest * np.geomspace(1 / share, depth, N_PENALTIES))
 
     def _extend(self, grid: Grid) -> Grid | None:
         return weaker_penalties(grid)
@@ -111,6 +117,8 @@ class PenalizedLogistic(Tuned, LinearClassifier):
             slopes = np.multiply(logits.coef, problem.scaling.multiplier, out=logits.coef)
             coef[run, modelled - binary] = slopes
             levels = logits.intercept - slopes @ problem.scaling.centre
+            if len(present) > 2 and problem.intercept:
+                levels = _with_exact_shares(levels, ~slopes.any(axis=2), np.log(part.class_weights()[present]))
             intercept[run, modelled] = levels - levels.mean(axis=1, keepdims=True) * (len(present) > 2)
             if not logits.converged:
                 shortfall = UNCONVERGED + SEPARATED * (not grid["alpha"].all())

@@ -48,7 +48,7 @@ def verdict(table: Any, simplest: str, response: str, metric: str, terms: Sequen
         )
     sentences.append(f"These data cannot tell it from {in_words(tied)}.")
     size = f"{number(round(table.loc[simplest, 'df'], 1), 3)} degrees of freedom" + (
-        f" ({in_words(terms)})" if terms else ""
+        f" ({in_words(terms)})" if terms and len(terms) <= 10 else ""
     )
     if simplest == best:
         return " ".join([*sentences, f"It is also the simplest of them, with {size}."])
