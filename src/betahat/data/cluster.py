@@ -1,4 +1,4 @@
-"""Tables whose chunks are on Dask workers. Only summaries leave a worker, and they merge in a tree.
+"""Tables whose chunks are on Dask workers. A pass sends back only summaries, which merge in a tree.
 
 Every task is a pure function of its chunk, so Dask can repeat those of a worker that dies.
 """

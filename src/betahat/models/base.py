@@ -251,10 +251,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     @property
     def n_features_in_(self) -> int:
+        """How many columns of the input it reads."""
         return len(self._fitted.schema.encoder.inputs)
 
     @property
     def feature_names_in_(self) -> Any:
+        """Their names, if it was fitted to a table."""
         if not self._fitted.schema.encoder.by_name:
             raise AttributeError("The model was fitted to an array, whose columns have no names.")
         return np.array(self._fitted.schema.encoder.inputs, dtype=object)

@@ -23,6 +23,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return np.asarray(class_labels(self._fitted.schema))
 
     def predict_log_proba(self, X: Any) -> Matrix:
+        """The logarithm of `predict_proba`, which stays finite where that rounds to zero."""
         chosen = self._fitted.chosen
         return self._map_rows(X, lambda rows: chosen.predict(rows)[:, 0])
 
@@ -65,6 +66,7 @@ class LinearClassifier(Classifier):
 
     @property
     def intercept_(self) -> Vector:
+        """One for each row of `coef_`."""
         return np.atleast_1d(self._line.intercept[0])
 
     def decision_function(self, X: Any) -> Matrix:

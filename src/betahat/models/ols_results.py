@@ -170,7 +170,7 @@ class LeastSquaresResults(LinearSmoother, Inferential):
             )
         block = super()._training_block(X, y, weights, needs_response)
         values = np.hstack([dense(block.X), block.y]) if needs_response else dense(block.X)
-        centre, deviation = self._result.moments[:, : values.shape[1]]
+        centre, deviation = self._result.moments[:2, : values.shape[1]]
         found = np.sqrt(np.average((values - centre) ** 2, axis=0, weights=block.weights))
         if (differs := np.abs(found - deviation) > 1e-6 * deviation + 1e-14 * np.abs(centre)).any():
             name = [*self.columns_, *self._fitted.schema.response_names][differs.argmax()]

@@ -130,6 +130,15 @@ class Lasso(_Penalized):
     def _axes(self) -> tuple[Axis, ...]:
         return (PENALTY,) if np.isscalar(self.relax) and self.relax == 0 else (PENALTY, RELAX)
 
+    def _df(self, part: Part, path: Path) -> Vector:
+        """The relaxed fit is a blend with least squares, and so are its degrees of freedom."""
+        assert isinstance(path, LinearPath)
+        df, relax = super()._df(part, path), path.parameters.get("relax")
+        if relax is None or "l1_ratio" not in path.parameters:
+            return df
+        counts = np.minimum(np.count_nonzero(path.coef, axis=1), self._problem(part).n_rows - 1)
+        return np.asarray((1 - relax) * df + relax * counts)
+
     def _penalty(self, part: Part, grid: Grid) -> Penalty:
         return column_penalty(
             grid, self.penalty_factor, self.bounds, part.rows.layout, self._problem(part).scaling

@@ -55,6 +55,7 @@ class LinearRegressor(Regressor):
 
     @property
     def intercept_(self) -> Any:
+        """The prediction where every encoded column is zero."""
         return float(self._line.intercept[0])
 
     def coef_table(self) -> Any:

@@ -101,7 +101,7 @@ class RowProblem(Problem):
             raise InputError(
                 f"Principal components need at most {LARGEST_DECOMPOSITION:,} rows or as few columns, and "
                 "there "
-                f"are {self.n_rows:,} by {self.n_columns:,}. Lasso, ElasticNet and Ridge have no such limit."
+                f"are {self.n_rows:,} by {self.n_columns:,}. Lasso and ElasticNet have no such limit."
             )
         if self.n_rows <= self.n_columns:
             pairs = self._eigenpairs(self.row_products, self.n_rows - self.intercept)

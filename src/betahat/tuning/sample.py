@@ -74,7 +74,8 @@ class Sample:
     def suits_screening(self) -> bool:
         """Whether a sparse solution is found sooner on the rows than by forming every cross-product."""
         rows = self.rows
-        return rows.in_memory and rows.n_columns > max(500, min(FEW_COLUMNS, rows.n_rows / 2))
+        most = FEW_COLUMNS if rows.is_sparse else 3 * FEW_COLUMNS
+        return rows.in_memory and rows.n_columns > max(500, min(most, rows.n_rows / 4))
 
     def summaries(self, cells: Cells | None, precise: bool, by_class: bool) -> dict[int, Summary]:
         def compute() -> dict[int, Summary]:
