@@ -75,6 +75,13 @@ class Block:
     def label(self, row: int) -> object:
         return self.start + row if self.labels is None else self.labels[row]
 
+    def part(self, rows: slice) -> "Block":
+        """Some consecutive rows, with their labels and groups."""
+        weights, groups, labels = (
+            v if v is None else v[rows] for v in (self.weights, self.groups, self.labels)
+        )
+        return Block(self.X[rows], self.y[rows], weights, groups, labels, self.start + rows.start)
+
     def take(self, members: Selector) -> "Block":
         weights = None if self.weights is None else self.weights[members]
         return Block(self.X[members], self.y[members], weights)
@@ -187,15 +194,11 @@ class MemoryRows(Rows):
         span = span or slice(0, self.n_rows)
         length = min(2**17, max(256, BLOCK_VALUES * self.n_rows // self._values))
         earlier = self.everything.classes[: span.start] if self.n_classes else self.class_counts
-        blocks = map(self._block, slices(span.stop - span.start, length, span.start))
+        blocks = map(
+            self.__dict__.get("whole", self.everything).part,
+            slices(span.stop - span.start, length, span.start),
+        )
         return numbered(blocks, span.start, np.bincount(earlier, minlength=self.n_classes))
-
-    def _block(self, rows: slice) -> Block:
-        source = self.__dict__.get("whole", self.everything)
-        fields = (source.X, source.y, source.weights, source.groups, source.labels)
-        X, y, weights, groups, labels = (None if values is None else values[rows] for values in fields)
-        assert y is not None
-        return Block(X, y, weights, groups, labels)
 
     def reduce(
         self, function: Callable[[Iterable[Block]], Result], merge: Callable[[list[Result]], Result]

@@ -97,7 +97,8 @@ def to_table(frame: Any, names: Sequence[str]) -> Table:
     if not isinstance(frame, pd.DataFrame):
         return Table({name: to_column(frame[name], name) for name in names}, pd.RangeIndex(len(frame)))
     columns: dict[str, Column] = {}
-    if len(names) > 500:  # pandas takes longer to hand out so many columns singly than to copy them together
+    # pandas takes longer to hand out many short columns singly than to copy them together.
+    if len(names) > 500 or (len(names) > 12 and len(frame) < 20_000):
         dtypes = frame.dtypes.tolist()
         plain = [name for name in names if dtypes[places[name]] == np.float64]
         columns = dict(zip(plain, frame.iloc[:, [places[name] for name in plain]].to_numpy().T, strict=True))

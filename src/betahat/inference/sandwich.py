@@ -10,11 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from betahat.core.arrays import EPSILON, Matrix, Vector
+from betahat.core.arrays import EPSILON, Matrix, Vector, slices
 from betahat.core.errors import InputError, listing, warn
 from betahat.core.rows import Block, Rows, add_up
 from betahat.inference.estimates import upper_factor
 
+PIECE_VALUES = 2**17  # so that the scores stay in the cache
 KINDS = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster")
 
 
@@ -57,7 +58,10 @@ def sandwich_root(
         )
         return [scaled.T @ scaled, alone]
 
-    products, alone = rows.total(block_products)
+    length = max(1024, PIECE_VALUES // (rows.n_columns + 1))
+    products, alone = rows.total(
+        lambda block: add_up(block_products(block.part(piece)) for piece in slices(len(block), length))
+    )
     if alone:
         note(
             f"Leverage is one in row {listing(alone)}, so {kind.upper()} cannot estimate the variance "

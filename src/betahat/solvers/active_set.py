@@ -16,6 +16,7 @@ TOLERANCE = 1e-11  # of the penalty
 # The least share of a column's variance that the factor records as its own. A dependent column then
 # gives a very long step along the null direction, which ends by swapping it for another.
 LEAST_PIVOT = 1e-14
+LARGE_FACTOR = 900
 
 
 def solve(gram: Matrix, correlations: Matrix, penalty: Penalty, start: Vector) -> tuple[Matrix, bool]:
@@ -24,7 +25,7 @@ def solve(gram: Matrix, correlations: Matrix, penalty: Penalty, start: Vector) -
     `correlations` has one row, or one for each point. `gram` may be larger than they are long.
     """
     size = len(start)
-    coef = np.empty((len(penalty), size))
+    coef, cholesky = np.empty((len(penalty), size)), np.empty((size, size))
     converged = _follow(
         np.ascontiguousarray(gram),
         np.ascontiguousarray(correlations),
@@ -35,11 +36,27 @@ def solve(gram: Matrix, correlations: Matrix, penalty: Penalty, start: Vector) -
         np.ascontiguousarray(penalty.upper),
         start.copy(),
         coef,
-        np.empty((size, size)),
+        cholesky,
+        _factorised(gram, penalty, start, cholesky),
         np.zeros((5, size)),
         np.zeros(size, dtype=np.intp),
     )
     return coef, converged
+
+
+def _factorised(gram: Matrix, penalty: Penalty, start: Vector, cholesky: Matrix) -> bool:
+    """Leave a large first factor to LAPACK, which is several times faster but needs independent columns."""
+    if np.count_nonzero(start) < LARGE_FACTOR:
+        return False
+    free = ((start != 0) & (penalty.lower < start) & (start < penalty.upper)).nonzero()[0]
+    block = gram[np.ix_(free, free)]
+    block.flat[:: len(free) + 1] += penalty.ridge[0] * penalty.factor[free]
+    try:
+        lower = np.linalg.cholesky(block.T)
+    except np.linalg.LinAlgError:
+        return False
+    cholesky[: len(free), : len(free)] = lower.T
+    return bool((lower.diagonal() ** 2 > 1e-9 * block.diagonal()).all())
 
 
 @kernel(reorder=True)
@@ -113,6 +130,7 @@ def _follow(
     beta: Vector,
     result: Matrix,
     cholesky: Matrix,
+    is_factorised: bool,
     scratch: Matrix,
     free: Indices,
 ) -> bool:
@@ -130,7 +148,7 @@ def _follow(
     for point in range(len(strengths)):
         strength, ridge = strengths[point], ridges[point]
         correlation = correlations[point % len(correlations)]
-        if point == 0 or ridge != ridges[point - 1]:
+        if ridge != ridges[point - 1] if point else not is_factorised:
             for k in range(size):
                 j, row = free[k], cholesky[k, k:size]
                 for i in range(len(row)):

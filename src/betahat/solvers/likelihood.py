@@ -11,9 +11,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from betahat.core.arrays import EPSILON, Indices, Matrix, Vector, column_squares, dense
+from betahat.core.arrays import EPSILON, Indices, Matrix, Vector, column_squares, dense, slices
+from betahat.core.lazy import lazy
 from betahat.core.problem import Problem
 from betahat.core.rows import Block
+from betahat.solvers.compile import kernel
 
 # Two classes, and the weight with which each row ties their log odds.
 Pairs: TypeAlias = Iterable[tuple[int, int, Vector]]
@@ -50,6 +52,10 @@ class Frame:
     def has_intercept(self) -> bool:
         return self.rank > len(self.kept)
 
+    @lazy
+    def is_well_conditioned(self) -> bool:
+        return bool(column_squares(self.transform * self.sizes[:, None]).max(initial=0) < MOST_INFLATION)
+
     def columns(self, X: Any) -> Matrix:
         X = dense(X if X.shape[1] == len(self.kept) else X[:, self.kept])
         return X - self.centre if self.centre.any() else np.asarray(X, dtype=np.float64)
@@ -68,15 +74,6 @@ class Frame:
 
     def information(self, columns: Matrix, pairs: Pairs, n_classes: int) -> Matrix:
         """The Hessian as a sum over pairs of classes, in which nothing cancels."""
-        if (
-            n_classes == 2
-            and column_squares(self.transform * self.sizes[:, None]).max(initial=0) < MOST_INFLATION
-        ):
-            ((_, _, weights),) = pairs
-            products = np.empty((len(self.sizes),) * 2)
-            products[0, 0], products[1:, 1:] = weights.sum(), _products(columns, weights)
-            products[0, 1:] = products[1:, 0] = weights @ columns
-            return np.asarray(self.transform.T @ products @ self.transform)
         coordinates = np.ascontiguousarray(self.coordinates(columns))
         blocks = np.zeros((n_classes, self.rank, n_classes, self.rank))
         for j, k, weights in pairs:
@@ -128,8 +125,6 @@ class Fitted:
 
     @classmethod
     def of(cls, scores: Matrix, classes: Indices) -> "Fitted":
-        if len(scores) == 1:
-            return cls._of_two(scores[0], classes)
         gaps, own = rivalry(scores, classes), (classes, np.arange(len(classes)))
         top = gaps.max(axis=0)
         odds = np.exp(np.maximum(gaps - top, -300.0))
@@ -141,16 +136,35 @@ class Fitted:
         probabilities[own], residuals[own] = own_odds / total, others / total
         return cls(top + np.log1p(others + (own_odds - 1)), residuals[1:], probabilities)
 
-    @classmethod
-    def _of_two(cls, scores: Vector, classes: Indices) -> "Fitted":
-        bounded = np.minimum(np.maximum(scores, -300.0), 300.0)  # keeps clear of slow subnormal numbers
-        odds, second = np.exp(bounded), classes.astype(np.float64)
-        probabilities = np.empty((2, len(scores)))
-        np.divide(1.0, 1 + odds, out=probabilities[0])
-        np.multiply(odds, probabilities[0], out=probabilities[1])
-        residuals = second * probabilities[0] - (1 - second) * probabilities[1]
-        losses = np.log1p(np.minimum(odds, 1 / odds)) + np.maximum((1 - 2 * second) * scores, 0.0)
-        return cls(losses, residuals[None], probabilities)
+
+@kernel(reorder=True)
+def _add_binary_sums(
+    columns: Matrix, classes: Indices, weights: Vector, line: Vector, sums: Vector, scaled: Matrix
+) -> float:
+    """`Fitted` for two classes, fused with the products around it, so that each row is read once.
+
+    It adds the loss and the gradient to `sums`, and returns the worst row's loss. If there is room, it also
+    writes the rows whose cross-products are the Hessian.
+    """
+    slopes, gradient, worst = line[1:], sums[2:], 0.0
+    for i in range(len(columns)):
+        row, score = columns[i], line[0]
+        for j in range(len(row)):
+            score += row[j] * slopes[j]
+        against = -score if classes[i] else score
+        odds = np.exp(-min(abs(score), 300.0))  # keeps clear of slow subnormal numbers
+        loss, miss = np.log1p(odds) + max(against, 0.0), (1.0 if against > 0 else odds) / (1 + odds)
+        residual, worst = weights[i] * (miss if classes[i] else -miss), max(worst, loss)
+        sums[0] += weights[i] * loss
+        sums[1] += residual
+        for j in range(len(row)):
+            gradient[j] += residual * row[j]
+        if len(scaled):
+            root, target = np.sqrt(weights[i] * odds) / (1 + odds), scaled[i, 1:]
+            scaled[i, 0] = root
+            for j in range(len(row)):
+                target[j] = root * row[j]
+    return worst
 
 
 @dataclass(frozen=True)
@@ -192,6 +206,8 @@ class Likelihood:
 
     def derivatives(self, line: Matrix, curved: bool, block: Block) -> list[Any]:
         """Sums of the loss, its descent gradient and, if `curved`, its Hessian; and the worst row's loss."""
+        if len(line) == 1 and (self.frame.is_well_conditioned or not curved):
+            return self._binary_derivatives(line[0], curved, block)
         columns, weights = self.frame.columns(block.X), block.row_weights
         fitted = Fitted.of(affine(columns, line), self.classes(block))
         pairs = every_pair(fitted.probabilities, weights)
@@ -201,3 +217,15 @@ class Likelihood:
             self.frame.information(columns, pairs, len(line) + 1) if curved else 0.0,
             [fitted.losses.max()],
         ]
+
+    def _binary_derivatives(self, line: Vector, curved: bool, block: Block) -> list[Any]:
+        width, transform, worst = len(line), self.frame.transform, 0.0
+        classes, weights = np.ascontiguousarray(self.classes(block)), np.ascontiguousarray(block.row_weights)
+        sums, products = np.zeros(1 + width), np.zeros((width, width) if curved else 0)
+        for rows in slices(len(block), max(1024, 2**16 // width)):
+            columns = np.ascontiguousarray(self.frame.columns(block.X[rows]))
+            scaled = np.empty((len(columns) * curved, width))
+            worst = max(worst, _add_binary_sums(columns, classes[rows], weights[rows], line, sums, scaled))
+            if curved:
+                products += scaled.T @ scaled
+        return [sums[0], sums[1:] @ transform, transform.T @ products @ transform if curved else 0.0, [worst]]

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 Question: TypeAlias = Callable[[Block], list[Any]]
 Iteration: TypeAlias = Generator[Question, list[Any], Result]
 
-PIECE_VALUES = 2**18  # a piece stays in cache between the products that need it
+PIECE_VALUES = 2**19  # a piece stays in cache between the products that need it
 
 
 def run(iteration: Iteration[Result], rows: Rows, subset: Subset | None = None) -> Result:
