@@ -119,7 +119,7 @@ class PenalizedLogistic(Tuned, LinearClassifier):
             levels = logits.intercept - slopes @ problem.scaling.centre
             if len(present) > 2 and problem.intercept:
                 levels = _with_exact_shares(
-                    levels, ~slopes.any(axis=2), np.log(part.class_weights()[present])
+                    levels, np.count_nonzero(slopes, axis=2) == 0, np.log(part.class_weights()[present])
                 )
             intercept[run, modelled] = levels - levels.mean(axis=1, keepdims=True) * (len(present) > 2)
             if not logits.converged:
