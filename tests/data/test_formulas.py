@@ -128,7 +128,7 @@ def test_splines_are_continuous_where_many_values_tie_at_the_ends(term):
         ("C(g, levels=c('c', 'b', 'a', 'unused'))", ["[T.b]", "[T.a]"]),
         ("C(g, Sum)", ["[S.a]", "[S.b]"]),
         ("C(g, contrasts=contr.sum)", ["[S.a]", "[S.b]"]),
-        ("C(x > 2, ref=True)", ["[T.0]"]),
+        ("C(x > 2, ref=True)", ["[T.False]"]),
         ("where(x > 2 and g != 'a', ')', '^')", ["[T.^]"]),
     ],
 )

@@ -104,3 +104,32 @@ def test_scikit_learn_checks():
     from sklearn.utils.estimator_checks import check_estimator
 
     check_estimator(bh.Logistic())
+
+
+def test_a_text_response_models_its_second_level_and_says_so():
+    frame = bh.load_example("diabetes").assign(
+        high=lambda frame: np.where(frame["progression"] > 140, "Yes", "No")
+    )
+    model = bh.Logistic("high ~ bmi").fit(frame)
+    assert model.coef_[0, 0] > 0
+    assert "'Yes', against 'No'" in str(model.summary())
+    expected = np.exp(model.coef_table()[["estimate", "conf_low", "conf_high"]])
+    np.testing.assert_allclose(model.odds_ratios().iloc[:, :3], expected)
+
+
+def test_multinomial_intervals_follow_the_delta_method():
+    frame = bh.load_example("wine")
+    model, rows = bh.Logistic("cultivar ~ alcohol + ash").fit(frame), frame.iloc[[0, 70, 150]]
+    design = np.column_stack([np.ones(3), rows[["alcohol", "ash"]]])
+
+    def logits(values):
+        shares = np.exp(np.column_stack([np.zeros(3), design @ values.reshape(2, 3).T]))
+        return np.log(shares / (shares.sum(axis=1, keepdims=True) - shares)).ravel()
+
+    values = model.coef_table()["estimate"].to_numpy()
+    slopes = np.array([(logits(values + step) - logits(values - step)) / 2e-6 for step in 1e-6 * np.eye(6)])
+    margin = 1.959963984540054 * np.sqrt(np.einsum("ik,ij,jk->k", slopes, model.covariance_, slopes))
+    upper = model.predict_interval(rows).xs("upper", axis=1, level=-1)
+    np.testing.assert_allclose(
+        upper.to_numpy().ravel(), 1 / (1 + np.exp(-logits(values) - margin)), rtol=1e-5
+    )

@@ -264,3 +264,10 @@ def test_the_vowels():
     train, test = (pd.read_csv(ESL / f"vowel_{part}.csv") for part in ("train", "test"))
     model = bh.KNNClassifier(n_neighbors=1, standardize=False).fit(train, "y")
     assert mistakes(model, test, "y") == published("table_12_3_nearest_neighbour")["test_errors"]
+
+
+def test_the_automatic_grid_goes_on_to_larger_counts():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((3000, 1))
+    model = bh.KNNRegressor(cv=3).fit(x, 0.08 * np.sign(x[:, 0]) + rng.standard_normal(3000))
+    assert 500 < model.n_neighbors_ < model.path_.grid[1]

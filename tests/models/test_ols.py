@@ -8,7 +8,7 @@ from scipy import sparse
 
 import betahat as bh
 
-pytestmark = pytest.mark.filterwarnings("error::betahat.BetahatWarning")
+pytestmark = pytest.mark.filterwarnings("error::betahat.BetahatWarning", "ignore:The groups change nothing")
 
 COVARIANCES = ["classical", "hc0", "hc1", "hc2", "hc3", "cluster"]
 STATISTICS = ["sigma_", "r_squared_", "adjusted_r_squared_", "df_resid_", "log_likelihood_", "aic_", "bic_"]

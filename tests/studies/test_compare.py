@@ -125,6 +125,18 @@ def test_what_cannot_run_is_left_out_with_the_reason_unless_named():
     assert "ols" in bh.compare(X, y, methods=["ols", "ridge"], repeats=1).table.index
 
 
+def test_a_named_method_that_cannot_run_is_an_error():
+    with pytest.raises(ValueError, match="pcr cannot run"):
+        bh.compare(*regression(), methods=["ols", bh.PCR(n_components=50)])
+
+
+def test_test_rows_are_weighted_by_the_same_column():
+    frame = table_for(bh.OLS).assign(w=np.arange(120) % 3 + 1.0)
+    result = bh.compare(frame[:80], "y", methods=["ols"], sample_weight="w", test=frame[80:])
+    errors = (frame["y"] - result.models["ols"].predict(frame))[80:] ** 2
+    assert result.table.loc["ols", "test_error"] == pytest.approx(np.average(errors, weights=frame["w"][80:]))
+
+
 def test_identifiers_are_left_out_with_a_notice():
     frame = table_for(bh.OLS)
     labelled = frame.assign(**{"Unnamed: 0": range(120), "name": [f"row {i}" for i in range(120)]})

@@ -44,7 +44,11 @@ def run(arguments: Any) -> None:
             [str(inputs.column_named(name, scan.columns)) for name in encoder.inputs],
         )
     columns = list(dict.fromkeys([*needed, *keep])) or scan.columns[:1]
-    n_missing = 0
+    n_missing, schema = 0, model._fitted.schema
+    if not schema.responses[0].is_column:
+        inputs.logger.info(f"The predictions are of {schema.response_names[0]}, as the formula has it.")
+    if arguments.interval and len(schema.classes) == 2:
+        inputs.logger.info(f"lower and upper are for the probability of {level_name(schema.classes[1])!r}.")
     with written_atomically(arguments.output) if arguments.output else nullcontext(sys.stdout) as stream:
         for number, chunk in enumerate(scan.chunks(columns) if scan.is_large else [scan.read(columns)]):
             X = (chunk[needed] if needed else chunk).set_axis(names or needed or columns, axis=1)

@@ -13,7 +13,7 @@ from betahat.core.rows import Block, MemoryRows
 from betahat.data.encoder import positional
 from betahat.data.schema import Schema, check_finite, positive_weights
 from betahat.data.table import GROUPS, RESPONSE, WEIGHTS, Column, Table, is_frame, is_text, shown, to_column
-from betahat.data.variables import Variable, categorical, not_numbers
+from betahat.data.variables import Variable, categorical, not_numbers, sorted_classes
 
 
 def to_matrix(X: Any) -> Any:
@@ -82,7 +82,10 @@ def array_rows(
     if classify:
         (key,) = responses
         classes = _occurring(columns[key])
-        y, levels = classes.codes[:, None].astype(np.float64), tuple(classes.categories.tolist())
+        found = classes.categories.tolist()
+        levels = sorted_classes(tuple(found))
+        places = {level: float(place) for place, level in enumerate(levels)}
+        y = np.array([places[level] for level in found])[classes.codes, None]
     else:
         y = _numbers(list(responses), columns) if responses else np.zeros((X.shape[0], 1))
     grouping = None if groups is None else _occurring(columns[GROUPS])
@@ -110,7 +113,7 @@ def _checked(values: Any, key: str, n_rows: int) -> Column:
 def _numbers(keys: list[str], columns: dict[str, Column]) -> Matrix:
     for key in keys:
         if is_text(columns[key]):
-            raise not_numbers(key, columns[key], Table({}, pd.RangeIndex(len(columns[key]))))
+            raise not_numbers(key, columns[key], Table({}, pd.RangeIndex(len(columns[key]))), key != WEIGHTS)
     if len(keys) == 1:
         return np.asarray(columns[keys[0]], dtype=np.float64)[:, None]
     return np.column_stack([columns[key] for key in keys]).astype(np.float64)

@@ -22,7 +22,7 @@ from betahat.data.holdout import ClusterScan
 from betahat.data.schema import Selection
 from betahat.data.sources import ScanSource, Source, SurveyedRows, blocks_of
 from betahat.data.survey import Survey
-from betahat.data.table import Table, column_names, shown, to_column, to_table
+from betahat.data.table import Dropped, Table, column_names, shown, to_column, to_table
 
 Result = TypeVar("Result")
 Reader = Callable[[Any, Sequence[str]], Iterable[Table]]
@@ -63,7 +63,7 @@ class _ClusterSource(Source):
         return list(dask.compute(*map(_task(_map_tables, self.reader, tuple(names), function), partitions)))
 
     def rows(self, selection: Selection, survey: Survey) -> Rows:
-        self.n_dropped = sum(census.n_incomplete for census in survey.censuses)
+        self.dropped = sum((census.dropped for census in survey.censuses), Dropped())
         return _ClusterRows(self, selection, survey)
 
 

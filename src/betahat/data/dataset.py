@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from betahat.core.arrays import Mask
 from betahat.core.errors import InputError, counted, listing, unknown, warn
@@ -14,7 +15,7 @@ from betahat.data.formula import Factor, Formula, parse_formula
 from betahat.data.limits import MOST_CLASSES
 from betahat.data.roles import looks_like_classes, response_is_classes, without_identifiers
 from betahat.data.schema import Schema, Selection
-from betahat.data.sources import Source, source_of
+from betahat.data.sources import FrameSource, Source, source_of
 from betahat.data.survey import survey
 from betahat.data.table import GROUPS, RESPONSE, WEIGHTS, level_name, shown, to_column
 
@@ -42,12 +43,18 @@ class Dataset:
     @property
     def n_dropped(self) -> int:
         """Incomplete rows. A stream knows only once it has been read."""
-        return self.source.n_dropped if self.source else 0
+        return self.source.dropped.n_rows if self.source else 0
 
     def warn_of_dropped_rows(self) -> None:
         if self.n_dropped:
+            assert self.source is not None
+            gaps = [
+                f"{name.removeprefix(chr(0))} ({count:,})"
+                for name, count in self.source.dropped.by_column.most_common()
+            ]
             warn(
-                f"Dropped {counted(self.n_dropped, 'row')} with missing values; {self.rows.n_rows:,} remain."
+                f"Dropped {counted(self.n_dropped, 'row')} with missing values; {self.rows.n_rows:,} remain. "
+                f"Missing: {listing(gaps, 5)}."
             )
 
 
@@ -117,13 +124,17 @@ def _from_table(source: Source, y: Any, weights: Any, groups: Any, wanted: Wante
         for key, values in beside.items():
             source.attach(key, values)
         formula = replace(formula, responses=tuple(map(Factor, named or beside)))
+    elif y is not None:
+        _check_same_response(source, formula, y)
     if not formula.responses and wanted.has_response:
         raise InputError(f"The formula {wanted.formula!r} has no response. Write it as 'y ~ ...', or pass y.")
     if len(formula.responses) > 1 and not wanted.several_responses:
         raise InputError("This method takes one response. Only OLS takes several.")
     if any((response,) in formula.terms for response in formula.responses):
         raise InputError("The response is also among the predictors. Take it off the right of the formula.")
-    formula = replace(formula, intercept=formula.intercept and wanted.intercept)
+    formula = replace(
+        formula, intercept=formula.intercept and wanted.intercept, omits_intercept=not formula.intercept
+    )
     if wanted.drop_identifiers:
         formula = without_identifiers(formula, source, wanted.formula or "")
 
@@ -135,6 +146,26 @@ def _from_table(source: Source, y: Any, weights: Any, groups: Any, wanted: Wante
     found = survey(source, selection, formula, groups, classify)
     rows = source.rows(selection, found)
     return Dataset(rows, found.schema, source.kept, source)
+
+
+def _check_same_response(source: Source, formula: Formula, y: Any) -> None:
+    """scikit-learn's tools pass y beside a formula, perhaps recoded. It must not be another response."""
+    inputs = [name for response in formula.responses for name in response.inputs]
+    if isinstance(y, str):
+        same = y in inputs
+    elif isinstance(source, FrameSource) and len(inputs) == 1 and np.ndim(y) == 1:
+        pairs = pd.DataFrame({"own": source.head(inputs).columns[inputs[0]]})
+        same = len(y) == len(pairs)
+        if same:
+            pairs = pairs.assign(given=to_column(y, RESPONSE)).dropna().drop_duplicates().sort_values("own")
+            ordered = pairs["given"].is_monotonic_increasing or pairs["given"].is_monotonic_decreasing
+            same = pairs["own"].is_unique and (ordered or len(pairs) <= 20 < len(y) / 2)
+    else:
+        return
+    if not same:
+        raise InputError(
+            f"The formula's response is {listing(inputs)}, but y is something else. Give only one."
+        )
 
 
 def _column_for(source: Source, key: str, values: Any) -> str | None:

@@ -51,6 +51,7 @@ class Encoder:
     by_name: bool = True  # False if it was made for an array, whose columns go by position
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # of the inputs to expressions
     left_out: tuple[str, ...] = ()  # terms that make no column, since a factor in them has one level
+    times: tuple[str, ...] = ()  # the columns that held times, which count as days since 1970
 
     @property
     def notes(self) -> list[str]:

@@ -18,7 +18,7 @@ import numpy as np
 
 from betahat.core.errors import InputError, counted, unknown
 from betahat.data import transforms
-from betahat.data.table import Column, is_text
+from betahat.data.table import Column, Truths, is_text, is_truth
 
 State = dict[str, dict[Any, Any]]  # what each stateful call has learnt, by its text
 _Step = Callable[[Mapping[str, Column], State], Any]
@@ -215,8 +215,6 @@ def _check_learnable(values: list[Any], is_learning: bool) -> None:
 
 def _as_float(values: Any) -> Any:
     """Integers would overflow and truth values would not add. A new array, so that no input is written to."""
-    return (
-        values.astype(np.float64)
-        if isinstance(values, np.ndarray) and values.dtype.kind in "fiub"
-        else values
-    )
+    if not isinstance(values, np.ndarray) or values.dtype.kind not in "fiub":
+        return values
+    return values.astype(np.float64).view(Truths if is_truth(values) else np.ndarray)

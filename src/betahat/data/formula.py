@@ -47,6 +47,7 @@ class Formula:
     terms: tuple[tuple[Factor, ...], ...]
     intercept: bool = True
     removed: tuple[str, ...] = ()  # the columns after a minus sign, which must exist but are not read
+    omits_intercept: bool = False  # by its own text, and not by the estimator's fit_intercept
 
     @classmethod
     def of_columns(cls, responses: Sequence[str], predictors: Sequence[str]) -> "Formula":

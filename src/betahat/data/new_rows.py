@@ -16,7 +16,7 @@ from betahat.data.arrays import response_columns, to_matrix
 from betahat.data.encoder import Encoder
 from betahat.data.schema import Schema, Selection, check_finite
 from betahat.data.sources import FrameSource, Source, source_of
-from betahat.data.table import WEIGHTS, Table
+from betahat.data.table import WEIGHTS, Table, Times, is_text
 
 Result = TypeVar("Result")
 
@@ -33,9 +33,12 @@ def map_rows(encoder: Encoder, X: Any, function: Callable[[Any], Matrix], owner:
             return function(piece)
 
         return _joined(parallel_map(apply, slices(X.shape[0], length)))
+    named = source is not None and source.by_name and encoder.by_name
     source, encoder = _matched(encoder, X, source, owner)
 
     def apply_to_table(table: Table) -> Matrix:
+        if named:
+            _check_times(encoder, table)
         complete = table.complete
         kept = table if complete is None else table.take(complete)
 
@@ -80,6 +83,7 @@ def labelled_blocks(
 ) -> list[Result]:
     """A function of each chunk's complete rows, with their responses, and of how many were incomplete."""
     source = source_of(X)
+    named = source is not None and source.by_name and schema.encoder.by_name
     if source is None and schema.encoder.is_plain:
         X = _matrix_for(schema.encoder, X, owner)
         _refuse_bad_values(X, range(X.shape[0]), schema.encoder)
@@ -113,6 +117,8 @@ def labelled_blocks(
     selection = Selection(tuple(names), schema.weights, drops_incomplete=True)
 
     def apply(table: Table) -> Result:
+        if named:
+            _check_times(encoder, table)
         kept = selection.clean(table)
         if matrix is not None:
             return function(schema.block(kept, matrix[kept.labels.to_numpy()], None), table.n_incomplete)
@@ -129,6 +135,15 @@ def row_labels(X: Any) -> Any:
 
 def _joined(parts: list[Matrix]) -> Matrix:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _check_times(encoder: Encoder, table: Table) -> None:
+    """A number in place of a time could count anything: a spreadsheet's days, say, or seconds."""
+    for name in encoder.inputs:
+        column, was_time = table.columns[name], name in encoder.times
+        if isinstance(column, Times) != was_time and not is_text(column) and not np.isnan(column).all():
+            then, now = ("times", "numbers") if was_time else ("numbers", "times")
+            raise InputError(f"Column {name!r} held {then} in training, and here it holds {now}. Convert it.")
 
 
 def _check_width(encoder: Encoder, width: int, owner: str) -> None:

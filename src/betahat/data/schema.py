@@ -82,6 +82,9 @@ class Schema:
             return np.zeros((len(table), 1))
         if self.classes:
             return self.responses[0].codes(table)[:, None].astype(np.float64)
+        for response in self.responses:
+            if response.is_column and is_text(column := table.columns[response.text]):
+                raise not_numbers(response.text, column, table, is_response=True)
         y = np.concatenate([response.numbers(table) for response in self.responses], axis=1, dtype=np.float64)
         check_finite(y, table.labels, [response.text for response in self.responses])
         return y

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from betahat.core.arrays import ALL, Indices, Mask, Matrix, slices
 from betahat.core.errors import InputError
@@ -20,7 +21,7 @@ from betahat.data.holdout import ClusterScan, is_scan
 from betahat.data.limits import MOST_EXPANDED_VALUES
 from betahat.data.schema import Selection
 from betahat.data.survey import Survey, no_rows
-from betahat.data.table import Table, column_names, is_frame, shown, to_column, to_table
+from betahat.data.table import Dropped, Table, check_order, column_names, is_frame, shown, to_column, to_table
 
 Result = TypeVar("Result")
 
@@ -29,7 +30,7 @@ class Source(ABC):
     columns: list[str]
     by_name = True
     needs_census = False  # whether its chunks must be counted before any pass
-    n_dropped = 0  # incomplete rows, known once the rows have been read
+    dropped = Dropped()  # known once the rows have been read
     kept: Mask | None = None
 
     def attach(self, key: str, values: Any) -> None:
@@ -56,6 +57,8 @@ def source_of(data: Any) -> Source | None:
     """None for an array."""
     if isinstance(data, np.ndarray):
         return None
+    if isinstance(data, pd.Series):
+        return FrameSource(data.to_frame())
     if is_frame(data):
         return FrameSource(data)
     if hasattr(data, "__dask_graph__") or isinstance(data, ClusterScan):
@@ -101,6 +104,7 @@ class FrameSource(Source):
         self._tables: dict[tuple[str, ...], Table] = {}
 
     def attach(self, key: str, values: Any) -> None:
+        check_order(self.frame, values, key)
         column = to_column(values, key)
         if column.shape != (len(self.frame),):
             raise InputError(
@@ -121,7 +125,7 @@ class FrameSource(Source):
     def rows(self, selection: Selection, survey: Survey) -> Rows:
         table, schema = self.head(selection.names), survey.schema
         self.kept = selection.kept(table)
-        self.n_dropped = table.n_incomplete
+        self.dropped = table.dropped
         beside = {
             name
             for variable in [*schema.responses, survey.groups]
@@ -130,7 +134,7 @@ class FrameSource(Source):
         }
         rest = table if self.kept is None else table.take(self.kept, beside | {selection.weights or ""})
         if not len(rest):
-            raise no_rows(self.n_dropped, table)
+            raise no_rows(self.dropped.n_rows, table)
         X = Expansion(schema.encoder, table, None if self.kept is None else self.kept.nonzero()[0])
         n_groups = len(survey.groups.levels or ()) if survey.groups else 0
         return MemoryRows(schema.encoder, schema.block(rest, X, survey.groups), len(schema.classes), n_groups)
@@ -181,15 +185,15 @@ class StreamedRows(SurveyedRows):
         self._at_least = len(selection.clean(source.head(selection.names), set()))
 
     def _tables(self) -> Iterator[Table]:
-        count = dropped = 0
+        count, dropped = 0, Dropped()
         for table in self.source.tables(self.selection.names):
             kept = self.selection.clean(table)
-            count, dropped = count + len(kept), dropped + table.n_incomplete
+            count, dropped = count + len(kept), dropped + table.dropped
             self._at_least = max(self._at_least, count)
             yield kept
         if not count:
-            raise no_rows(dropped, self.source.head(self.selection.names))
-        self._count, self.source.n_dropped = count, dropped
+            raise no_rows(dropped.n_rows, self.source.head(self.selection.names))
+        self._count, self.source.dropped = count, dropped
 
     @property
     def n_rows(self) -> int:

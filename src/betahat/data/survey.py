@@ -24,9 +24,9 @@ from betahat.data.limits import (
     MOST_POLYNOMIAL_LEVELS,
 )
 from betahat.data.schema import Schema, Selection
-from betahat.data.table import Table, is_text, level_name, shown
+from betahat.data.table import Dropped, Table, Times, is_text, is_truth, level_name, shown
 from betahat.data.transforms import Categories, Treatment
-from betahat.data.variables import Variable, categorical, evaluate, folded
+from betahat.data.variables import Variable, categorical, evaluate, folded, sorted_classes
 
 if TYPE_CHECKING:
     from betahat.data.sources import Source
@@ -37,7 +37,7 @@ class Census:
     """Of one chunk: its kept and incomplete rows, and how often each value of each factor occurs."""
 
     n_rows: int
-    n_incomplete: int
+    dropped: Dropped
     counts: dict[Factor, Any]
 
 
@@ -68,6 +68,9 @@ def survey(
     states = _learn_states(source, selection, special)
     first_rows = head.take(slice(0, 2))
     examples = {factor: evaluate(factor, first_rows, states[factor]) for factor in special}
+    for factor in _coded_as_factors(formula):
+        if is_truth(values := examples.get(factor, first_rows.columns.get(factor.text))):
+            examples[factor], states[factor] = Categories(values), states.get(factor, {})
     for response in formula.responses:
         if isinstance(examples.get(response), dict):
             raise InputError(f"{response.text} makes a set of columns, so it cannot be a response.")
@@ -77,7 +80,7 @@ def survey(
     counted = ({Factor(groups): np.iinfo(np.intp).max} if groups else {}) | limits
     censuses = take_census(source, selection, counted, states) if counted or source.needs_census else []
     if censuses and not sum(census.n_rows for census in censuses):
-        raise no_rows(sum(census.n_incomplete for census in censuses), head)
+        raise no_rows(sum(census.dropped.n_rows for census in censuses), head)
     levels = {
         factor: _levels(factor, [census.counts[factor] for census in censuses], counted[factor])
         for factor in counted
@@ -92,7 +95,8 @@ def survey(
             suffixes = tuple(f"[{key}]" for key in example) if isinstance(example, dict) else ("",)
             variables[factor] = Variable(*factor, states[factor], suffixes)
     responses = [
-        Variable(*f, states.get(f, {}), levels=levels[f] if classify else None) for f in formula.responses
+        Variable(*f, states.get(f, {}), levels=sorted_classes(levels[f]) if classify else None)
+        for f in formula.responses
     ]
     terms = _terms(formula, variables)
     encoder = Encoder(
@@ -101,12 +105,21 @@ def survey(
         source.by_name,
         source.first(selection.names, lambda t: _ranges(t, special)) if special else {},
         tuple(term.name for term in terms if isinstance(term, Term) and not term.width),
+        tuple(name for name, column in head.columns.items() if isinstance(column, Times)),
     )
     _check_size(encoder)
+    for response in formula.responses:
+        if response.text in encoder.times and not classify:
+            warn(f"{shown(response.text)} holds times, so it is fitted and predicted as days since 1970.")
     for note in encoder.notes:
         warn(note)
     schema = Schema(encoder, tuple(responses), selection.weights)
     return Survey(schema, Variable(groups, levels=levels[Factor(groups)]) if groups else None, censuses)
+
+
+def _coded_as_factors(formula: Formula) -> set[Factor]:
+    """Where a truth value, were it read as a number, would lose the column for false that R gives it."""
+    return {factor for term in formula.terms if len(term) > 1 or formula.omits_intercept for factor in term}
 
 
 def no_rows(n_incomplete: int, head: Table) -> InputError:
@@ -128,7 +141,7 @@ def take_census(
             frequencies = np.bincount(values.codes[values.codes >= 0], minlength=len(values.categories))
             _check_levels(factor, int(np.count_nonzero(frequencies)), limit)
             counts[factor] = pd.Series(frequencies, values.categories)
-        return Census(len(kept), table.n_incomplete, counts)
+        return Census(len(kept), table.dropped, counts)
 
     return source.each(selection.names, count)
 

@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +19,32 @@ Column: TypeAlias = Any  # an ndarray of numbers, or a pandas Categorical
 RESPONSE, WEIGHTS, GROUPS = "\0y", "\0sample_weight", "\0groups"
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+
+
+class _Marked(np.ndarray[Any, Any]):
+    """Numbers that remember what they stand for, until arithmetic is done on them."""
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else np.asarray(array)
+
+
+class Times(_Marked):
+    """Days since 1970."""
+
+
+class Truths(_Marked):
+    """1 for true and 0 for false, with NaN where missing."""
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """How many rows are incomplete, and how many values each column lacks."""
+
+    n_rows: int = 0
+    by_column: Counter[str] = field(default_factory=Counter)
+
+    def __add__(self, other: "Dropped") -> "Dropped":
+        return Dropped(self.n_rows + other.n_rows, self.by_column + other.by_column)
 
 
 @dataclass(frozen=True)
@@ -56,9 +82,19 @@ class Table:
     def n_incomplete(self) -> int:
         return 0 if self.complete is None else int((~self.complete).sum())
 
+    @property
+    def dropped(self) -> Dropped:
+        return Dropped(
+            self.n_incomplete, Counter({name: int(gaps.sum()) for name, gaps in self.gaps.items()})
+        )
+
 
 def is_text(column: Column) -> bool:
     return isinstance(column, pd.Categorical)
+
+
+def is_truth(values: Any) -> bool:
+    return isinstance(values, Truths) or (isinstance(values, np.ndarray) and values.dtype == bool)
 
 
 def is_frame(data: object) -> bool:
@@ -86,6 +122,23 @@ def column_names(columns: Iterable[object]) -> list[str]:
         repeated = [repr(name) for name, count in Counter(names).items() if count > 1]
         raise InputError(f"More than one column is named {listing(repeated)}. Give each its own name.")
     return names
+
+
+def check_order(frame: Any, values: Any, name: str) -> None:
+    """Rows are paired by position, so the same labels in another order would be a silent mismatch."""
+    if not isinstance(frame, pd.DataFrame) or not isinstance(values, pd.Series):
+        return
+    ours, theirs = frame.index, values.index
+    if (
+        len(ours) == len(theirs)
+        and not ours.equals(theirs)
+        and theirs.isin(ours).all()
+        and ours.isin(theirs).all()
+    ):
+        raise InputError(
+            f"{shown(name)} has the same row labels as X, in another order. Pair them by label with "
+            ".loc[X.index], or by position with .to_numpy()."
+        )
 
 
 def to_table(frame: Any, names: Sequence[str]) -> Table:
@@ -129,10 +182,10 @@ def to_column(values: Any, name: str) -> Column:
     if kind in _NUMBERS or kind == "boolean":
         if kind in ("integer", "boolean") and not values.hasnans and _fits_int64(values):
             return values.to_numpy(bool if kind == "boolean" else np.int64)
-        return values.to_numpy(np.float64, na_value=np.nan)
+        return values.to_numpy(np.float64, na_value=np.nan).view(Truths if kind == "boolean" else np.ndarray)
     if kind.startswith(("date", "period")):
         times = pd.to_datetime(values.dt.to_timestamp() if kind == "period" else values, utc=True)
-        values, kind = times - pd.Timestamp(0, tz="UTC").as_unit("s"), "timedelta"
+        return to_column(times - pd.Timestamp(0, tz="UTC").as_unit("s"), name).view(Times)
     if kind.startswith("timedelta"):
         return (pd.to_timedelta(values) / pd.Timedelta(days=1)).to_numpy(np.float64, na_value=np.nan)
     if kind.startswith("mixed") and any(map(pd.api.types.is_list_like, values)):

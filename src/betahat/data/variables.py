@@ -11,7 +11,7 @@ from betahat.core.errors import InputError, listing
 from betahat.core.lazy import lazy
 from betahat.data.expressions import State, parse_expression
 from betahat.data.formula import Factor
-from betahat.data.table import Table, is_text, level_name, shown
+from betahat.data.table import Table, is_text, is_truth, level_name, shown
 from betahat.data.transforms import Categories
 
 
@@ -32,12 +32,19 @@ def evaluate(factor: Factor, table: Table, state: State) -> Any:
     return values
 
 
+def sorted_classes(levels: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Even a categorical's, since scikit-learn's scorers take the columns of probabilities to be so."""
+    return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
+
+
 def categorical(values: Any) -> Any:
     values = values.values if isinstance(values, Categories) else values
     if is_text(values):
         return values
-    codes, levels = pd.factorize(values, sort=True)
-    return pd.Categorical.from_codes(codes, levels, validate=False)
+    codes, levels = pd.factorize(np.asarray(values), sort=True)
+    return pd.Categorical.from_codes(
+        codes, levels.astype(bool) if is_truth(values) else levels, validate=False
+    )
 
 
 @dataclass(frozen=True)
@@ -117,9 +124,10 @@ def folded(level: object) -> str:
     return level_name(level).strip().casefold()
 
 
-def not_numbers(name: str, values: Any, table: Table) -> InputError:
+def not_numbers(name: str, values: Any, table: Table, is_response: bool = False) -> InputError:
     values = np.asarray(values, dtype=object)
     row = int(pd.isna(pd.to_numeric(values, errors="coerce")).argmax())
     return InputError(
         f"{shown(name)} should hold numbers, but row {table.labels[row]} has the text {values[row]!r}."
+        + " For classes, use a classifier such as Logistic." * is_response
     )

@@ -181,9 +181,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _is_automatic(self) -> bool:
         return any(getattr(self, axis.name) is None for axis in self._axes()[:1])
 
+    def _extension(self, part: Part, grid: Grid, best: int) -> Grid | None:
+        at_end = any(best == run.stop - 1 for run in runs(grid))
+        return self._extend(grid) if at_end and self._is_automatic() else None
+
     def _method(self) -> Method:
-        extend = self._extend if self._is_automatic() else lambda _: None
-        return Method(self._rule(), self._grid, extend, self._prepare, self._path, self._criterion)
+        return Method(self._rule(), self._grid, self._extension, self._prepare, self._path, self._criterion)
 
     def _store(self, dataset: Dataset, sample: Sample, tuning: Tuning, metric: str) -> None:
         path, curve, choice, notes = tuning.path, tuning.curve, tuning.choice, []
@@ -265,6 +268,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         encoder = self._fitted.schema.encoder
         with use_threads(self.n_jobs):
             return map_rows(encoder, X, function, type(self).__name__)
+
+    @staticmethod
+    def _score(metric: Callable[..., Any], predicted: Any, y: Any, weights: Any) -> float:
+        y = np.asarray(y)
+        complete = ~(
+            pd.isna(predicted).reshape(len(predicted), -1).any(axis=1)
+            | pd.isna(y).reshape(len(y), -1).any(axis=1)
+        )
+        weights = None if weights is None else np.asarray(weights)[complete]
+        return float(metric(y[complete].tolist(), predicted[complete].tolist(), sample_weight=weights))
 
     def _training_block(self, X: Any, y: Any, weights: Any, needs_response: bool = True) -> Block:
         """The training rows, which the user passes again since the model does not hold them."""

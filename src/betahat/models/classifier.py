@@ -19,7 +19,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     @property
     def classes_(self) -> Vector:
-        """Sorted, or in a categorical's own order."""
+        """The classes, sorted."""
         return np.asarray(class_labels(self._fitted.schema))
 
     def predict_log_proba(self, X: Any) -> Matrix:
@@ -30,6 +30,12 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Matrix:
         """One column for each of `classes_`. NaN for a table's row that has a missing value."""
         return np.exp(self.predict_log_proba(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of correct predictions, over the complete rows."""
+        from sklearn.metrics import accuracy_score
+
+        return self._score(accuracy_score, self.predict(X), y, sample_weight)
 
     def predict(self, X: Any) -> Vector:
         """The likeliest class of each row. None for a table's row that has a missing value."""

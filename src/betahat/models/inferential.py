@@ -10,11 +10,14 @@ from betahat.core.arrays import Indices, Matrix, dense
 from betahat.core.errors import InputError, check_choice, counted, listing, unknown, warn
 from betahat.core.problem import Problem
 from betahat.core.rows import Layout
+from betahat.data.dataset import Dataset
 from betahat.inference import diagnostics
 from betahat.inference.estimates import Ellipsoid, Estimates
 from betahat.inference.hypotheses import Hypothesis, read_hypothesis
 from betahat.inference.significance import Test
 from betahat.models.base import Estimator, estimator
+from betahat.tuning.sample import Sample
+from betahat.tuning.search import Tuning
 
 
 def note_aliases(problem: Problem, layout: Layout, note: Callable[[str], None]) -> None:
@@ -175,6 +178,14 @@ class Inferential(Estimator):
     def condition_number_(self) -> float:
         """Of the centred and scaled columns, aliased ones aside."""
         return diagnostics.condition_number(self._basis())
+
+    def _store(self, dataset: Dataset, sample: Sample, tuning: Tuning, metric: str) -> None:
+        if dataset.rows.n_groups and self.covariance != "cluster" and not tuning.scores:
+            warn(
+                "The groups change nothing here. For standard errors that allow for them, set covariance to "
+                "'cluster'."
+            )
+        super()._store(dataset, sample, tuning, metric)
 
     def _basis(self) -> Any:
         if self._fitted.details.basis is None:

@@ -81,6 +81,16 @@ class _Neighbours(Tuned):
         reach = min(max(AUTOMATIC_NEIGHBOURS // n_sites, 100), 500) * everyone // n_sites
         return np.union1d(thinned_counts(1, min(reach, everyone)), [everyone])[::-1].copy()
 
+    def _extension(self, part: Part, grid: Grid, best: int) -> Grid | None:
+        """Towards the null model, as far as the lists of neighbours can be stored."""
+        counts, n_sites = grid["n_neighbors"], self._sites(part.sample).count
+        if not self._is_automatic() or best != 1:
+            return None
+        storable = MOST_STORED_NEIGHBOURS // (2 * n_sites) * counts[0] // n_sites
+        larger = (counts[1] * np.geomspace(4, 1.2, 8)).astype(np.intp)
+        larger = larger[(larger < counts[0]) & (larger <= storable) & (larger > counts[1])]
+        return {"n_neighbors": np.union1d(counts, larger)[::-1].copy()} if len(larger) else None
+
     def _grid(self, part: Part) -> Grid:
         grid = super()._grid(part)
         if (largest := grid["n_neighbors"][0]) > _whole_rows(part):

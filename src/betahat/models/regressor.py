@@ -23,6 +23,12 @@ from betahat.tuning.scoring import Request, score_now
 
 @estimator
 class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R-squared, over the complete rows."""
+        from sklearn.metrics import r2_score
+
+        return self._score(r2_score, self.predict(X), y, sample_weight)
+
     def predict(self, X: Any) -> Vector:
         """One prediction for each row: NaN for a table's row that has a missing value."""
         chosen = self._fitted.chosen

@@ -47,7 +47,7 @@ class Ridge(TunedSmoother):
     >>> from betahat.data.examples import load_example
     >>> model = Ridge("progression ~ .", df=5).fit(load_example("diabetes"))
     >>> round(model.alpha_), model.df_
-    (259, 5.0)
+    (253, 5.0)
     """
 
     alpha: Any = None

@@ -18,7 +18,9 @@ def in_words(items: Sequence[str], most: int = 10) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-def verdict(table: Any, simplest: str, response: str, metric: str, terms: Sequence[str] | None) -> str:
+def verdict(
+    table: Any, simplest: str, response: str, metric: str, terms: Sequence[str] | None, is_linear: bool
+) -> str:
     """`table` is ranked. `terms` are those of the simplest model, if it leaves some out."""
     best, errors = table.index[0], table["error"]
     gain = min(1 - errors[best] / errors["baseline"], 0.999) if errors["baseline"] > 0 else 0.0
@@ -50,12 +52,13 @@ def verdict(table: Any, simplest: str, response: str, metric: str, terms: Sequen
     size = f"{number(round(table.loc[simplest, 'df'], 1), 3)} degrees of freedom" + (
         f" ({in_words(terms)})" if terms and len(terms) <= 10 else ""
     )
+    advice = ": prefer it if the model must be explained" if is_linear else ""
     if simplest == best:
         return " ".join([*sentences, f"It is also the simplest of them, with {size}."])
     return " ".join(
         [
             *sentences,
-            f"The simplest of them is {simplest}, with {size}: prefer it if the model must be explained.",
+            f"The simplest of them is {simplest}, with {size}{advice}.",
         ]
     )
 

@@ -137,7 +137,9 @@ class _SquaredError:
         """With room to spare, which the active-set method ignores."""
         known, size = self.n_products, len(self.indices)
         if len(self.gram) < size:
-            side = min(self.problem.n_columns, max(3 * size, 200)) | 1  # an odd stride is kind to the cache
+            side = (
+                min(self.problem.n_columns, max(3 * size // 2, 200)) | 1
+            )  # an odd stride is kind to the cache
             old, self.gram = self.gram, np.empty((side, side))
             self.gram[:known, :known] = old[:known, :known]
         if known < size:

@@ -58,7 +58,7 @@ def compare(
     y : column name, formula or values
     formula : str, optional
     methods : list of names or estimators, or a dict of them, optional
-        By default, those that can run in good time. A method that is named is never left out for its cost.
+        By default, those that can run in good time. A method that is named is never left out.
     task : "regression" or "classification", optional
         By default, classification if the response is text, has two values, or is a few whole numbers.
     metric : str, optional
@@ -188,12 +188,10 @@ def _tune_all(
             tuning.attempt(models[name]._store, dataset, sample, tuning, metrics[0].name)
         for message in messages:
             warn(f"{name}: {message}")
+        if tuning.failure and were_named:
+            raise InputError(f"{name} cannot run. {tuning.failure}") from tuning.failure
         if tuning.failure:
-            if were_named and len(tunings) == 2:
-                raise tuning.failure
             left_out[name] = str(tunings.pop(name).failure)
-            if were_named:
-                warn(f"{name} could not run: {left_out[name]}")
     return tunings
 
 

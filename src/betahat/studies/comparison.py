@@ -164,7 +164,12 @@ class Comparison:
             used = np.unique(encoder.term_of_column[np.atleast_2d(model.coef_).any(axis=0)])
             terms = [encoder.term_names[term] for term in used] if len(used) < len(encoder.terms) else None
         return words.verdict(
-            self.table, self.simplest, self.response, self.evidence.metric.description, terms
+            self.table,
+            self.simplest,
+            self.response,
+            self.evidence.metric.description,
+            terms,
+            hasattr(model, "coef_"),
         )
 
     def __repr__(self) -> str:

@@ -75,7 +75,10 @@ def test_scores(
             *(score_new_rows(path, block, metrics, n_classes) for path in paths),
         ]
 
-    n_rows, n_incomplete, *scores = add_up(labelled_blocks(schema, X, y, None, "the comparison", score))
+    try:
+        n_rows, n_incomplete, *scores = add_up(labelled_blocks(schema, X, y, None, "the comparison", score))
+    except InputError as error:
+        raise InputError(f"In the test rows: {error}") from error
     if not n_rows:
         raise InputError("There is no complete test row.")
     if n_incomplete:

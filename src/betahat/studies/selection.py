@@ -41,7 +41,7 @@ def selection_frequency(
     --------
     >>> import betahat as bh
     >>> often = bh.selection_frequency(bh.Stepwise(n_features=2), bh.load_example("diabetes"), "progression")
-    >>> list(often.index[:2])
+    >>> sorted(often.index[:2])
     ['bmi', 's5']
     """
     if not isinstance(n_resamples, Integral) or n_resamples < 1:

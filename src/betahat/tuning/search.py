@@ -13,7 +13,7 @@ import numpy as np
 from betahat.core.arrays import Vector
 from betahat.core.errors import InputError
 from betahat.core.folds import Round, Split, Subset
-from betahat.core.path import Grid, Path, grid_size, runs
+from betahat.core.path import Grid, Path, grid_size
 from betahat.core.threads import checkpoint, parallel_map
 from betahat.tuning.curve import Curve
 from betahat.tuning.metrics import Metric
@@ -30,7 +30,7 @@ class Method:
 
     rule: str | None  # None where there is nothing to choose
     grid: Callable[[Part], Grid]
-    extend: Callable[[Grid], Grid | None]  # a longer grid, if an automatic one could go on
+    extend: Callable[[Part, Grid, int], Grid | None]  # a longer grid, if its best point calls for one
     prepare: Callable[[Sample, list[Subset | None], Grid], None]  # work that all the training sets share
     path: Callable[[Part, Grid], Path]
     criterion: Callable[[Part, Path], Curve]
@@ -87,8 +87,8 @@ def tune(
             if not tuning.by_criterion:
                 tuning.curve = Curve.of_folds([tuning.scores[split] for split in splits], len(rounds))
             assert tuning.curve is not None
-            at_end = any(tuning.curve.minimum() == run.stop - 1 for run in runs(tuning.grid))
-            if at_end and attempt < MOST_EXTENSIONS and (longer := tuning.method.extend(tuning.grid)):
+            longer = tuning.method.extend(sample.whole, tuning.grid, tuning.curve.minimum())
+            if longer and attempt < MOST_EXTENSIONS:
                 tuning.grid = longer
                 extended.append(tuning)
         if not (pending := extended):

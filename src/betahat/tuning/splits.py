@@ -95,6 +95,8 @@ def _renumbered(pairs: Iterable[Any], rows: Rows, kept: Mask | None) -> list[Pai
     usable = [(train, test) for train, test in usable if len(train) and len(test)]
     if not usable:
         raise InputError("cv has no split with both training and held-out rows. A generator works only once.")
+    if any(np.isin(test, train).any() for train, test in usable):
+        warn("A split in cv holds out rows that it also trains on, so its errors are too low.")
     return usable
 
 

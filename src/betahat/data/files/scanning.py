@@ -118,7 +118,7 @@ class Scan:
 
     def __init__(self, sources: list[Source], options: Options) -> None:
         self.columns = list(sources[0].names)
-        self._sources, self._options = sources, options
+        self._sources = sources
         self._has_many_files = len(sources) > 1
         self._kinds: dict[str, Kind] = {}
         self._notify = Notices()
