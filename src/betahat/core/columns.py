@@ -42,7 +42,7 @@ class Columns:
             return Columns(sparse.vstack([self.values, more.values]), offsets, self.constant)
         room = self.room
         if room is None or len(room) < size:
-            room = np.empty((max(3 * size // 2, 2**20 // max(1, len(self.constant))), len(self.constant)))
+            room = np.empty((max(3 * size // 2, 2**17 // max(1, len(self.constant))), len(self.constant)))
             room[: len(self)] = self.values
         room[len(self) : size] = more.values
         return Columns(room[:size], offsets, self.constant, room)

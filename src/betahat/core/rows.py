@@ -192,7 +192,7 @@ class MemoryRows(Rows):
         if span is None and self._values <= BLOCK_VALUES:
             return [self.whole]
         span = span or slice(0, self.n_rows)
-        length = min(2**17, max(256, BLOCK_VALUES * self.n_rows // self._values))
+        length = min(2**17, max(32, BLOCK_VALUES * self.n_rows // self._values))
         earlier = self.everything.classes[: span.start] if self.n_classes else self.class_counts
         blocks = map(
             self.__dict__.get("whole", self.everything).part,

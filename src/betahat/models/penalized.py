@@ -86,11 +86,8 @@ class _Penalized(TunedRegressor):
     def _df(self, part: Part, path: Path) -> Vector:
         assert isinstance(path, LinearPath)
         problem = self._problem(part)
-        units = problem.scaling.multiplier + (problem.scaling.multiplier == 0)
         stretches = [(grid_at(path.parameters, run), path.coef[run]) for run in runs(path.parameters)]
-        return np.concatenate(
-            [degrees_of_freedom(problem, self._penalty(part, g), c / units) for g, c in stretches]
-        )
+        return np.concatenate([degrees_of_freedom(problem, self._penalty(part, g), c) for g, c in stretches])
 
 
 @estimator

@@ -49,9 +49,9 @@ def verdict(
             [*sentences, "Every other method is clearly worse, so it is also the simplest to trust."]
         )
     sentences.append(f"These data cannot tell it from {in_words(tied)}.")
-    size = f"{number(round(table.loc[simplest, 'df'], 1), 3)} degrees of freedom" + (
-        f" ({in_words(terms)})" if terms and len(terms) <= 10 else ""
-    )
+    df = number(round(table.loc[simplest, "df"], 1), 3)
+    size = f"{df} degree{'s' * (df != '1')} of freedom"
+    size += f" ({in_words(terms)})" if terms and len(terms) <= 10 else ""
     advice = ": prefer it if the model must be explained" if is_linear else ""
     if simplest == best:
         return " ".join([*sentences, f"It is also the simplest of them, with {size}."])

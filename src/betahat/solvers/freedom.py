@@ -16,16 +16,21 @@ LARGEST_TRACE = 2000  # beyond this many rows and non-zero columns, the count st
 
 
 def degrees_of_freedom(problem: Problem, penalty: Penalty, coef: Matrix) -> Vector:
-    inside = (coef != 0) & (coef > penalty.lower * (1 - 1e-12)) & (coef < penalty.upper * (1 - 1e-12))
+    """`coef` is in the units of the data."""
+    ever = np.flatnonzero(coef.any(axis=0))
+    beta = coef[:, ever] / problem.scaling.multiplier[ever]
+    inside = (
+        (beta != 0) & (beta > penalty.lower[ever] * (1 - 1e-12)) & (beta < penalty.upper[ever] * (1 - 1e-12))
+    )
     counts = np.minimum(inside.sum(axis=1), problem.n_rows - problem.intercept).astype(np.float64)
     if penalty.q <= 1 and penalty.groups is None and not penalty.ridge.any():
         return np.asarray(counts)
 
     def trace(point: int) -> float:
-        used = inside[point].nonzero()[0]
+        used = ever[inside[point]]
         if not len(used) or min(len(used), len(problem.response)) > LARGEST_TRACE:
             return float(counts[point])
-        return _trace(problem, penalty, point, used, coef[point, used])
+        return _trace(problem, penalty, point, used, beta[point, inside[point]])
 
     return np.array(parallel_map(trace, range(len(coef)), cost=counts.max() ** 3))
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import qr_delete, solve_triangular
 from scipy.optimize import nnls
 
-from betahat.core.arrays import Matrix, Vector
+from betahat.core.arrays import Indices, Matrix, Vector
 from betahat.core.problem import Problem
 from betahat.core.threads import checkpoint
 
@@ -20,15 +20,29 @@ TIE = 1e-11  # events this close, relative to alpha, share a knot
 @dataclass(frozen=True)
 class Knots:
     alphas: Vector  # descending
-    coef: Matrix
+    used: Indices  # the columns that ever enter
+    coef: Matrix  # knots x those columns
+    n_columns: int
     complete: bool
+
+    @classmethod
+    def of(
+        cls, alphas: list[float], path: list[tuple[Indices, Vector]], n_columns: int, complete: bool
+    ) -> "Knots":
+        used = np.unique(np.concatenate([columns for columns, _ in path]))
+        coef = np.zeros((len(path), len(used)))
+        for row, (columns, values) in zip(coef, path, strict=True):
+            row[used.searchsorted(columns)] = values
+        return cls(np.array(alphas), used, coef, n_columns, complete)
 
     def at(self, alphas: Vector) -> Matrix:
         """Coefficients at any values of alpha."""
         place = np.interp(-alphas, -self.alphas, np.arange(len(self.alphas)))
         before = place.astype(np.intp)
         after, share = np.minimum(before + 1, len(self.alphas) - 1), (place - before)[:, None]
-        return np.asarray(self.coef[before] * (1 - share) + self.coef[after] * share)
+        coef = np.zeros((len(alphas), self.n_columns))
+        coef[:, self.used] = self.coef[before] * (1 - share) + self.coef[after] * share
+        return coef
 
 
 class _ActiveColumns:
@@ -74,9 +88,9 @@ def knots(problem: Problem, method: str, least: float = 0.0) -> Knots:
     """The path from the empty model down to alpha = `least`."""
     correlation, beta = problem.correlation.copy(), np.zeros(problem.n_columns)
     alpha = first = float(np.abs(correlation).max(initial=0.0))
-    alphas, path = [alpha], [beta.copy()]
+    alphas, path = [alpha], [(beta.nonzero()[0], beta[:0])]
     if alpha <= least or alpha <= 1e-14 * np.sqrt(problem.variance * problem.diagonal.max()):
-        return Knots(np.array(alphas), np.array(path), True)
+        return Knots.of(alphas, path, len(beta), True)
     active, barred = _ActiveColumns(problem), problem.diagonal == 0
     joining = int((np.abs(correlation) >= alpha * (1 - TIE)).argmax())
     for _ in range(100 + 50 * len(active.basis)):
@@ -114,7 +128,7 @@ def knots(problem: Problem, method: str, least: float = 0.0) -> Knots:
         alpha = least if finished else alpha - step
         if alpha < first * (1 - TIE):
             alphas.append(alpha)
-            path.append(beta.copy())
+            path.append((nonzero := beta.nonzero()[0], beta[nonzero]))
         if finished:
             break
-    return Knots(np.array(alphas), np.array(path), alpha == least)
+    return Knots.of(alphas, path, len(beta), alpha == least)
