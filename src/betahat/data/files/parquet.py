@@ -13,7 +13,7 @@ from betahat.data.files.layout import UNNAMED, check_distinct, row_labels_notice
 from betahat.data.files.source import Source
 
 PIECE_VALUES = 2**24
-BUFFER_BYTES = 2**18  # a column is read through a buffer, so a huge row group need not fit in memory
+BUFFER_BYTES = 2**16  # a column is read through a buffer, so a huge row group need not fit in memory
 
 
 class Parquet(Source):
@@ -39,7 +39,7 @@ class Parquet(Source):
         stored = [self.stored_names[name] for name in columns]
         with self.reading(), self._open() as file:
             for group in self.groups:
-                for batch in file.iter_batches(rows, [group], stored):
+                for batch in file.iter_batches(rows, [group], stored, use_threads=False):
                     yield pa.Table.from_batches([batch]).select(stored).rename_columns(columns)
 
     def footprint(self, limit: int) -> float:
