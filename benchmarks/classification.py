@@ -60,7 +60,7 @@ def _path(work, X, y, target):
 
 
 @benchmark
-def logistic_paths():
+def penalized_paths():
     yield _path("Logistic lasso path, 20,000 x 200", *classes(20_000, 200), 3)
     yield _path("Logistic lasso path, 500 x 20,000", *classes(500, 20_000), 2)
     yield _path("Multinomial lasso path, 5,000 x 100, 5 classes", *classes(5000, 100, 5), 2)

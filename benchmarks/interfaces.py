@@ -1,7 +1,7 @@
 """Every estimator's fit and predict, through each interface, beside its nearest peer in scikit-learn.
 
 The shapes, correlation and seed differ from those of the other benchmarks. Tuning values are fixed, so
-that both sides do the same work; the peer always gets arrays, with the factor already encoded.
+that both sides do the same work. Where scikit-learn lacks a method, its nearest relative stands in.
 """
 
 import subprocess

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from itertools import chain
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -102,9 +103,14 @@ def parallel_map(
         return _collect(map(function, items), len(items), label)
     abandoned = threading.Event()
     pool = ThreadPoolExecutor(threads, initializer=_abandoned.set, initargs=(abandoned,))
+    token = _workers.set(1)
     try:
-        return _collect(pool.map(function, items), len(items), label)
+        if len(items) > threads:
+            return _collect(pool.map(function, items), len(items), label)
+        others = pool.map(function, items[1:])  # the caller takes a share, which spares starting a thread
+        return _collect(chain([function(items[0])], others), len(items), label)
     finally:
+        _workers.reset(token)
         abandoned.set()
         pool.shutdown(cancel_futures=True)
 

@@ -153,7 +153,9 @@ def _add_binary_sums(
             score += row[j] * slopes[j]
         against = -score if classes[i] else score
         odds = np.exp(-min(abs(score), 300.0))  # keeps clear of slow subnormal numbers
-        loss, miss = np.log1p(odds) + max(against, 0.0), (1.0 if against > 0 else odds) / (1 + odds)
+        # The plain logarithm is faster, and loses digits only where the odds are small.
+        loss = (np.log(1 + odds) if odds > 0.01 else np.log1p(odds)) + max(against, 0.0)
+        miss = (1.0 if against > 0 else odds) / (1 + odds)
         residual, worst = weights[i] * (miss if classes[i] else -miss), max(worst, loss)
         sums[0] += weights[i] * loss
         sums[1] += residual
