@@ -1,5 +1,6 @@
 """Scans and Dask give the model that the table in memory gives."""
 
+import json
 import os
 
 import dask.array as da
@@ -8,8 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from dask.distributed import Client, LocalCluster
+from typer.testing import CliRunner
 
 import betahat as bh
+from betahat.cli.app import app
 from betahat.data.files import scanning
 from betahat.data.holdout import ClusterScan
 from tests.support import NEED_ROWS, PREDICTORS, outputs, regression, table_for, with_folds
@@ -117,6 +120,16 @@ def test_a_comparison_of_files_on_the_cluster(cls, cluster, tmp_path):
     found = bh.compare(ClusterScan(as_files(frame, tmp_path)), "y", **options)
     expected = bh.compare(frame, "y", methods=list(found.table.index), **options)
     pd.testing.assert_frame_equal(found.table, expected.table[found.table.columns], rtol=1e-9)
+
+
+def test_the_command_line_on_the_cluster(cluster, tmp_path):
+    as_files(awkward_table(bh.OLS), tmp_path)
+    command = ["fit", str(tmp_path / "*.parquet"), "--target", "y", "--method", "ridge", "--json"]
+    there, here = (
+        json.loads(CliRunner().invoke(app, command + extra, catch_exceptions=False).stdout)
+        for extra in (["--scheduler", cluster.scheduler.address], [])
+    )
+    assert there["coefficients"] == pytest.approx(here["coefficients"], rel=1e-9)
 
 
 def test_a_worker_that_dies_during_the_pass(cluster, tmp_path):
