@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from betahat.core.arrays import Matrix, Vector, dense, slices
-from betahat.core.threads import WORTH_A_THREAD, parallel_map, workers
+from betahat.core.arrays import Matrix, Vector, dense
+from betahat.core.threads import WORTH_A_THREAD, parallel_map, thread_shares, workers
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Columns:
         cost = self.values.size * len(other) / 50
         if other is self or workers() == 1 or cost < WORTH_A_THREAD:
             return np.asarray(self.values @ other.values.T)
-        shares = slices(len(other), -(-len(other) // workers()))
+        shares = thread_shares(len(other))
         return np.hstack(parallel_map(lambda share: self.values @ other.values[share].T, shares))
 
     def to_dense(self) -> Matrix:

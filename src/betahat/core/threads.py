@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the libraries are listed)
 from threadpoolctl import ThreadpoolController
 
+from betahat.core.arrays import slices
 from betahat.core.errors import InputError
 
 Item = TypeVar("Item")
@@ -85,6 +86,11 @@ def use_threads(n_jobs: int | None) -> Iterator[None]:
 def workers() -> int:
     """How many threads `parallel_map` may use here: one inside a task that already has its own."""
     return _workers.get()
+
+
+def thread_shares(length: int) -> list[slice]:
+    """A range cut into one slice for each thread."""
+    return slices(length, -(-length // workers()))
 
 
 def checkpoint() -> None:

@@ -15,7 +15,7 @@ from scipy import sparse
 from betahat.core.arrays import Indices, Matrix, Selector, Vector, slices
 from betahat.core.columns import Columns
 from betahat.core.problem import Scaling
-from betahat.core.threads import parallel_map, workers
+from betahat.core.threads import parallel_map, thread_shares
 from betahat.solvers.compile import kernel
 
 TILE_VALUES = 2**20
@@ -67,7 +67,7 @@ class DenseDesign(Design):
 
     def _shares(self, function: Callable[[slice], None]) -> None:
         """Give each thread some of the columns."""
-        shares = slices(self.X.shape[1], -(-self.X.shape[1] // workers()))
+        shares = thread_shares(self.X.shape[1])
         parallel_map(function, shares, cost=self.X.size / 10)
 
     def _sums(self, origin: Vector, weights: Vector, response: Vector, copy: bool) -> Matrix:
@@ -85,8 +85,12 @@ class DenseDesign(Design):
 
     def statistics(self, weights: Vector, response: Vector) -> ColumnStatistics:
         origin = self.X[weights.argmax()].astype(np.float64)
-        copy = self.screens and self._rough is None and self.X.size > WORTH_A_COPY
-        offset, covariance, squares = self._sums(origin, weights, response, copy)
+        sums = None
+        if self.screens and self.X.size > WORTH_A_COPY:
+            with self._lock:
+                if self._rough is None:
+                    sums = self._sums(origin, weights, response, copy=True)
+        offset, covariance, squares = self._sums(origin, weights, response, False) if sums is None else sums
         return ColumnStatistics(origin + offset, np.maximum(squares - offset**2, 0.0), covariance)
 
     def columns(self, indices: Indices, rows: Selector, roots: Vector, scaling: Scaling) -> Columns:
@@ -96,7 +100,7 @@ class DenseDesign(Design):
             lambda some: _standardise(
                 self.X, numbers, indices[some], centre[some], multiplier[some], roots, values[some]
             ),
-            slices(len(indices), -(-len(indices) // workers())),
+            thread_shares(len(indices)),
             cost=values.size,
         )
         return Columns.plain(values)

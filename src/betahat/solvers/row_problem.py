@@ -9,7 +9,7 @@ from betahat.core.errors import InputError
 from betahat.core.lazy import lazy
 from betahat.core.problem import Problem, Root, Scaling
 from betahat.core.spectrum import SMALLEST_SHARE, Spectrum
-from betahat.core.threads import parallel_map, workers
+from betahat.core.threads import parallel_map, thread_shares
 from betahat.core.triangle import Triangle
 from betahat.solvers.design import Design
 
@@ -94,7 +94,7 @@ class RowProblem(Problem):
                 total += values.T @ values
             return total
 
-        return np.asarray(sum(parallel_map(add_up, slices(len(runs), -(-len(runs) // workers())))))
+        return np.asarray(sum(parallel_map(add_up, thread_shares(len(runs)))))
 
     def _quick_spectrum(self) -> Spectrum | None:
         if min(self.n_rows, self.n_columns) > LARGEST_DECOMPOSITION:

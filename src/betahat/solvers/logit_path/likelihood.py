@@ -13,7 +13,7 @@ from scipy import sparse
 from betahat.core.arrays import Indices, Mask, Matrix, Vector, slices
 from betahat.core.columns import Columns
 from betahat.core.path import log_softmax
-from betahat.core.threads import checkpoint, parallel_map, workers
+from betahat.core.threads import checkpoint, parallel_map, thread_shares, workers
 from betahat.solvers.design import DenseDesign
 from betahat.solvers.row_problem import RowProblem
 
@@ -182,4 +182,4 @@ class Likelihood:
 
         if n_rows * work_per_row < WORTH_THREADS or workers() == 1:
             return of_share(slice(0, n_rows))
-        return np.asarray(sum(parallel_map(of_share, slices(n_rows, -(-n_rows // workers())))))
+        return np.asarray(sum(parallel_map(of_share, thread_shares(n_rows))))
