@@ -14,7 +14,18 @@ from betahat.studies.comparison import Comparison
 
 PAGE = Path(__file__).with_name("api.md")
 RESULTS = [Comparison, BiasVariance, Test, Ellipsoid]
-COMMON = ["formula", "fit_intercept", "standardize", "tune", "cv", "metric", "random_state", "n_jobs"]
+COMMON = [
+    "formula",
+    "missing",
+    "min_level_rows",
+    "fit_intercept",
+    "standardize",
+    "tune",
+    "cv",
+    "metric",
+    "random_state",
+    "n_jobs",
+]
 INTRODUCTION = """# API reference
 
 Built from the docstrings by `python docs/build_api.py`. `help` shows the same with examples. Signatures

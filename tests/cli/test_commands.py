@@ -45,11 +45,13 @@ def test_every_method_fits_saves_and_predicts_as_the_library_does(name, classify
     frame.loc[4, "a"], frame["constant"], frame["id"] = np.nan, 0.3, [f"row{i}" for i in frame.index]
     frame.to_csv(file)
     fit = run(f"fit {file} --target y --method {name} --save model.json --json")
-    assert (json.loads(fit.stdout)["n_rows"], json.loads(fit.stdout)["n_dropped"]) == (119, 1)
+    drops, document = name in ("ols", "logistic"), json.loads(fit.stdout)
+    assert (document["n_rows"], document["n_dropped"]) == (120 - drops, drops)
+    assert document["filled"] == ({} if drops else {"a": 1})
     assert "Left out the column 'id'" in fit.stderr
     model = cls().fit(frame.drop(columns="id"), "y")
     predictions = table_of(run(f"predict model.json {file}", "--probabilities" * classify))
-    assert predictions["prediction"].isna().tolist() == (frame.index == 4).tolist()
+    assert predictions["prediction"].isna().tolist() == ((frame.index == 4) & drops).tolist()
     np.testing.assert_allclose(
         predictions.iloc[:, int(classify) :].squeeze(), outputs(model, frame), atol=1e-7
     )

@@ -89,9 +89,9 @@ def test_a_streamed_comparison(cls, tmp_path):
 def test_numeric_columns_are_read_once(tmp_path, monkeypatch):
     X, y = regression(20_000, 4)
     pd.DataFrame(X).add_prefix("x").assign(y=y).to_parquet(tmp_path / "table.parquet")
-    read, chunks = [], scanning.Scan.chunks
+    read, chunks = [], scanning.Scan.stream
     monkeypatch.setattr(
-        scanning.Scan, "chunks", lambda *a: (read.append(len(c)) or c for c in chunks(*a, rows=1000))
+        scanning.Scan, "stream", lambda *a: (read.append(len(c)) or c for c in chunks(*a, rows=1000))
     )
     bh.compare(bh.scan(tmp_path / "table.parquet"), "y")
     assert 20_000 <= sum(read) <= 20_000 + 10_000  # the first rows are also counted, to choose the folds

@@ -58,7 +58,7 @@ def test_missing_values_are_named_and_left_out_of_scores(frame):
     frame = frame.assign(y=(frame["y"] > 3).astype("boolean"))
     frame.loc[[1, 2], "a"], frame.loc[5, "y"] = np.nan, pd.NA
     with pytest.warns(bh.BetahatWarning, match=r"Missing: a \(2\), y \(1\)"):
-        model = bh.LDA("y ~ a").fit(frame)
+        model = bh.LDA("y ~ a", missing="drop").fit(frame)
     complete = frame.dropna()
     assert model.classes_.dtype == bool
     assert model.score(frame, frame["y"]) == (model.predict(complete) == complete["y"]).mean()

@@ -78,7 +78,9 @@ def test_gaps_are_refused_where_the_response_is_passed_as_values(kind):
 def test_gaps_in_unused_columns_drop_nothing():
     assert bh.OLS("y ~ . - n - flag - g").fit(OBJECTS).n_dropped_ == 2
     with pytest.raises(bh.InputError, match=r"No row is complete.*'x'"):
-        bh.OLS("y ~ .").fit(COMPLETE.assign(x=None))
+        bh.OLS("y ~ x + n").fit(COMPLETE.assign(x=None))
+    with pytest.warns(bh.BetahatWarning, match="'x': it is empty"):
+        assert bh.OLS("y ~ .").fit(COMPLETE.assign(x=None)).columns_ == ["n", "flag", "g[T.b]", "g[T.c]"]
 
 
 DAYS = pd.Series(19_000 + np.arange(36.0)).mask(lambda days: days == 19_003)

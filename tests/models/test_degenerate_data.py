@@ -138,7 +138,7 @@ def test_incomplete_rows_are_dropped_once_and_counted(cls):
     frame = table_for(cls).convert_dtypes()
     frame.loc[3, "a"], frame.loc[9, "colour"], frame.loc[20, "y"] = pd.NA, pd.NA, pd.NA
     with pytest.warns(bh.BetahatWarning, match="Dropped 3 rows"):
-        model = with_folds(cls, 3).fit(frame, "y")
+        model = with_folds(cls, 3, missing="drop").fit(frame, "y")
     np.testing.assert_allclose(
         outputs(model, frame.dropna()), outputs(with_folds(cls, 3).fit(frame.dropna(), "y"), frame.dropna())
     )

@@ -118,7 +118,7 @@ def test_frames_formulas_and_arrays_agree(cls):
 
 def test_columns_are_matched_by_name(cls):
     frame = table_for(cls)
-    model = with_folds(cls, 3).fit(frame, "y")
+    model = with_folds(cls, 3, missing="drop").fit(frame, "y")
     np.testing.assert_array_equal(model.predict(frame.iloc[:, ::-1].assign(extra="x")), model.predict(frame))
     with pytest.raises(ValueError, match="'c d'"):
         model.predict(frame.drop(columns="c d"))

@@ -1,4 +1,4 @@
-"""Saved models. The files in saved/ are of format version 1: every release must open them as they are."""
+"""Saved models. The files in saved/ are of every format version: each release must open them as they are."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from sklearn.model_selection import KFold
 
 import betahat as bh
-from betahat.models import saving
+from betahat.models.saving import files
+from tests.models.saved.make import numbers_of, unusual_models
 from tests.support import PREDICTORS, table_for
 
 SAVED = Path(__file__).parent / "saved"
@@ -24,15 +25,69 @@ def stored(tmp_path):
 
 
 def resealed(document):
-    return json.dumps(
-        document | {"sha256": saving._digest({key: document[key] for key in ("class", "parameters", "fit")})}
-    )
+    sections = {key: value for key, value in document.items() if key not in files.HEADER}
+    return json.dumps(document | {"sha256": files.digest(sections)})
+
+
+def stored_models():
+    paths = sorted(SAVED.glob("version*/*.json"))
+    return [path for path in paths if path.stem not in ("answers", "expected")]
+
+
+@pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
+@pytest.mark.parametrize("path", stored_models(), ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_stored_model_opens_whole_and_can_be_saved_again(path, tmp_path):
+    expected = json.loads((path.parent / "answers.json").read_text())[path.stem]
+    model = bh.load(path)
+    model.save(tmp_path / "again.json")
+    for copy in model, bh.load(tmp_path / "again.json"):
+        found = numbers_of(copy, path.stem)
+        assert list(found) == list(expected)
+        for key, values in expected.items():
+            np.testing.assert_allclose(found[key], values, rtol=1e-11, atol=1e-13, err_msg=key)
+        assert str(copy.summary()) == str(model.summary())
+        assert copy.missing == ("drop" if path.parent.name == "version1" else model.missing)
+
+
+def test_every_version_has_stored_models():
+    versions = {json.loads(path.read_text())["version"] for path in stored_models()}
+    assert versions == set(range(1, files.VERSION + 1))
+
+
+@pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
+def test_saving_changes_nothing(tmp_path):
+    for name, model in unusual_models().items():
+        model.save(tmp_path / "model.json")
+        copy = bh.load(tmp_path / "model.json")
+        np.testing.assert_equal(numbers_of(copy, name), numbers_of(model, name))
+        assert str(copy.summary()) == str(model.summary())
+
+
+def test_a_sparse_model_makes_a_small_file(tmp_path):
+    X = np.random.default_rng(0).standard_normal((60, 20_000))
+    model = bh.Lasso(cv=3).fit(X, X[:, :3].sum(axis=1))
+    model.save(path := tmp_path / "model.json")
+    assert path.stat().st_size < 200_000
+    np.testing.assert_array_equal(bh.load(path).path_.coef, model.path_.coef)
+
+
+def test_the_documented_sections_are_enough_to_predict(tmp_path):
+    frame = table_for(bh.OLS)
+    model = bh.Lasso("y ~ a + b").fit(frame)
+    model.save(path := tmp_path / "model.json")
+    document = json.loads(path.read_text())
+    predictor, X = document["predictor"], frame[document["encoding"]["terms"]]
+    assert (predictor["kind"], predictor["link"]) == ("linear", "identity")
+    by_hand = X @ predictor["coefficients"]["values"] + predictor["intercepts"]["values"][0]
+    np.testing.assert_allclose(by_hand, model.predict(frame))
+    path.write_text(resealed({key: document[key] for key in document if key not in ("path", "tuning")}))
+    np.testing.assert_array_equal(bh.load(path).predict(frame), model.predict(frame))
 
 
 @pytest.mark.parametrize("cls", [*PREDICTORS, bh.PCA])
 def test_a_stored_model_of_each_class_still_predicts(cls):
-    expected = json.loads((SAVED / "expected.json").read_text())
-    model = bh.load(SAVED / f"{cls.__name__}.json")
+    expected = json.loads((SAVED / "version1" / "expected.json").read_text())
+    model = bh.load(SAVED / "version1" / f"{cls.__name__}.json")
     method = next(name for name in ("predict_proba", "predict", "transform") if hasattr(model, name))
     assert type(model) is cls
     np.testing.assert_allclose(
@@ -66,10 +121,10 @@ def test_unusual_parameters_and_levels(tmp_path):
 
 def test_a_newer_version_and_a_changed_number_are_refused(stored):
     document = json.loads(stored.read_text())
-    stored.write_text(json.dumps(document | {"version": saving.VERSION + 1}))
+    stored.write_text(json.dumps(document | {"version": files.VERSION + 1}))
     with pytest.raises(ValueError, match="newer"):
         bh.load(stored)
-    document["fit"]["fields"]["n_rows"] += 1
+    document["training"]["rows"] += 1
     stored.write_text(json.dumps(document))
     with pytest.raises(ValueError, match="damaged"):
         bh.load(stored)
@@ -100,7 +155,7 @@ JSON = st.recursive(
     | st.sampled_from(["Fit", "OLS", "object", "os.system", "F", ""]),
     lambda inner: (
         st.lists(inner, max_size=3)
-        | st.dictionaries(st.sampled_from(["record", "fields", "array", "dict"]), inner)
+        | st.dictionaries(st.sampled_from(["shape", "values", "tuple", "dict"]), inner)
     ),
     max_leaves=5,
 )

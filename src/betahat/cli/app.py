@@ -103,6 +103,8 @@ def compare(
     weights: o.Weights = None,
     groups: o.Groups = None,
     task: o.Task = None,
+    incomplete: o.Incomplete = None,
+    min_level_rows: o.MinLevelRows = None,
     train_column: Annotated[
         str | None, option("Marks the rows to fit; the rest give test errors.", "COLUMN", o.DATA)
     ] = None,
@@ -124,10 +126,12 @@ def compare(
     decimal: o.Decimal = None,
     encoding: o.Encoding = None,
     skip: o.Skip = None,
+    header: o.Header = None,
     sheet: o.Sheet = None,
     date_format: o.DateFormat = None,
     text: o.Text = None,
     missing: o.Missing = None,
+    not_missing: o.NotMissing = None,
     keep_case: o.KeepCase = False,
     stream: o.Stream = None,
     scheduler: o.Scheduler = None,
@@ -163,6 +167,8 @@ def fit(
     weights: o.Weights = None,
     groups: o.Groups = None,
     task: o.Task = None,
+    incomplete: o.Incomplete = None,
+    min_level_rows: o.MinLevelRows = None,
     alpha: o.Values = None,
     df: o.Values = None,
     l1_ratio: o.Values = None,
@@ -189,10 +195,12 @@ def fit(
     decimal: o.Decimal = None,
     encoding: o.Encoding = None,
     skip: o.Skip = None,
+    header: o.Header = None,
     sheet: o.Sheet = None,
     date_format: o.DateFormat = None,
     text: o.Text = None,
     missing: o.Missing = None,
+    not_missing: o.NotMissing = None,
     keep_case: o.KeepCase = False,
     stream: o.Stream = None,
     scheduler: o.Scheduler = None,
@@ -230,13 +238,15 @@ def predict(
     decimal: o.Decimal = None,
     encoding: o.Encoding = None,
     skip: o.Skip = None,
+    header: o.Header = None,
     sheet: o.Sheet = None,
     date_format: o.DateFormat = None,
     text: o.Text = None,
     missing: o.Missing = None,
+    not_missing: o.NotMissing = None,
     keep_case: o.KeepCase = False,
 ) -> None:
-    """Write a CSV with one prediction for each row. It is empty where a row has a missing value.
+    """Write a CSV with one prediction for each row. The file is read as the training file was.
 
     \b
     betahat predict best.json new.csv --output predictions.csv --keep id

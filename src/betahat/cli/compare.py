@@ -5,8 +5,6 @@ from typing import Any
 from betahat.cli import inputs
 from betahat.cli.results import comparison_document, print_json
 from betahat.core.errors import InputError
-from betahat.data.sources import source_of
-from betahat.data.table import is_text
 from betahat.studies.compare import compare
 
 
@@ -15,6 +13,7 @@ def run(arguments: Any) -> None:
     if arguments.test and arguments.train_column:
         raise InputError("Give --train-column or --test, not both.")
     table = inputs.training_table(arguments)
+    test = inputs.open_scan([arguments.test], arguments) if arguments.test else None
     with inputs.connected(arguments.scheduler):
         result = compare(
             table,
@@ -26,7 +25,9 @@ def run(arguments: Any) -> None:
             sample_weight=arguments.weights,
             groups=arguments.groups,
             train_column=arguments.train_column,
-            test=_test_table(table, arguments) if arguments.test else None,
+            test=test,
+            missing=arguments.incomplete,
+            min_level_rows=arguments.min_level_rows,
             cv=10 if arguments.folds is None else arguments.folds,
             repeats=arguments.repeats,
             tune=arguments.tune,
@@ -43,12 +44,3 @@ def run(arguments: Any) -> None:
         print_json(comparison_document(result))
     else:
         print(result)
-
-
-def _test_table(training: Any, arguments: Any) -> Any:
-    """A column that is text in training is read as text here too, whatever its test values look like."""
-    source = source_of(training)
-    assert source is not None
-    text = [name for name, column in source.head(source.columns).columns.items() if is_text(column)]
-    scan = inputs.open_scan([arguments.test], arguments, text)
-    return inputs.loaded(scan, [name for name in scan.columns if name in source.columns], arguments)

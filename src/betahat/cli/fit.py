@@ -8,7 +8,7 @@ from betahat.cli import inputs
 from betahat.cli.results import model_document, print_json
 from betahat.core.errors import InputError, check_choice, listing
 from betahat.core.threads import use_threads
-from betahat.data.dataset import Wanted, prepare
+from betahat.data.dataset import Dataset, Wanted, with_dataset
 from betahat.data.formula import parse_formula
 from betahat.data.sources import source_of
 from betahat.data.table import is_text
@@ -16,7 +16,14 @@ from betahat.models import catalogue
 from betahat.report.progress import progress_bar
 
 _TUNING_VALUES = ("alpha", "df", "l1_ratio", "q", "gamma", "n_features", "n_components", "n_neighbors")
-_PARAMETER_OF = {"tune": "tune", "metric": "metric", "folds": "cv", "covariance": "covariance"}
+_PARAMETER_OF = {
+    "tune": "tune",
+    "metric": "metric",
+    "folds": "cv",
+    "covariance": "covariance",
+    "incomplete": "missing",
+    "min_level_rows": "min_level_rows",
+}
 
 
 def run(arguments: Any) -> None:
@@ -33,8 +40,11 @@ def run(arguments: Any) -> None:
         classify = catalogue.task_of(name) if classify is None else classify
         model = _model(name, bool(classify), arguments)
         wanted: Wanted = replace(model._wanted(), classify=classify, drop_identifiers=True)
-        dataset = prepare(table, arguments.target, arguments.weights, arguments.groups, wanted)
-        model = _model(name, bool(dataset.schema.classes), arguments)._fit_to(dataset)
+
+        def fit_to(dataset: Dataset) -> Any:
+            return _model(name, bool(dataset.schema.classes), arguments)._fit_to(dataset)
+
+        model = with_dataset(table, arguments.target, arguments.weights, arguments.groups, wanted, fit_to)
     if arguments.save:
         model.save(arguments.save)
     if arguments.json:
@@ -44,7 +54,7 @@ def run(arguments: Any) -> None:
 
 
 def _has_text_response(table: Any, arguments: Any) -> bool:
-    source = source_of(table)
+    source = source_of(table, is_hopeful=True)
     assert source is not None
     responses = parse_formula(arguments.formula, tuple(source.columns)).responses if arguments.formula else ()
     names = (

@@ -2,15 +2,21 @@
 
 import logging
 import os
+import stat
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 from betahat.core.errors import InputError, listing, unknown
 from betahat.core.output import check_destination
 from betahat.data.examples import RESPONSES, load_example
+from betahat.data.files.opening import find_files, paths_of
+from betahat.data.files.scanning import Scan
+from betahat.data.files.source import Options
 from betahat.data.formula import parse_formula
-from betahat.data.holdout import ClusterScan, ScanView
+from betahat.data.holdout import ClusterScan, LoadedScan, ScanView
+from betahat.data.readings import Dates, Expectation
 
 logger = logging.getLogger("betahat")
 
@@ -25,23 +31,18 @@ def split_list(given: Sequence[str] | None, whole: Collection[str] = ()) -> list
     return [item for item in items if item]
 
 
-def open_scan(files: Sequence[str], arguments: Any, text: Collection[str] = ()) -> Any:
-    from betahat.data.files import scan
-
+def open_scan(files: Sequence[str], arguments: Any, expected: Expectation | None = None) -> Scan:
     if not files:
         raise InputError("Give a file to read, or - for standard input.")
-    return scan(
-        files[0] if len(files) == 1 else files,
-        separator=arguments.separator,
-        decimal=arguments.decimal,
-        encoding=arguments.encoding,
-        skip=arguments.skip,
-        sheet=arguments.sheet,
-        date_format=arguments.date_format,
-        text=[*split_list(arguments.text), *(arguments.text or ()), *text],
+    settings = ("separator", "decimal", "encoding", "skip", "header", "sheet", "date_format", "keep_case")
+    options = Options.of(
+        **{name: getattr(arguments, name) for name in settings},
+        text=[*split_list(arguments.text), *(arguments.text or ())],
         missing=split_list(arguments.missing),
-        keep_case=arguments.keep_case,
+        not_missing=split_list(arguments.not_missing),
+        expected=expected,
     )
+    return Scan(find_files(files), options)
 
 
 def column_named(name: str | None, columns: Sequence[str]) -> str | None:
@@ -55,14 +56,33 @@ def column_named(name: str | None, columns: Sequence[str]) -> str | None:
 
 
 def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None]) -> None:
-    """Refuse at once what could not be written at the end, or would replace an input."""
-    taken = {os.path.realpath(path) for path in inputs if path}
+    """Refuse at once what could not be written at the end, or would replace a file that is read."""
+    read = {
+        _identity(sys.stdin if path == "-" else path): "standard input" if path == "-" else repr(path)
+        for name in filter(None, inputs)
+        for path in paths_of(name)
+    }
+    read.pop(None, None)
+    if (shown := _identity(sys.stdout)) in read:
+        raise InputError(
+            f"Standard output goes to {read[shown]}, which this command reads. Send it elsewhere."
+        )
+    written = set()
     for path in filter(None, outputs):
-        if (target := str(check_destination(path))) in taken:
-            raise InputError(
-                f"Writing {path!r} would replace another file of this command. Choose another name."
-            )
-        taken.add(target)
+        target = check_destination(path)
+        if (identity := _identity(str(target))) in read or (identity or target) in written:
+            other = f"{read[identity]}, which this command reads" if identity in read else "its other output"
+            raise InputError(f"Writing {path!r} would replace {other}. Choose another name.")
+        written.add(identity or target)
+
+
+def _identity(file: str | TextIO) -> tuple[int, int] | None:
+    """Of a regular file, by whatever name or link it is reached."""
+    try:
+        status = os.stat(file if isinstance(file, str) else file.fileno())
+    except (OSError, ValueError):
+        return None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
 def training_table(arguments: Any) -> Any:
@@ -75,6 +95,7 @@ def training_table(arguments: Any) -> Any:
     else:
         table = open_scan(arguments.file, arguments)
     columns = list(table.columns)
+    labels = [] if arguments.example else table.row_labels
     if (arguments.target is None) == (arguments.formula is None):
         raise InputError(
             "Give either --target, the column to predict, or --formula. The columns are "
@@ -82,10 +103,11 @@ def training_table(arguments: Any) -> Any:
         )
     roles = [role for role in ("target", "weights", "groups", "train_column") if hasattr(arguments, role)]
     for role in roles:
-        setattr(arguments, role, column_named(getattr(arguments, role), columns))
+        setattr(arguments, role, column_named(getattr(arguments, role), columns + labels))
     named = {getattr(arguments, role) for role in roles}
-    dropped = {column_named(name, columns) for name in split_list(arguments.drop, columns)}
+    dropped = {column_named(name, columns + labels) for name in split_list(arguments.drop, columns)}
     needed = [name for name in columns if name not in dropped or name in named]
+    needed += [name for name in labels if name in named]
     if arguments.formula is not None:
         inputs = parse_formula(arguments.formula, tuple(name for name in needed if name not in named)).inputs
         for name in inputs:
@@ -99,7 +121,7 @@ def training_table(arguments: Any) -> Any:
     return table[needed] if arguments.example else loaded(table, needed, arguments)
 
 
-def loaded(scan: Any, columns: list[str], arguments: Any) -> Any:
+def loaded(scan: Scan, columns: list[str], arguments: Any) -> Any:
     if arguments.scheduler:
         if "-" in arguments.file:
             raise InputError("Dask's workers cannot read standard input. Give files that they can see.")
@@ -107,7 +129,15 @@ def loaded(scan: Any, columns: list[str], arguments: Any) -> Any:
     if arguments.stream is None and scan.is_large:
         logger.info("The file is large, so it is read in chunks. Use --no-stream to load it whole.")
         return ScanView(scan, columns)
-    return ScanView(scan, columns) if arguments.stream else scan.read(columns)
+    if arguments.stream:
+        return ScanView(scan, columns)
+    table = LoadedScan(scan.read(columns), scan.reading(columns))
+    for name, reading in table.reading.columns.items():
+        if isinstance(reading, Dates):
+            logger.info(
+                f"Column {name!r} is read as dates ({reading.formats[0]}), which count as days since 1970."
+            )
+    return table
 
 
 @contextmanager

@@ -14,7 +14,7 @@ DATA, FILE, TUNING, OUTPUT = "Data", "Reading the file", "Tuning", "Output"
 File = Annotated[
     list[str] | None,
     typer.Argument(
-        help="Delimited text (also gzipped), Parquet or xlsx; several or a glob; or - for standard input.",
+        help="Delimited text, Parquet or xlsx; several, a glob or a folder; or - for standard input.",
         metavar="FILE",
         show_default=False,
     ),
@@ -29,6 +29,11 @@ Weights = Annotated[str | None, option("A column of row weights.", "COLUMN", DAT
 Groups = Annotated[
     str | None, option("A column whose groups stay together in folds and clusters.", "COLUMN", DATA)
 ]
+Incomplete = Annotated[
+    str | None,
+    option("fill or drop rows with gaps. By default fill, but drop to fit ols or logistic.", "RULE", DATA),
+]
+MinLevelRows = Annotated[int | None, option("Pool the levels of a factor that have fewer rows.", "N", DATA)]
 Task = Annotated[str | None, option("regression or classification. Inferred by default.", "TASK", DATA)]
 
 Folds = Annotated[
@@ -47,12 +52,17 @@ Separator = Annotated[str | None, option("Between values: one character, tab or 
 Decimal = Annotated[str | None, option("The decimal mark: . or ,", "CHAR", FILE)]
 Encoding = Annotated[str | None, option("Such as utf-8 or cp1252.", "NAME", FILE)]
 Skip = Annotated[int | None, option("The number of lines above the column names.", "N", FILE)]
+Header = Annotated[
+    bool | None,
+    option("Whether the first row holds the names. Detected by default.", "", FILE, "--header/--no-header"),
+]
 Sheet = Annotated[str | None, option("A workbook's sheet, by name or from 1.", "NAME", FILE)]
 DateFormat = Annotated[str | None, option("Such as %d/%m/%Y.", "FORMAT", FILE)]
 Text = Annotated[
     list[str] | None, option("Columns to read as categories, whatever they look like.", "A,B", FILE)
 ]
 Missing = Annotated[list[str] | None, option("Further markers of missing values.", "A,B", FILE)]
+NotMissing = Annotated[list[str] | None, option("Usual markers, such as NA, that are levels.", "A,B", FILE)]
 KeepCase = Annotated[
     bool, typer.Option("--keep-case", help="Keep apart levels that differ in case.", rich_help_panel=FILE)
 ]

@@ -24,6 +24,8 @@ def model_document(model: Any) -> dict[str, Any]:
         "response": ", ".join(fit.schema.response_names),
         "n_rows": fit.n_rows,
         "n_dropped": fit.n_dropped,
+        "filled": model.filled_,
+        "pooled": model.pooled_,
         "tuning": {name: values[0] for name, values in fit.chosen.parameters.items()},
         "coefficients": {},
     }
@@ -36,7 +38,7 @@ def model_document(model: Any) -> dict[str, Any]:
     }
     if fit.curve is not None:
         document["cv"] = model.cv_.to_dict("list")
-    return document | {"notes": fit.notes}
+    return document | {"notes": [*fit.schema.encoder.notes, *fit.notes]}
 
 
 def comparison_document(result: Any) -> dict[str, Any]:
@@ -46,6 +48,8 @@ def comparison_document(result: Any) -> dict[str, Any]:
         "metric",
         "n_rows",
         "n_dropped",
+        "filled",
+        "pooled",
         "best",
         "simplest",
         "verdict",

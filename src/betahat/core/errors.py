@@ -13,8 +13,16 @@ class InputError(ValueError):
     """The data or a parameter cannot be used. The message names the cause and the remedy."""
 
 
+class Unforeseen(InputError):
+    """A stream holds what its first rows did not show. Reading it through beforehand may settle that."""
+
+
 class BetahatWarning(UserWarning):
     """The result stands, but something about it needs the user's attention."""
+
+
+class NewRowsWarning(BetahatWarning):
+    """Rows to predict have gaps or new levels."""
 
 
 _record: ContextVar[tuple[list[str], bool] | None] = ContextVar("record", default=None)
@@ -31,16 +39,18 @@ def recorded_warnings(silently: bool = False) -> Iterator[list[str]]:
         _record.reset(token)
 
 
-def warn(message: str) -> None:
+def warn(message: str, category: type[Warning] = BetahatWarning) -> None:
     """Warn, pointing at the first caller outside betahat."""
     if record := _record.get():
+        if message in record[0]:
+            return
         record[0].append(message)
         if record[1]:
             return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("betahat."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, BetahatWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
@@ -74,7 +84,7 @@ def bad_value(owner: str, value: float, row: object) -> InputError:
     if math.isnan(value):
         return InputError(
             f"{owner} has a missing or undefined value (NaN) in row {row}. Drop or fill such rows; "
-            "given a table and a formula or the response's name, betahat drops rows with missing cells."
+            "missing='fill' fills them, as most methods do given a table and the response's name."
         )
     if math.isinf(value):
         return InputError(f"{owner} has an infinite value ({value}) in row {row}. Drop or correct that row.")

@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,18 +14,26 @@ from betahat.core.errors import InputError
 
 def check_destination(path: str | os.PathLike[str]) -> Path:
     """Refuse a place that cannot be written to, before any work is spent on what would go there."""
-    target = Path(path).expanduser().resolve()
-    if target.is_dir() or not target.parent.is_dir():
-        cause = "it is a folder" if target.is_dir() else "its folder does not exist"
-        raise InputError(f"Cannot write {os.fspath(path)!r}: {cause}.")
+    target = Path(path).expanduser()
+    try:
+        if target.is_dir() or not target.resolve().parent.is_dir():
+            raise OSError(0, "it is a folder" if target.is_dir() else "its folder does not exist")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise OSError(0, "it is read-only")
+        if target.is_file() or not target.exists():
+            target = target.resolve()
+            tempfile.TemporaryFile(dir=target.parent).close()
+    except (OSError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot write {os.fspath(path)!r}: {str(cause).lower()}.") from error
     return target
 
 
 @contextmanager
 def written_atomically(path: str | os.PathLike[str]) -> Iterator[TextIO]:
     target = check_destination(path)
-    if Path(path).exists() and not Path(path).is_file():  # a pipe or a device, which must not be replaced
-        with open(path, "w", encoding="utf-8", newline="") as stream:
+    if target.exists() and not target.is_file():  # a pipe or a device, which must not be replaced
+        with open(target, "w", encoding="utf-8", newline="") as stream:
             yield stream
         return
     draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}")

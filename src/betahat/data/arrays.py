@@ -12,7 +12,18 @@ from betahat.core.errors import InputError, bad_value
 from betahat.core.rows import Block, MemoryRows
 from betahat.data.encoder import positional
 from betahat.data.schema import Schema, check_finite, positive_weights
-from betahat.data.table import GROUPS, RESPONSE, WEIGHTS, Column, Table, is_frame, is_text, shown, to_column
+from betahat.data.table import (
+    GROUPS,
+    RESPONSE,
+    WEIGHTS,
+    Column,
+    Table,
+    gaps_of,
+    is_frame,
+    is_text,
+    shown,
+    to_column,
+)
 from betahat.data.variables import Variable, categorical, not_numbers, sorted_classes
 
 
@@ -103,10 +114,10 @@ def _checked(values: Any, key: str, n_rows: int) -> Column:
     ):
         raise InputError(f"{shown(key)} has shape {np.shape(values)}, but X has {n_rows:,} rows.")
     column = to_column(values, key)
+    if (gaps := gaps_of(column)) is not None:
+        raise bad_value(shown(key), np.nan, int(gaps.argmax()))
     if not is_text(column):
         check_finite(column[:, None], range(n_rows), [key])
-    elif column.codes.min() < 0:
-        raise bad_value(shown(key), np.nan, int(column.codes.argmin()))
     return column
 
 

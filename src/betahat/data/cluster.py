@@ -19,10 +19,11 @@ from betahat.core.rows import Block, Rows, numbered
 from betahat.core.threads import use_threads
 from betahat.data.encoder import positional_names
 from betahat.data.holdout import ClusterScan
-from betahat.data.schema import Selection
+from betahat.data.readings import Reading
+from betahat.data.schema import Dropped, Selection
 from betahat.data.sources import ScanSource, Source, SurveyedRows, blocks_of
 from betahat.data.survey import Survey
-from betahat.data.table import Dropped, Table, column_names, shown, to_column, to_table
+from betahat.data.table import Table, column_names, shown, to_column, to_table
 
 Result = TypeVar("Result")
 Reader = Callable[[Any, Sequence[str]], Iterable[Table]]
@@ -30,9 +31,9 @@ Reader = Callable[[Any, Sequence[str]], Iterable[Table]]
 FAN_IN = 8
 
 
-def cluster_source(data: Any) -> Source:
+def cluster_source(data: Any, is_hopeful: bool) -> Source:
     if isinstance(data, ClusterScan):
-        return _Files(data.scan)
+        return _Files(data.scan, is_hopeful)
     return _Frame(data) if hasattr(data, "columns") else _Array(data)
 
 
@@ -79,7 +80,7 @@ def _read_frame(frame: Any, names: Sequence[str]) -> Iterable[Table]:
 
 
 def _read_files(scan: Any, names: Sequence[str]) -> Iterable[Table]:
-    return ScanSource(scan).tables(names)
+    return ScanSource(scan, True).tables(names)
 
 
 def _read_array(partition: tuple[Any, dict[str, Any], int], names: Sequence[str]) -> Iterable[Table]:
@@ -137,10 +138,14 @@ class _Array(_ClusterSource):
 
 
 class _Files(_ClusterSource):
+    is_from_files = True
     reader = staticmethod(_read_files)
 
-    def __init__(self, scan: Any) -> None:
-        self.local, self.columns = ScanSource(scan), list(scan.columns)
+    def __init__(self, scan: Any, is_hopeful: bool) -> None:
+        self.local, self.columns = ScanSource(scan, is_hopeful), list(scan.columns)
+
+    def reading(self, names: Sequence[str]) -> Reading:
+        return self.local.reading(names)
 
     def head(self, names: Sequence[str]) -> Table:
         return self.local.head(names)

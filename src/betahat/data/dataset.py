@@ -1,23 +1,33 @@
 """From whatever the user passed to `fit`, to rows and the schema that will encode new ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from numbers import Integral
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from betahat.core.arrays import Mask
-from betahat.core.errors import InputError, counted, listing, unknown, warn
+from betahat.core.errors import InputError, Unforeseen, check_choice, counted, listing, unknown, warn
 from betahat.core.rows import Rows
-from betahat.data.arrays import array_rows, response_columns
+from betahat.data.arrays import array_rows, response_columns, to_matrix
+from betahat.data.encoder import positional_names
+from betahat.data.filling import by_count
 from betahat.data.formula import Factor, Formula, parse_formula
+from betahat.data.holdout import ClusterScan, is_scan
 from betahat.data.limits import MOST_CLASSES
-from betahat.data.roles import looks_like_classes, response_is_classes, without_identifiers
-from betahat.data.schema import Schema, Selection
+from betahat.data.roles import check_text, looks_like_classes, response_is_classes, without_unusable
+from betahat.data.schema import Dropped, Schema, Selection
 from betahat.data.sources import FrameSource, Source, source_of
 from betahat.data.survey import survey
 from betahat.data.table import GROUPS, RESPONSE, WEIGHTS, level_name, shown, to_column
+from betahat.data.transforms import FACTOR_MAKERS
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,17 @@ class Wanted:
     has_response: bool = True
     drop: Sequence[str] = ()  # columns that are no predictors
     drop_identifiers: bool = False
+    missing: str | None = None  # as the user asked
+    usually: str = "fill"  # otherwise, given a formula or the response's name
+    fills_any_table: bool = False  # even one whose response is passed as values
+    min_level_rows: int | None = 1  # None to suit the number of rows
+
+    def __post_init__(self) -> None:
+        if self.missing is not None:
+            check_choice("missing", self.missing, ("fill", "drop"))
+        least = self.min_level_rows
+        if least is not None and (not isinstance(least, Integral) or isinstance(least, bool) or least < 0):
+            raise InputError(f"min_level_rows must be a whole number of rows, not {least!r}.")
 
 
 @dataclass(frozen=True)
@@ -39,33 +60,56 @@ class Dataset:
     schema: Schema
     kept: Mask | None  # which of the given rows are in use, where some are not
     source: Source | None = None
+    may_lose_most: bool = True
 
     @property
-    def n_dropped(self) -> int:
+    def dropped(self) -> Dropped:
         """Incomplete rows. A stream knows only once it has been read."""
-        return self.source.dropped.n_rows if self.source else 0
+        return self.source.dropped if self.source else Dropped()
+
+    @property
+    def final_schema(self) -> Schema:
+        """With the means that a stream gave only as it was read."""
+        if self.source is None or self.source.means is None:
+            return self.schema
+        return replace(self.schema, encoder=replace(self.schema.encoder, means=self.source.means))
+
+    def check_losses(self) -> None:
+        """A fit to the few complete rows is not what anyone expects without asking for it."""
+        lost = self.dropped.n_rows - self.dropped.n_unusable
+        if lost and not self.may_lose_most and lost > self.rows.n_rows:
+            raise InputError(
+                f"{lost:,} of {lost + self.rows.n_rows:,} rows have missing values, which is over half: "
+                f"{by_count(self.dropped.by_column)}. Leave out those columns; or pass --incomplete drop "
+                "to fit the complete rows, or --incomplete fill to fill the gaps, which biases tests."
+            )
 
     def warn_of_dropped_rows(self) -> None:
-        if self.n_dropped:
-            assert self.source is not None
-            gaps = [
-                f"{name.removeprefix(chr(0))} ({count:,})"
-                for name, count in self.source.dropped.by_column.most_common()
-            ]
+        if self.dropped.n_rows:
             warn(
-                f"Dropped {counted(self.n_dropped, 'row')} with missing values; {self.rows.n_rows:,} remain. "
-                f"Missing: {listing(gaps, 5)}."
+                f"Dropped {counted(self.dropped.n_rows, 'row')} with missing values; {self.rows.n_rows:,} "
+                f"remain. Missing: {by_count(self.dropped.by_column)}."
             )
 
 
-def prepare(X: Any, y: Any, weights: Any, groups: Any, wanted: Wanted) -> Dataset:
+def with_dataset(
+    X: Any, y: Any, weights: Any, groups: Any, wanted: Wanted, work: Callable[[Dataset], Result]
+) -> Result:
+    """Files are first taken to go on as they begin, which saves a pass. If not, the work starts again."""
+    if is_scan(X) or isinstance(X, ClusterScan):
+        with suppress(Unforeseen):
+            return work(prepare(X, y, weights, groups, wanted, is_hopeful=True))
+    return work(prepare(X, y, weights, groups, wanted))
+
+
+def prepare(X: Any, y: Any, weights: Any, groups: Any, wanted: Wanted, is_hopeful: bool = False) -> Dataset:
     """`y`, `weights` and `groups` are values, or names of columns where X is a table."""
     if y is None and wanted.formula is None and wanted.has_response:
         raise InputError(
             "This estimator requires y to be passed, but the target y is None. "
             "Give the response, the name of its column, or a formula."
         )
-    source = source_of(X)
+    source = source_of(X, is_hopeful)
     dataset = (
         _from_table(source, y, weights, groups, wanted)
         if source
@@ -86,6 +130,12 @@ def _from_array(X: Any, y: Any, weights: Any, groups: Any, wanted: Wanted) -> Da
         raise InputError(
             f"Formulas and column names need a table with named columns, not {type(X).__name__}.{hint}"
         )
+    if wanted.missing == "fill" and not sparse.issparse(X := to_matrix(X)):
+        frame = pd.DataFrame(X, columns=positional_names(X.shape[1]), copy=False)
+        y, weights, groups = (
+            v.reset_index(drop=True) if isinstance(v, pd.Series) else v for v in (y, weights, groups)
+        )
+        return _from_table(FrameSource(frame, by_name=False), y, weights, groups, wanted)
     responses, classify = {} if y is None else response_columns(y, wanted.several_responses), wanted.classify
     if classify is None:
         classify = looks_like_classes(to_column(next(iter(responses.values())), RESPONSE))
@@ -135,17 +185,42 @@ def _from_table(source: Source, y: Any, weights: Any, groups: Any, wanted: Wante
     formula = replace(
         formula, intercept=formula.intercept and wanted.intercept, omits_intercept=not formula.intercept
     )
-    if wanted.drop_identifiers:
-        formula = without_identifiers(formula, source, wanted.formula or "")
+    is_named = wanted.formula is not None or bool(named)
+    if is_named or (wanted.fills_any_table and source.by_name):
+        missing = wanted.missing or wanted.usually
+    else:
+        missing = "fill" if wanted.missing == "fill" else "refuse"
+    beside_formula = tuple(filter(None, [weights, groups]))
+    names = tuple(dict.fromkeys([*formula.inputs, *beside_formula]))
+    if source.by_name and not source.is_from_files:
+        for notice in source.first(names, partial(check_text, exempt=_labels(formula, groups))):
+            warn(notice)
+    if source.by_name and (is_named or wanted.drop_identifiers):
+        formula = without_unusable(formula, source, names, wanted.formula or "", wanted.drop_identifiers)
 
-    names = tuple(dict.fromkeys([*formula.inputs, *filter(None, [weights, groups])]))
-    selection = Selection(names, weights, drops_incomplete=wanted.formula is not None or bool(named))
+    essential = (*(name for response in formula.responses for name in response.inputs), *beside_formula)
+    selection = Selection(
+        tuple(dict.fromkeys([*formula.inputs, *beside_formula])), weights, missing, essential
+    )
     classify = wanted.classify
     if classify is None:
         classify = response_is_classes(source, selection, formula.responses[0])
-    found = survey(source, selection, formula, groups, classify)
+    found = survey(source, selection, formula, groups, classify, wanted.min_level_rows)
     rows = source.rows(selection, found)
-    return Dataset(rows, found.schema, source.kept, source)
+    dataset = Dataset(rows, found.schema, source.kept, source, may_lose_most=wanted.missing == "drop")
+    dataset.check_losses()
+    return dataset
+
+
+def _labels(formula: Formula, groups: str | None) -> set[str | None]:
+    """The columns that are known to be labels: the groups, and those that an expression makes a factor of."""
+    made = (
+        f
+        for term in formula.terms
+        for f in term
+        if not f.is_column and f.text.partition("(")[0] in FACTOR_MAKERS
+    )
+    return {groups, *(name for factor in made for name in factor.inputs)}
 
 
 def _check_same_response(source: Source, formula: Formula, y: Any) -> None:

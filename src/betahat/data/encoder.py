@@ -1,17 +1,21 @@
 """The fixed rule that turns any rows of a table into the columns of a model."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import product
 from math import prod
+from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import Indices, Matrix
+from betahat.core.arrays import Indices, Mask, Matrix
+from betahat.core.errors import counted
 from betahat.core.lazy import lazy
+from betahat.data.filling import Novelties, by_count
 from betahat.data.table import Table, is_text
-from betahat.data.variables import Variable, not_numbers
+from betahat.data.variables import Special, Variable, not_numbers
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class Term:
 
     @property
     def name(self) -> str:
-        return ":".join(variable.text for variable in self.variables)
+        return ":".join(variable.name for variable in self.variables)
 
     @property
     def width(self) -> int:
@@ -52,13 +56,41 @@ class Encoder:
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # of the inputs to expressions
     left_out: tuple[str, ...] = ()  # terms that make no column, since a factor in them has one level
     times: tuple[str, ...] = ()  # the columns that held times, which count as days since 1970
+    means: dict[str, float] | None = None  # what fills each column of numbers; None if gaps are not filled
+    filled: dict[str, int] = field(default_factory=dict)  # how many values each column lacked in training
+    min_level_rows: int = 1
+
+    @property
+    def fills(self) -> bool:
+        return self.means is not None
+
+    @property
+    def pooled(self) -> dict[str, list[Any]]:
+        """The rare levels of each factor. None stands for its gaps."""
+        return {
+            v.text: [None if level is Special.GAP else level for level in v.pooled]
+            for v in self.variables
+            if v.pooled
+        }
 
     @property
     def notes(self) -> list[str]:
-        return [
-            f"The term {name!r} is left out, because a factor in it has only one level."
+        rare = f", or none with {self.min_level_rows:,} rows" * (self.min_level_rows > 1)
+        notes = [
+            f"The term {name!r} is left out, because a factor in it has only one level{rare}."
             for name in self.left_out
         ]
+        if self.filled:
+            notes.append(
+                f"Filled {counted(sum(self.filled.values()), 'missing value')}: {by_count(self.filled, 8)}. "
+                "A number gets its column's mean and an indicator column, and a factor's gaps are a level."
+            )
+        if sizes := {name: len(levels) for name, levels in self.pooled.items()}:
+            notes.append(
+                f"Pooled {counted(sum(sizes.values()), 'level')} with fewer than {self.min_level_rows:,} "
+                f"rows, as '{Special.POOLED}': {by_count(sizes, 8)}."
+            )
+        return notes
 
     @lazy
     def is_plain(self) -> bool:
@@ -88,7 +120,7 @@ class Encoder:
     def variables(self) -> list[Variable]:
         """Those that are not plain columns."""
         return list(
-            {v.text: v for term in self.terms if isinstance(term, Term) for v in term.variables}.values()
+            {v.name: v for term in self.terms if isinstance(term, Term) for v in term.variables}.values()
         )
 
     @lazy
@@ -100,12 +132,34 @@ class Encoder:
         )
         return list(dict.fromkeys(name for of_term in names for name in of_term))
 
+    @lazy
+    def numeric_inputs(self) -> list[str]:
+        """Those that are taken as they are, and so must be numbers."""
+        plain = [term for term in self.terms if isinstance(term, str)]
+        others = [v.text for v in self.variables if v.is_column and v.levels is None and not v.flags_gaps]
+        return list(dict.fromkeys(plain + others))
+
+    def novelties(self, table: Table) -> tuple[Novelties, Mask | None]:
+        """The gaps and new levels in some rows, and which rows have the latter."""
+        found = {v.text: new for v in self.variables if v.levels is not None and (new := v.new_levels(table))}
+        rows = np.logical_or.reduce([mask for mask, _ in found.values()]) if found else None
+        gaps = Counter({name: int(table.gaps[name].sum()) for name in self.inputs if name in table.gaps})
+        incomplete = table.gaps_in(gaps)
+        return Novelties(
+            0 if incomplete is None else int(incomplete.sum()),
+            gaps,
+            0 if rows is None else int(rows.sum()),
+            Counter({name: int(mask.sum()) for name, (mask, _) in found.items()}),
+            {name: example for name, (_, example) in found.items()},
+        ), rows
+
     def members(self) -> list[frozenset[str]]:
         """The variables of each term. One term is marginal to another that has all of its variables."""
-        return [frozenset([t] if isinstance(t, str) else (v.text for v in t.variables)) for t in self.terms]
+        return [frozenset([t] if isinstance(t, str) else (v.name for v in t.variables)) for t in self.terms]
 
     def encode(self, table: Table) -> Matrix:
-        """The model's columns for some complete rows."""
+        """The model's columns for some rows, which are complete unless it fills."""
+        table = table if self.means is None else table.filled(self.means)
         transposed, first = np.empty((self.n_columns, len(table))), 0
         for term, width in zip(self.terms, self.widths, strict=True):
             if isinstance(term, Term):

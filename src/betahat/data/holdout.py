@@ -9,8 +9,9 @@ import pandas as pd
 
 from betahat.core.arrays import Mask
 from betahat.core.errors import InputError, unknown
-from betahat.data.table import is_frame, to_column
-from betahat.data.variables import categorical, folded
+from betahat.data.readings import Expectation, Reading
+from betahat.data.table import folded, is_frame, to_column
+from betahat.data.variables import categorical
 
 _TRAINING = {"1", "true", "t", "yes", "y", "train", "training"}
 _TESTING = {"0", "false", "f", "no", "n", "test", "testing"}
@@ -48,8 +49,18 @@ class ScanView:
     def head(self, columns: Sequence[str]) -> Any:
         return self._rows(self.scan.head(self._wanted(columns)))
 
-    def chunks(self, columns: Sequence[str]) -> Iterator[Any]:
-        return map(self._rows, self.scan.chunks(self._wanted(columns)))
+    def settle(self, columns: Sequence[str]) -> None:
+        self.scan.settle(self._wanted(columns))
+
+    def stream(self, columns: Sequence[str]) -> Iterator[Any]:
+        return map(self._rows, self.scan.stream(self._wanted(columns)))
+
+    def reading(self, columns: Sequence[str]) -> Reading:
+        return self.scan.reading(columns)  # type: ignore[no-any-return]
+
+    def expecting(self, expected: Expectation) -> "ScanView":
+        """The rows of a table that is split by a marker are read as they were for training."""
+        return self if self.marker else ScanView(scan := self.scan.expecting(expected), scan.columns)
 
     def split(self) -> list["ScanView"]:
         return [replace(self, scan=piece) for piece in self.scan.split()]
@@ -62,8 +73,20 @@ class ClusterScan:
     scan: Any
 
 
+@dataclass(frozen=True)
+class LoadedScan:
+    """The rows of a scan in memory, and how they were read."""
+
+    frame: Any
+    reading: Reading
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.frame.columns)
+
+
 def is_scan(data: object) -> bool:
-    return all(hasattr(type(data), name) for name in ("head", "chunks", "split"))
+    return all(hasattr(type(data), name) for name in ("head", "stream", "split"))
 
 
 def _side(frame: Any, marker: str, training: bool) -> Any:
@@ -75,6 +98,9 @@ def split_by_column(data: Any, marker: str) -> tuple[Any, Any]:
     if isinstance(data, ClusterScan):
         train, test = split_by_column(data.scan, marker)
         return ClusterScan(train), ClusterScan(test)
+    if isinstance(data, LoadedScan):
+        train, test = split_by_column(data.frame, marker)
+        return LoadedScan(train, data.reading), test
     if not hasattr(data, "columns"):
         raise InputError("train_column needs a table with named columns. With arrays, pass test=(X, y).")
     if marker not in list(data.columns):

@@ -10,3 +10,7 @@ MOST_FORMULA_CHARACTERS = 100_000
 MOST_FORMULA_DEPTH = 50  # of brackets
 MOST_FORMULA_TERMS = 50_000
 MOST_BASIS_COLUMNS = 200  # of one polynomial or spline
+MOST_POOLED_LEVELS = 1_000_000  # of one factor, before its rare ones are pooled
+MOST_ROW_BYTES = 2**24  # of delimited text
+MOST_SHEET_CELLS = 50_000_000
+MOST_WORKBOOK_BYTES = 2**31  # unpacked

@@ -11,7 +11,7 @@ from betahat.data.encoder import Encoder
 from betahat.data.expressions import parse_expression
 from betahat.data.table import Column, Table
 from betahat.data.transforms import FACTOR_MAKERS
-from betahat.data.variables import Variable
+from betahat.data.variables import Special, Variable
 
 _MAKERS = "|".join(map(re.escape, FACTOR_MAKERS))
 
@@ -48,8 +48,11 @@ def _made_up(name: str, readers: list[Variable], ranges: dict[str, Any], n_rows:
         is_itself = variable.is_column or re.match(
             rf"(({_MAKERS})\()+`?{re.escape(name)}`?[,)]", variable.text
         )
-        if variable.levels and is_itself:
-            levels = pd.Categorical(variable.levels)[rng.integers(len(variable.levels), size=n_rows)]
+        known = [
+            level for level in [*(variable.levels or ()), *variable.pooled] if not isinstance(level, Special)
+        ]
+        if known and is_itself:
+            levels = pd.Categorical(known)[rng.integers(len(known), size=n_rows)]
             return np.asarray(levels) if levels.categories.dtype.kind in "fiub" else levels
     mentioned = [c for v in readers if not v.is_column for c in parse_expression(v.text).constants]
     if name not in ranges and (words := [c for c in mentioned if isinstance(c, str)]):

@@ -1,6 +1,6 @@
 """Encoding rows that a model has not seen, by the schema that it was fitted with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -8,24 +8,32 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from betahat.core.arrays import Matrix, slices
-from betahat.core.errors import InputError, bad_value, listing
+from betahat.core.arrays import Matrix, dense, slices
+from betahat.core.errors import InputError, NewRowsWarning, bad_value, listing, warn
 from betahat.core.rows import BLOCK_VALUES, Block
 from betahat.core.threads import parallel_map
 from betahat.data.arrays import response_columns, to_matrix
 from betahat.data.encoder import Encoder
+from betahat.data.filling import Novelties
+from betahat.data.holdout import ClusterScan, is_scan
 from betahat.data.schema import Schema, Selection, check_finite
 from betahat.data.sources import FrameSource, Source, source_of
-from betahat.data.table import WEIGHTS, Table, Times, is_text
+from betahat.data.table import WEIGHTS, Table, Times, Truths, folded, is_text
 
 Result = TypeVar("Result")
 
 
-def map_rows(encoder: Encoder, X: Any, function: Callable[[Any], Matrix], owner: str) -> Matrix:
-    """Apply a function to the encoded rows. A table's incomplete rows give NaN; an array's are refused."""
-    source = source_of(X)
-    if source is None and encoder.is_plain:
-        X = _matrix_for(encoder, X, owner)
+def map_rows(schema: Schema, X: Any, function: Callable[[Any], Matrix], owner: str) -> Matrix:
+    """Apply a function to the encoded rows.
+
+    Unless the model fills them, a table's incomplete rows give NaN, and an array's are refused.
+    """
+    encoder, source = schema.encoder, _source_for(schema, X)
+    if (
+        source is None
+        and encoder.is_plain
+        and not _needs_filling(encoder, X := _matrix_for(encoder, X, owner))
+    ):
         length = max(256, BLOCK_VALUES * X.shape[0] // max(X.size, 1))
 
         def apply(rows: slice) -> Matrix:
@@ -33,14 +41,13 @@ def map_rows(encoder: Encoder, X: Any, function: Callable[[Any], Matrix], owner:
             return function(piece)
 
         return _joined(parallel_map(apply, slices(X.shape[0], length)))
-    named = source is not None and source.by_name and encoder.by_name
-    source, encoder = _matched(encoder, X, source, owner)
+    source, names = _matched(encoder, X, source, owner)
 
-    def apply_to_table(table: Table) -> Matrix:
-        if named:
-            _check_times(encoder, table)
-        complete = table.complete
-        kept = table if complete is None else table.take(complete)
+    def apply_to_table(given: Table) -> tuple[Matrix, Novelties]:
+        table = conformed(encoder, given, names)
+        gaps = None if encoder.fills else table.gaps_in(encoder.inputs)
+        novelties = encoder.novelties(table)[0] if encoder.fills else Novelties()
+        kept = table if gaps is None else table.take(~gaps)
 
         def apply(rows: slice) -> Matrix:
             piece = kept.take(rows)
@@ -50,20 +57,25 @@ def map_rows(encoder: Encoder, X: Any, function: Callable[[Any], Matrix], owner:
         length = max(256, BLOCK_VALUES // (encoder.n_columns + 1))
         nothing = [function(np.zeros((1, encoder.n_columns)))[:0]] if not len(kept) else []
         values = _joined(nothing or parallel_map(apply, slices(len(kept), length)))
-        if complete is None:
-            return values
+        if gaps is None:
+            return values, novelties
         result = np.full((len(table), *values.shape[1:]), np.nan)
-        result[complete] = values
-        return result
+        result[~gaps] = values
+        return result, novelties
 
-    return _joined(source.each(encoder.inputs or source.columns[:1], apply_to_table))
+    values, novelties = zip(*source.each(names or source.columns[:1], apply_to_table), strict=True)
+    for notice in sum(novelties, Novelties()).notices(fills=True):
+        warn(notice, NewRowsWarning)
+    return _joined(list(values))
 
 
 def labelled_block(
     schema: Schema, X: Any, y: Any, weights: Any, owner: str, needs_response: bool = True
 ) -> Block:
     """Complete rows with their responses, all in memory."""
-    blocks = labelled_blocks(schema, X, y, weights, owner, lambda block, _: block, needs_response)
+    blocks: list[Block] = labelled_blocks(
+        schema, X, y, weights, owner, lambda block, *_: block, needs_response
+    )
     if len(blocks) == 1:
         return blocks[0]
     joined = [
@@ -78,19 +90,20 @@ def labelled_blocks(
     y: Any,
     weights: Any,
     owner: str,
-    function: Callable[[Block, int], Result],
+    function: Callable[[Block, int, Novelties], Result],
     needs_response: bool = True,
 ) -> list[Result]:
-    """A function of each chunk's complete rows, with their responses, and of how many were incomplete."""
-    source = source_of(X)
-    named = source is not None and source.by_name and schema.encoder.by_name
-    if source is None and schema.encoder.is_plain:
-        X = _matrix_for(schema.encoder, X, owner)
-        _refuse_bad_values(X, range(X.shape[0]), schema.encoder)
-        source, encoder = FrameSource(pd.DataFrame(index=range(X.shape[0]))), Encoder(())
-        matrix = X
+    """A function of each chunk's usable rows, with their responses, and of what was dropped or filled."""
+    encoder, source, matrix, inputs = schema.encoder, _source_for(schema, X), None, list[str]()
+    if (
+        source is None
+        and encoder.is_plain
+        and not _needs_filling(encoder, X := _matrix_for(encoder, X, owner))
+    ):
+        _refuse_bad_values(X, range(X.shape[0]), encoder)
+        source, encoder, matrix = FrameSource(pd.DataFrame(index=range(X.shape[0]))), Encoder(()), X
     else:
-        (source, encoder), matrix = _matched(schema.encoder, X, source, owner), None
+        source, inputs = _matched(encoder, X, source, owner)
     responses = schema.responses
     if not needs_response and not set(schema.response_inputs) <= set(source.columns):
         y, responses = None, ()
@@ -113,19 +126,20 @@ def labelled_blocks(
     schema = Schema(
         encoder, responses, weights or (schema.weights if schema.weights in source.columns else None)
     )
-    names = dict.fromkeys([*encoder.inputs, *schema.response_inputs, *filter(None, [schema.weights])])
-    selection = Selection(tuple(names), schema.weights, drops_incomplete=True)
+    essential = (*schema.response_inputs, *filter(None, [schema.weights]))
+    selection = Selection(
+        (*inputs, *essential), schema.weights, "fill" if encoder.fills else "drop", essential
+    )
 
-    def apply(table: Table) -> Result:
-        if named:
-            _check_times(encoder, table)
-        kept = selection.clean(table)
+    def apply(given: Table) -> Result:
+        table = conformed(encoder, given, inputs)
+        kept, n_dropped = selection.clean(table), selection.dropped(table).n_rows
         if matrix is not None:
-            return function(schema.block(kept, matrix[kept.labels.to_numpy()], None), table.n_incomplete)
+            return function(schema.block(kept, matrix[kept.labels.to_numpy()], None), n_dropped, Novelties())
         _refuse_bad_values(encoded := encoder.encode(kept), kept.labels, encoder)
-        return function(schema.block(kept, encoded, None), table.n_incomplete)
+        return function(schema.block(kept, encoded, None), n_dropped, encoder.novelties(kept)[0])
 
-    return source.each(selection.names, apply)
+    return source.each(list(dict.fromkeys(selection.names)), apply)
 
 
 def row_labels(X: Any) -> Any:
@@ -137,13 +151,40 @@ def _joined(parts: list[Matrix]) -> Matrix:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _check_times(encoder: Encoder, table: Table) -> None:
-    """A number in place of a time could count anything: a spreadsheet's days, say, or seconds."""
-    for name in encoder.inputs:
-        column, was_time = table.columns[name], name in encoder.times
+def _source_for(schema: Schema, X: Any) -> Source | None:
+    """Files are read as the model's own were."""
+    if isinstance(X, ClusterScan):
+        X = ClusterScan(X.scan.expecting(schema.expectation))
+    elif is_scan(X):
+        X = X.expecting(schema.expectation)
+    return source_of(X, is_hopeful=True)
+
+
+def _needs_filling(encoder: Encoder, X: Any) -> bool:
+    return encoder.fills and not sparse.issparse(X) and bool(np.isnan(X.min()))
+
+
+def conformed(encoder: Encoder, table: Table, names: Sequence[str]) -> Table:
+    """The table with the encoder's names for these columns, and with the kinds that it expects.
+
+    A number in place of a time could count anything: a spreadsheet's days, say, or seconds.
+    """
+    columns = dict(table.columns) | {
+        own: table.columns[name] for own, name in zip(encoder.inputs, names, strict=True)
+    }
+    for name in encoder.numeric_inputs:
+        if is_text(column := columns[name]):
+            words = [folded(level) for level in column.categories]
+            if set(words) <= {"true", "false"}:
+                columns[name] = np.array([*(word == "true" for word in words), np.nan])[column.codes].view(
+                    Truths
+                )
+    for name in encoder.inputs if encoder.by_name and names == encoder.inputs else ():
+        column, was_time = columns[name], name in encoder.times
         if isinstance(column, Times) != was_time and not is_text(column) and not np.isnan(column).all():
             then, now = ("times", "numbers") if was_time else ("numbers", "times")
             raise InputError(f"Column {name!r} held {then} in training, and here it holds {now}. Convert it.")
+    return Table(columns, table.labels)
 
 
 def _check_width(encoder: Encoder, width: int, owner: str) -> None:
@@ -160,22 +201,24 @@ def _matrix_for(encoder: Encoder, X: Any, owner: str) -> Any:
 
 
 def _as_frame(encoder: Encoder, X: Any, owner: str) -> Any:
-    X = to_matrix(X) if encoder.is_plain else np.atleast_2d(np.asarray(X, dtype=object))
-    if not encoder.is_plain and X.shape[1] != len(encoder.inputs):
+    are_numbers = len(encoder.numeric_inputs) == len(encoder.inputs)
+    X = to_matrix(X) if are_numbers else np.atleast_2d(np.asarray(X, dtype=object))
+    if not are_numbers and X.shape[1] != len(encoder.inputs):
         raise InputError(f"This model takes a table with the columns {listing(encoder.inputs)}.")
     _check_width(encoder, X.shape[1], owner)
-    return pd.DataFrame(X, columns=encoder.inputs)
+    return pd.DataFrame(dense(X), columns=encoder.inputs)
 
 
-def _matched(encoder: Encoder, X: Any, source: Source | None, owner: str) -> tuple[Source, Encoder]:
-    """Columns go by name where both sides have names, and otherwise by position."""
-    source = source or FrameSource(_as_frame(encoder, X, owner))
+def _matched(encoder: Encoder, X: Any, source: Source | None, owner: str) -> tuple[Source, list[str]]:
+    """The source's column for each input: by name where both sides have names, and otherwise by position."""
+    if source is None:
+        return FrameSource(_as_frame(encoder, X, owner)), encoder.inputs
     if encoder.by_name and source.by_name:
-        return source, encoder
-    if not encoder.is_plain:
+        return source, encoder.inputs
+    if len(encoder.numeric_inputs) < len(encoder.inputs):
         raise InputError(f"This model takes a table with the columns {listing(encoder.inputs)}.")
     _check_width(encoder, len(source.columns), owner)
-    return source, Encoder(tuple(source.columns))
+    return source, list(source.columns)
 
 
 def _refuse_bad_values(X: Any, labels: Any, encoder: Encoder) -> None:

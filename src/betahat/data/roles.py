@@ -1,59 +1,154 @@
-"""What `compare` and the command line infer: which columns are identifiers, and whether y is classes."""
+"""What is inferred about a table: which columns cannot predict, and whether the response is classes."""
 
 import re
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from betahat.core.errors import InputError, warn
+from betahat.core.errors import InputError, Unforeseen, listing, warn
+from betahat.data.census import merged_counts, take_census
 from betahat.data.expressions import parse_expression
 from betahat.data.formula import Factor, Formula
+from betahat.data.readings import Numbers, are_strays
 from betahat.data.schema import Selection
 from betahat.data.sources import Source
-from betahat.data.survey import take_census
-from betahat.data.table import Column, Table, is_text
+from betahat.data.table import Column, Table, Text, Times, is_text, is_truth, shown
 from betahat.data.transforms import Categories
 from betahat.data.variables import evaluate
 
 MOST_NUMBERED_CLASSES = 20
 LEAST_CLASS_SIZE = 5
+SKETCHED_VALUES = 4096
 _UNNAMED = re.compile(r"\s*|Unnamed: ?\d+(\.\d+)?|row\.?names|__index_level_\d+__|\.\.\.1")
+_NAMED_AS_ID = re.compile(r"(?i:(.*[\W_])?(id|index|row|rowid|obs|record|no|nr))\.?|.*[a-z](Id|ID)")
 
 
-def without_identifiers(formula: Formula, source: Source, written: str) -> Formula:
-    """Leave out unnamed row numbers and text that is nearly unique, unless the formula names them."""
-    names = [t[0].text for t in formula.terms if len(t) == 1 and t[0].is_column]
-    names = (
-        [
-            name
-            for name in names
-            if not (name.strip() and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", written))
-        ]
-        if written
-        else names
-    )
+@dataclass(frozen=True)
+class _Profile:
+    """Of a column's values. It adds across chunks, to the same result however they are cut.
 
-    def reasons(table: Table) -> dict[str, str]:
-        return {
-            name: reason for name, column in table.columns.items() if (reason := _identifies(name, column))
-        }
+    The sketch counts the values with the smallest hashes, which are a random sample of the different ones.
+    """
 
-    found = source.first(names, reasons) if names else {}
-    for name, reason in found.items():
-        warn(f"Left out the column {name!r}: {reason}, so it identifies rows and cannot predict new ones.")
-    return replace(
-        formula, terms=tuple(term for term in formula.terms if not any(f.text in found for f in term))
-    )
+    n_rows: int
+    n_present: int
+    sketch: Any
+    ends: tuple[float, float] | None  # the least and greatest, where all are whole numbers
+    is_text: bool
+
+    @classmethod
+    def of(cls, table: Table, name: str) -> "_Profile":
+        column = table.columns[name]
+        values = column[~table.gaps[name]] if name in table.gaps else column
+        is_whole = not is_text(values) and bool(np.isfinite(values).all() and (values % 1 == 0).all())
+        keys = np.asarray(
+            values, object if is_text(values) else np.float64 if values.dtype.kind == "f" else None
+        )
+        hashes = pd.util.hash_array(keys if is_text(values) or not is_whole else keys.astype(np.int64))
+        sketch = pd.Series(hashes).value_counts().sort_index().iloc[:SKETCHED_VALUES]
+        ends = (float(values.min()), float(values.max())) if is_whole and len(values) else None
+        return cls(len(table), len(values), sketch, ends, is_text(column))
+
+    def __add__(self, other: "_Profile") -> "_Profile":
+        if not (self.n_present and other.n_present):
+            return replace(self if self.n_present else other, n_rows=self.n_rows + other.n_rows)
+        sketch = self.sketch.add(other.sketch, fill_value=0).sort_index().iloc[:SKETCHED_VALUES]
+        ends = self.ends and other.ends and (min(self.ends + other.ends), max(self.ends + other.ends))
+        return _Profile(
+            self.n_rows + other.n_rows, self.n_present + other.n_present, sketch, ends, self.is_text
+        )
+
+    def objection(self, name: str, may_count_rows: bool) -> str:
+        identifies = "so it identifies rows and cannot predict new ones"
+        if not self.n_present:
+            return "it is empty"
+        if self.is_text:
+            is_unique = len(self.sketch) >= max(4, 0.95 * float(self.sketch.sum()))
+            return f"nearly every value is different text, {identifies}" * is_unique
+        if not self.ends or self.n_present < self.n_rows or self.sketch.max() > 1:
+            return ""
+        is_counter = _UNNAMED.fullmatch(name) or (may_count_rows and self._counts_rows(name, *self.ends))
+        return f"it numbers the rows, {identifies}. To use it, name it in a formula" * bool(is_counter)
+
+    def _counts_rows(self, name: str, low: float, high: float) -> bool:
+        """Measurements that were as dense as this would repeat. Years and short runs may be a design."""
+        n = self.n_rows
+        if _NAMED_AS_ID.fullmatch(name):
+            return n >= 4
+        if high - low + 1 == n and not 1500 <= low <= high <= 2200:
+            return n >= (10 if low in (0, 1) or low >= 1000 else 100)
+        return n >= 50 and 0 <= low <= n / 10 and high <= 2 * n
 
 
-def _identifies(name: str, column: Column) -> str:
+def _may_identify(column: Column) -> bool:
+    """From the first values alone."""
     if is_text(column):
-        present = column.codes[column.codes >= 0]
-        distinct = np.count_nonzero(np.bincount(present))
-        return "nearly every value is different text" if distinct >= max(4, 0.95 * len(present)) else ""
-    unnamed = _UNNAMED.fullmatch(name) and (column % 1 == 0).all() and len(np.unique(column)) == len(column)
-    return "it holds row numbers" if unnamed else ""
+        codes = column.codes[:SKETCHED_VALUES]
+        return bool(2 * len(np.unique(codes)) >= np.count_nonzero(codes >= 0))
+    if isinstance(column, Times) or is_truth(column) or not float(column[0]).is_integer():
+        return False
+    return len(np.unique(first := column[:SKETCHED_VALUES])) == len(first)
+
+
+def without_unusable(
+    formula: Formula, source: Source, names: Sequence[str], written: str, identifiers: bool
+) -> Formula:
+    """Leave out empty columns, and on request those that identify rows, unless the formula names them."""
+
+    def suspects(table: Table) -> list[str]:
+        empty = [name for name, gaps in table.gaps.items() if gaps.all()]
+        others = table.columns.items() if identifiers and len(table) else ()
+        return [*empty, *(name for name, column in others if name not in empty and _may_identify(column))]
+
+    if not (found := source.first(names, suspects)):
+        return formula
+    alone = {term[0].text for term in formula.terms if len(term) == 1 and term[0].is_column}
+    found = [
+        name
+        for name in found
+        if name in alone and not (name.strip() and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", written))
+    ]
+    chunks = source.each(found, lambda table: [_Profile.of(table, name) for name in found]) if found else []
+    readings, left_out = source.reading(found).columns, set()
+    for name, profiles in zip(found, zip(*chunks, strict=True), strict=True):
+        has_unit = isinstance(reading := readings.get(name), Numbers) and bool(reading.unit)
+        if reason := reduce(add, profiles).objection(name, len(alone) > 1 and not has_unit):
+            warn(f"Left out the column {name!r}: {reason}.")
+            left_out.add(name)
+    return replace(formula, terms=tuple(t for t in formula.terms if not any(f.text in left_out for f in t)))
+
+
+def check_text(table: Table, exempt: set[str | None]) -> list[str]:
+    """Text that is numbers but for a few slips is a damaged numeric column, and not a factor."""
+    notices = []
+    for name, column in table.columns.items():
+        if not isinstance(column, Text) or name in exempt or len(levels := column.categories) <= 10:
+            continue
+        if (
+            sum(level[-1:].isdigit() and not level[:1].isalpha() for level in levels[:: len(levels) // 10])
+            < 5
+        ):
+            continue
+        words = np.asarray(pd.to_numeric(levels, errors="coerce").isna())
+        counts = np.bincount(column.codes[column.codes >= 0], minlength=len(levels))
+        if not words.any():
+            continue
+        if are_strays(counts[words].tolist(), counts[~words].sum(), int((~words).sum())):
+            row = np.append(words, False)[column.codes].argmax()
+            raise InputError(
+                f"{shown(name)} holds numbers, but row {table.labels[row]} has {column[row]!r}. Correct it "
+                "or make it missing; or, if the values are labels, make the column categorical."
+            )
+        notices.append(
+            f"{shown(name)} mixes numbers with text such as {listing(map(repr, levels[words][:2]))}, so it "
+            "is taken as categories. If that text marks missing values, convert the column to numbers."
+        )
+    return notices
 
 
 def looks_like_classes(column: Column) -> bool:
@@ -82,8 +177,8 @@ def response_is_classes(source: Source, selection: Selection, response: Factor) 
         return verdict
     try:
         censuses = take_census(source, selection, {response: MOST_NUMBERED_CLASSES}, {})
+    except Unforeseen:
+        raise
     except InputError:  # too many values; any other fault is met again by the survey
         return False
-    return _counts_suit_classes(
-        pd.concat([census.counts[response] for census in censuses]).groupby(level=0).sum()
-    )
+    return _counts_suit_classes(merged_counts(censuses, response)["rows"])

@@ -1,6 +1,7 @@
 """What a model takes from a table: which rows, and which response, predictors, weights and groups."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,24 @@ from betahat.core.arrays import Mask, Matrix, Vector
 from betahat.core.errors import InputError, bad_value
 from betahat.core.rows import Block
 from betahat.data.encoder import Encoder
-from betahat.data.table import Table, is_text, shown
+from betahat.data.expressions import parse_expression
+from betahat.data.readings import Expectation, Levels, Reading
+from betahat.data.table import Table, folded, is_text, shown
 from betahat.data.variables import Variable, not_numbers
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """How many rows were dropped as incomplete, and how many values each column lacks there."""
+
+    n_rows: int = 0
+    by_column: Counter[str] = field(default_factory=Counter)
+    n_unusable: int = 0  # of those rows, the ones that no filling could save
+
+    def __add__(self, other: "Dropped") -> "Dropped":
+        return Dropped(
+            self.n_rows + other.n_rows, self.by_column + other.by_column, self.n_unusable + other.n_unusable
+        )
 
 
 @dataclass(frozen=True)
@@ -19,14 +36,32 @@ class Selection:
 
     names: tuple[str, ...]
     weights: str | None
-    drops_incomplete: bool
+    missing: str  # what becomes of a row with a gap: "fill", "drop" or "refuse"
+    essential: tuple[str, ...]  # the columns that are never filled: the response, weights and groups
+
+    def _required(self, table: Table) -> list[str]:
+        return [name for name in table.gaps if self.missing != "fill" or name in self.essential]
+
+    def dropped(self, table: Table) -> Dropped:
+        required = self._required(table)
+        lost, unusable = (np.count_nonzero(table.gaps_in(names)) for names in (required, self.essential))  # type: ignore[arg-type]
+        return Dropped(
+            int(lost), Counter({name: int(table.gaps[name].sum()) for name in required}), int(unusable)
+        )
+
+    def row_weights(self, table: Table, kept: Mask | None) -> Vector | None:
+        """Zero for a row that is not kept. None if they are all 1."""
+        if self.weights is None:
+            return None if kept is None else kept.astype(np.float64)
+        return np.where(True if kept is None else kept, table.columns[self.weights], 0).astype(np.float64)
 
     def kept(self, table: Table) -> Mask | None:
-        """The complete rows of positive weight, or None if that is all of them."""
-        if table.gaps and not self.drops_incomplete:
+        """The usable rows of positive weight, or None if that is all of them."""
+        if table.gaps and self.missing == "refuse":
             name, missing = next(iter(table.gaps.items()))
             raise bad_value(shown(name), np.nan, table.labels[missing.argmax()])
-        kept = table.complete
+        lost = table.gaps_in(self._required(table))
+        kept = None if lost is None else ~lost
         if self.weights is not None:
             weights = table.columns[self.weights]
             if is_text(weights):
@@ -64,6 +99,30 @@ class Schema:
     encoder: Encoder
     responses: tuple[Variable, ...]  # one with levels, for classes
     weights: str | None = None
+    reading: Reading = field(default_factory=Reading)  # of the files that it was fitted to
+
+    @property
+    def expectation(self) -> Expectation:
+        """A column that was text is read as text again, whatever its new values look like."""
+        columns, spellings = dict(self.reading.columns), dict[str, tuple[str, ...]]()
+        for variable in [*self.encoder.variables, *self.responses]:
+            known = [*(variable.levels or ()), *variable.pooled]
+            if not variable.is_column:
+                known += parse_expression(variable.text).constants
+            words = tuple(word for word in known if isinstance(word, str))
+            for name in variable.factor.inputs if words else ():
+                is_number = name in self.encoder.ranges or not any(
+                    isinstance(x, str) for x in variable.levels or words
+                )
+                if isinstance(columns.get(name), Levels) or (name not in columns and not is_number):
+                    spellings[name] = spellings.get(name, ()) + words
+        for name, words in spellings.items():
+            are_alike = len(set(map(folded, words))) < len(set(words))
+            columns.setdefault(name, Levels(not_missing=words, keep_case=are_alike))
+        responses = tuple(name.removeprefix("\0") for name in self.response_inputs)
+        return Expectation(
+            replace(self.reading, columns=columns), tuple(self.encoder.inputs), responses, spellings
+        )
 
     @property
     def classes(self) -> tuple[Any, ...]:

@@ -5,23 +5,25 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from betahat.core.arrays import ALL, Indices, Mask, Matrix, slices
-from betahat.core.errors import InputError
+from betahat.core.errors import InputError, Unforeseen
 from betahat.core.folds import RUN
 from betahat.core.rows import BLOCK_VALUES, Block, MemoryRows, Rows, numbered
 from betahat.core.threads import checkpoint, listener, workers
 from betahat.data.encoder import Encoder
-from betahat.data.holdout import ClusterScan, is_scan
+from betahat.data.filling import Means
+from betahat.data.holdout import ClusterScan, LoadedScan, is_scan
 from betahat.data.limits import MOST_EXPANDED_VALUES
-from betahat.data.schema import Selection
+from betahat.data.readings import Reading
+from betahat.data.schema import Dropped, Selection
 from betahat.data.survey import Survey, no_rows
-from betahat.data.table import Dropped, Table, check_order, column_names, is_frame, shown, to_column, to_table
+from betahat.data.table import Table, check_order, column_names, is_frame, shown, to_column, to_table
 
 Result = TypeVar("Result")
 
@@ -30,12 +32,19 @@ class Source(ABC):
     columns: list[str]
     by_name = True
     needs_census = False  # whether its chunks must be counted before any pass
+    is_from_files = False  # then the reader has decided what its text means
+    is_hopeful = False  # whether its first rows are trusted to show what the rest hold
     dropped = Dropped()  # known once the rows have been read
+    means: dict[str, float] | None = None  # likewise, where the survey could do without them
     kept: Mask | None = None
 
     def attach(self, key: str, values: Any) -> None:
         """Add a column that was passed beside the table."""
         raise InputError(f"With data in files, {shown(key)} must be the name of a column.")
+
+    def reading(self, names: Sequence[str]) -> Reading:
+        """How these columns were read, if they came from files."""
+        return Reading()
 
     @abstractmethod
     def head(self, names: Sequence[str]) -> Table:
@@ -53,10 +62,12 @@ class Source(ABC):
     def rows(self, selection: Selection, survey: Survey) -> Rows: ...
 
 
-def source_of(data: Any) -> Source | None:
+def source_of(data: Any, is_hopeful: bool = False) -> Source | None:
     """None for an array."""
     if isinstance(data, np.ndarray):
         return None
+    if isinstance(data, LoadedScan):
+        return FrameSource(data.frame, data.reading)
     if isinstance(data, pd.Series):
         return FrameSource(data.to_frame())
     if is_frame(data):
@@ -64,8 +75,8 @@ def source_of(data: Any) -> Source | None:
     if hasattr(data, "__dask_graph__") or isinstance(data, ClusterScan):
         from betahat.data.cluster import cluster_source
 
-        return cluster_source(data)
-    return ScanSource(data) if is_scan(data) else None
+        return cluster_source(data, is_hopeful)
+    return ScanSource(data, is_hopeful) if is_scan(data) else None
 
 
 def blocks_of(table: Table, survey: Survey) -> Iterator[Block]:
@@ -98,10 +109,17 @@ class Expansion:
 
 
 class FrameSource(Source):
-    def __init__(self, frame: Any) -> None:
-        self.frame, self.columns = frame, column_names(frame.columns)
+    def __init__(self, frame: Any, reading: Reading | None = None, by_name: bool = True) -> None:
+        self.frame, self.columns, self.by_name = frame, column_names(frame.columns), by_name
+        self._reading = reading or Reading()
         self._converted: dict[str, Any] = {}
         self._tables: dict[tuple[str, ...], Table] = {}
+
+    def reading(self, names: Sequence[str]) -> Reading:
+        known = self._reading.columns
+        return replace(
+            self._reading, columns={name: known[name] for name in names if name in known} if known else {}
+        )
 
     def attach(self, key: str, values: Any) -> None:
         check_order(self.frame, values, key)
@@ -125,7 +143,7 @@ class FrameSource(Source):
     def rows(self, selection: Selection, survey: Survey) -> Rows:
         table, schema = self.head(selection.names), survey.schema
         self.kept = selection.kept(table)
-        self.dropped = table.dropped
+        self.dropped = selection.dropped(table)
         beside = {
             name
             for variable in [*schema.responses, survey.groups]
@@ -141,18 +159,25 @@ class FrameSource(Source):
 
 
 class ScanSource(Source):
-    def __init__(self, scan: Any) -> None:
-        self.scan, self.columns = scan, list(scan.columns)
+    is_from_files = True
+
+    def __init__(self, scan: Any, is_hopeful: bool) -> None:
+        self.scan, self.columns, self.is_hopeful = scan, list(scan.columns), is_hopeful
         self._heads: dict[tuple[str, ...], Table] = {}
+
+    def reading(self, names: Sequence[str]) -> Reading:
+        return self.scan.reading(names)  # type: ignore[no-any-return]
 
     def head(self, names: Sequence[str]) -> Table:
         if (key := tuple(names)) not in self._heads:
+            if not self.is_hopeful:
+                self.scan.settle(names)
             self._heads[key] = to_table(self.scan.head(names), names)
         return self._heads[key]
 
     def tables(self, names: Sequence[str]) -> Iterator[Table]:
         report, done = listener.get(), 0
-        for frame in self.scan.chunks(names):
+        for frame in self.scan.stream(names):
             checkpoint()
             yield to_table(frame, names)
             done += len(frame)
@@ -185,15 +210,23 @@ class StreamedRows(SurveyedRows):
         self._at_least = len(selection.clean(source.head(selection.names), set()))
 
     def _tables(self) -> Iterator[Table]:
-        count, dropped = 0, Dropped()
-        for table in self.source.tables(self.selection.names):
-            kept = self.selection.clean(table)
-            count, dropped = count + len(kept), dropped + table.dropped
+        count, dropped, selection, sums = 0, Dropped(), self.selection, []
+        # Where the survey took no census, it hoped for no gaps, and left the means to this pass.
+        averaged = [] if self.survey.censuses else list(self.survey.schema.encoder.means or ())
+        for table in self.source.tables(selection.names):
+            kept = selection.clean(table)
+            if kept.gaps and not self.survey.censuses:
+                raise Unforeseen("The rows have gaps, and their first did not.")
+            if averaged and self.source.means is None:
+                sums.append(Means.of(kept, averaged, selection.row_weights(kept, None)))
+            count, dropped = count + len(kept), dropped + selection.dropped(table)
             self._at_least = max(self._at_least, count)
             yield kept
         if not count:
-            raise no_rows(dropped.n_rows, self.source.head(self.selection.names))
+            raise no_rows(dropped.n_rows, self.source.head(selection.names))
         self._count, self.source.dropped = count, dropped
+        if sums:
+            self.source.means = sum(sums[1:], sums[0]).by_name(averaged)
 
     @property
     def n_rows(self) -> int:

@@ -1,44 +1,34 @@
-"""Learning the encoding before the pass over the rows: levels, contrasts, and the state of transforms.
+"""Learning the encoding before the pass over the rows: levels, means, and the state of transforms.
 
-Plain numeric columns need nothing learnt, and then nothing is read.
+A stream of plain numeric columns needs nothing learnt beforehand, and then nothing is read.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import reduce
+from math import ceil
+from operator import add
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from betahat.core.arrays import Indices
 from betahat.core.errors import InputError, listing, unknown, warn
+from betahat.data.census import Census, check_levels, merged_counts, take_census
+from betahat.data.codings import coded
 from betahat.data.encoder import Encoder, Term
 from betahat.data.expressions import State, parse_expression
 from betahat.data.formula import Factor, Formula
-from betahat.data.limits import (
-    MOST_CLASSES,
-    MOST_CONTRAST_LEVELS,
-    MOST_EXPANDED_COLUMNS,
-    MOST_LEVELS,
-    MOST_POLYNOMIAL_LEVELS,
-)
+from betahat.data.limits import MOST_CLASSES, MOST_EXPANDED_COLUMNS, MOST_LEVELS, MOST_POOLED_LEVELS
+from betahat.data.readings import Levels
 from betahat.data.schema import Schema, Selection
-from betahat.data.table import Dropped, Table, Times, is_text, is_truth, level_name, shown
-from betahat.data.transforms import Categories, Treatment
-from betahat.data.variables import Variable, categorical, evaluate, folded, sorted_classes
+from betahat.data.table import Table, Times, folded, is_text, is_truth, shown
+from betahat.data.transforms import Categories
+from betahat.data.variables import Special, Variable, categorical, evaluate, sorted_classes
 
 if TYPE_CHECKING:
     from betahat.data.sources import Source
-
-
-@dataclass(frozen=True)
-class Census:
-    """Of one chunk: its kept and incomplete rows, and how often each value of each factor occurs."""
-
-    n_rows: int
-    dropped: Dropped
-    counts: dict[Factor, Any]
 
 
 @dataclass(frozen=True)
@@ -49,56 +39,77 @@ class Survey:
 
     def class_counts(self) -> Indices:
         """Chunks x classes."""
-        if not (classes := list(self.schema.classes)):
-            return np.zeros((len(self.censuses), 0), dtype=np.intp)
-        response = self.schema.responses[0].factor
-        return np.array([census.counts[response].reindex(classes, fill_value=0) for census in self.censuses])
+        counts = np.zeros((len(self.censuses), len(self.schema.classes)), dtype=np.intp)
+        for row, census in zip(counts, self.censuses if self.schema.classes else (), strict=False):
+            response = self.schema.responses[0]
+            found = census.counts[response.factor][0, :-1].astype(np.intp)
+            np.add.at(row, response.places(census.levels[response.factor][found > 0]), found[found > 0])
+        return counts
+
+
+def usual_min_level_rows(n_rows: int) -> int:
+    """Five; fewer where a level of so many rows is over 2% of them; more where it is under 0.1%."""
+    return max(min(5, ceil(n_rows / 50)), n_rows // 1000, 1)
 
 
 def survey(
-    source: "Source", selection: Selection, formula: Formula, groups: str | None, classify: bool
+    source: "Source",
+    selection: Selection,
+    formula: Formula,
+    groups: str | None,
+    classify: bool,
+    min_level_rows: int | None,
 ) -> Survey:
+    """With `min_level_rows` None, it suits the number of rows."""
     for name in sorted(set(formula.removed) - set(source.columns)):
         raise unknown("column", name, source.columns)
-    head = source.head(selection.names)
+    head, fills = source.head(selection.names), selection.missing == "fill"
     predictors = list(dict.fromkeys(factor for term in formula.terms for factor in term))
     special = [
         f for f in [*predictors, *formula.responses] if not f.is_column or is_text(head.columns[f.text])
     ]
     states = _learn_states(source, selection, special)
-    first_rows = head.take(slice(0, 2))
-    examples = {factor: evaluate(factor, first_rows, states[factor]) for factor in special}
-    for factor in _coded_as_factors(formula):
-        if is_truth(values := examples.get(factor, first_rows.columns.get(factor.text))):
-            examples[factor], states[factor] = Categories(values), states.get(factor, {})
-    for response in formula.responses:
-        if isinstance(examples.get(response), dict):
-            raise InputError(f"{response.text} makes a set of columns, so it cannot be a response.")
+    examples = _examples(formula, head, states)
+    factors = [factor for factor in predictors if isinstance(examples.get(factor), Categories)]
+    numbers = [name for f in predictors if f not in factors for name in f.inputs] if fills else []
+    averaged = [name for name in dict.fromkeys(numbers) if not is_text(head.columns[name])]
 
-    limits = {f: MOST_LEVELS for f in predictors if isinstance(examples.get(f), Categories)}
+    limits = dict.fromkeys(factors, MOST_LEVELS if min_level_rows in (0, 1) else MOST_POOLED_LEVELS)
     limits |= {formula.responses[0]: MOST_CLASSES} if classify else {}
-    counted = ({Factor(groups): np.iinfo(np.intp).max} if groups else {}) | limits
-    censuses = take_census(source, selection, counted, states) if counted or source.needs_census else []
+    limits = ({Factor(groups): np.iinfo(np.intp).max} if groups else {}) | limits
+    must_count = (
+        limits or source.needs_census or (fills and not (source.is_hopeful and head.gaps_in(numbers) is None))
+    )
+    censuses = take_census(source, selection, limits, states, averaged) if must_count else []
     if censuses and not sum(census.n_rows for census in censuses):
         raise no_rows(sum(census.dropped.n_rows for census in censuses), head)
-    levels = {
-        factor: _levels(factor, [census.counts[factor] for census in censuses], counted[factor])
-        for factor in counted
-    }
+    if min_level_rows is None:
+        min_level_rows = usual_min_level_rows(sum(census.n_rows for census in censuses)) if factors else 1
+    readings = source.reading(selection.names).columns
+    counts = {f: _counts(censuses, f, limit, readings.get(f.text)) for f, limit in limits.items()}
 
     variables = {}
     for factor in predictors:
         example = examples.get(factor)
         if isinstance(example, Categories):
-            variables[factor] = _coded(Variable(*factor, states[factor], levels=levels[factor]), example)
+            keep_case = any(isinstance(r := readings.get(n), Levels) and r.keep_case for n in factor.inputs)
+            variable = Variable(*factor, states[factor], keep_case=keep_case)
+            variables[factor] = coded(variable, example, counts[factor], min_level_rows, fills)
         elif example is not None:
             suffixes = tuple(f"[{key}]" for key in example) if isinstance(example, dict) else ("",)
             variables[factor] = Variable(*factor, states[factor], suffixes)
     responses = [
-        Variable(*f, states.get(f, {}), levels=sorted_classes(levels[f]) if classify else None)
+        Variable(*f, states.get(f, {}), levels=sorted_classes(tuple(counts[f])) if classify else None)
         for f in formula.responses
     ]
-    terms = _terms(formula, variables)
+    gaps = sum((census.gaps for census in censuses), Counter[str]())
+    means = (
+        reduce(add, (c.means for c in censuses)).by_name(averaged)
+        if censuses
+        else dict.fromkeys(averaged, 0.0)
+    )
+    flagged = [name for name in dict.fromkeys(numbers) if gaps[name]] if gaps else []
+    terms = (*_terms(formula, variables), *(Term((Variable(n, flags_gaps=True),), (False,)) for n in flagged))
     encoder = Encoder(
         tuple(term for term in terms if isinstance(term, str) or term.width),
         formula.intercept,
@@ -106,6 +117,9 @@ def survey(
         source.first(selection.names, lambda t: _ranges(t, special)) if special else {},
         tuple(term.name for term in terms if isinstance(term, Term) and not term.width),
         tuple(name for name, column in head.columns.items() if isinstance(column, Times)),
+        means if fills else None,
+        dict(gaps),
+        min_level_rows,
     )
     _check_size(encoder)
     for response in formula.responses:
@@ -113,8 +127,37 @@ def survey(
             warn(f"{shown(response.text)} holds times, so it is fitted and predicted as days since 1970.")
     for note in encoder.notes:
         warn(note)
-    schema = Schema(encoder, tuple(responses), selection.weights)
-    return Survey(schema, Variable(groups, levels=levels[Factor(groups)]) if groups else None, censuses)
+    schema = Schema(encoder, tuple(responses), selection.weights, source.reading(selection.names))
+    return Survey(
+        schema, Variable(groups, levels=tuple(counts[Factor(groups)])) if groups else None, censuses
+    )
+
+
+def _examples(formula: Formula, head: Table, states: dict[Factor, State]) -> dict[Factor, Any]:
+    """The values in two rows of whatever is no plain column of numbers. They show what kind it is."""
+    first_rows = head.take(slice(0, 2))
+    examples = {factor: evaluate(factor, first_rows, state) for factor, state in states.items()}
+    for factor in _coded_as_factors(formula):
+        if is_truth(values := examples.get(factor, first_rows.columns.get(factor.text))):
+            examples[factor], states[factor] = Categories(values), states.get(factor, {})
+    for response in formula.responses:
+        if isinstance(examples.get(response), dict):
+            raise InputError(f"{response.text} makes a set of columns, so it cannot be a response.")
+    return examples
+
+
+def _counts(censuses: list[Census], factor: Factor, limit: int, reading: object) -> dict[Any, Any]:
+    """The rows and weight of each level. Pieces of a scan that were read apart may spell one differently."""
+    total = merged_counts(censuses, factor)
+    check_levels(factor, len(total), limit)
+    counts = dict(zip(total.index.tolist(), total.to_numpy(), strict=True))
+    if len(censuses) > 1 and isinstance(reading, Levels) and not reading.keep_case:
+        usual: dict[str, str] = {}
+        for level in (level for census in censuses for level in census.levels[factor] if level in counts):
+            if (first := usual.setdefault(folded(level), level)) != level:
+                counts[first] = counts[first] + counts.pop(level)
+    gaps = np.sum([census.counts[factor][:, -1] for census in censuses], axis=0)
+    return counts | ({Special.GAP: gaps} if gaps[0] else {})
 
 
 def _coded_as_factors(formula: Formula) -> set[Factor]:
@@ -129,23 +172,6 @@ def no_rows(n_incomplete: int, head: Table) -> InputError:
     return InputError(f"No row is complete. Drop or fill the columns with most missing values: {worst}.")
 
 
-def take_census(
-    source: "Source", selection: Selection, limits: dict[Factor, int], states: dict[Factor, State]
-) -> list[Census]:
-    inputs = {name for factor in limits for name in factor.inputs}
-
-    def count(table: Table) -> Census:
-        kept, counts = selection.clean(table, inputs), {}
-        for factor, limit in limits.items():
-            values = categorical(evaluate(factor, kept, states.get(factor, {})))
-            frequencies = np.bincount(values.codes[values.codes >= 0], minlength=len(values.categories))
-            _check_levels(factor, int(np.count_nonzero(frequencies)), limit)
-            counts[factor] = pd.Series(frequencies, values.categories)
-        return Census(len(kept), table.dropped, counts)
-
-    return source.each(selection.names, count)
-
-
 def _learn_states(source: "Source", selection: Selection, factors: list[Factor]) -> dict[Factor, State]:
     """Knots are quantiles, so the columns that stateful transforms read are brought together whole."""
     states: dict[Factor, State] = {factor: {} for factor in factors}
@@ -155,95 +181,23 @@ def _learn_states(source: "Source", selection: Selection, factors: list[Factor])
     if stateful:
         inputs = {name for factor in stateful for name in factor.inputs}
 
-        def kept_inputs(table: Table) -> dict[str, Any]:
+        def kept_inputs(table: Table) -> Table:
             kept = selection.clean(table, inputs)
-            return {name: np.array(kept.columns[name]) for name in inputs}
+            return Table({name: kept.columns[name].copy() for name in inputs}, kept.labels)
 
         if not inputs:
             raise InputError(f"{stateful[0].text} names no column.")
         chunks = source.each(selection.names, kept_inputs)
-        columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in inputs}
-        columns |= {name: categorical(values) for name, values in columns.items() if values.dtype == object}
-        if not len(next(iter(columns.values()))):
-            raise no_rows(1, source.head(selection.names))
         for factor in stateful:
+            parts = [c if (gaps := c.gaps_in(factor.inputs)) is None else c.take(~gaps) for c in chunks]
+            if not any(map(len, parts)):
+                raise no_rows(1, source.head(selection.names))
+            columns = {
+                n: np.concatenate([np.array(part.columns[n]) for part in parts]) for n in factor.inputs
+            }
+            columns |= {n: categorical(values) for n, values in columns.items() if values.dtype == object}
             parse_expression(factor.text).evaluate(columns, states[factor])
     return states
-
-
-def _check_levels(factor: Factor, count: int, limit: int) -> None:
-    if count > limit:
-        owner = "a response of classes" if limit == MOST_CLASSES else "a factor"
-        raise InputError(
-            f"{shown(factor.text)} has more than {limit:,} different values, the limit for {owner}. "
-            "Drop it, or group its values."
-        )
-
-
-def _levels(factor: Factor, counts: list[Any], limit: int) -> tuple[Any, ...]:
-    """Those that occur: in the column's own order if every chunk agrees on it, and otherwise sorted."""
-    total = counts[0]
-    if len(counts) > 1:
-        agreed = all(count.index.equals(total.index) for count in counts)
-        total = pd.concat([count for count in counts if len(count)]).groupby(level=0, sort=not agreed).sum()
-    _check_levels(factor, int(np.count_nonzero(total)), limit)
-    return tuple(total.index[total.to_numpy() > 0].tolist())
-
-
-def _coded(variable: Variable, choice: Categories) -> Variable:
-    levels = list(variable.levels or ())
-    if not levels:
-        raise InputError(f"{variable.text} is undefined in every row.")
-    spellings = Counter(map(folded, levels))
-    if alike := [repr(level) for level in levels if spellings[folded(level)] > 1]:
-        warn(
-            f"{shown(variable.text)} has levels that differ only in case or padding: {listing(alike)}. "
-            "They are kept apart."
-        )
-    names = [level_name(level) for level in levels]
-    if choice.levels is not None:
-        order = {_as_written(level, names): place for place, level in enumerate(choice.levels)}
-        if unlisted := [name for name in names if name not in order]:
-            raise InputError(f"{variable.text} leaves out levels that occur: {listing(unlisted)}.")
-        levels.sort(key=lambda level: order[level_name(level)])
-        names.sort(key=order.__getitem__)
-    variable = replace(variable, levels=tuple(levels))
-    coding = Treatment() if choice.contrast is None else choice.contrast
-    if not isinstance(coding, Treatment):
-        return _with_contrasts(variable, coding, names)
-    reference = names[0] if coding.reference is None else _as_written(coding.reference, names)
-    if reference not in names:
-        raise InputError(f"{variable.text} names a reference level that is not among {listing(names)}.")
-    place = names.index(reference)
-    suffixes = tuple(f"[T.{name}]" for name in names[:place] + names[place + 1 :])
-    return replace(variable, reference=place, suffixes=suffixes)
-
-
-def _as_written(level: Any, names: list[str]) -> str:
-    """The name of a level that a formula gives. A column of truth values has the levels 0 and 1."""
-    return level_name(int(level) if isinstance(level, bool) and str(level) not in names else level)
-
-
-def _with_contrasts(variable: Variable, coding: Any, names: list[str]) -> Variable:
-    if not hasattr(coding, "get_coding_matrix"):
-        raise InputError(
-            f"In {variable.text}, the second argument must be a coding such as contr.sum, or ref='level'."
-        )
-    most = MOST_POLYNOMIAL_LEVELS if hasattr(coding, "scores") else MOST_CONTRAST_LEVELS
-    if len(names) > most:
-        raise InputError(
-            f"{variable.text} has {len(names):,} levels, and the limit for that coding is {most:,}. "
-            "Use the default coding."
-        )
-    if len(names) == 1:
-        return replace(variable, suffixes=())
-    try:
-        with np.errstate(all="raise"):
-            form, matrix = coding.get_factor_format(names), coding.get_coding_matrix(names)
-    except (TypeError, ValueError, ArithmeticError) as error:
-        raise InputError(f"Cannot code {variable.text}: {str(error).rstrip('.')}.") from error
-    suffixes = tuple(form.format(name="", field=field) for field in matrix.columns)
-    return replace(variable, contrasts=matrix.to_numpy(np.float64), suffixes=suffixes)
 
 
 def _terms(formula: Formula, variables: dict[Factor, Variable]) -> tuple[str | Term, ...]:
@@ -273,8 +227,11 @@ def _terms(formula: Formula, variables: dict[Factor, Variable]) -> tuple[str | T
 
 
 def _ranges(head: Table, factors: Iterable[Factor]) -> dict[str, tuple[float, float]]:
-    columns = {name: head.columns[name] for factor in factors for name in factor.inputs}
-    finite = {name: column[np.isfinite(column)] for name, column in columns.items() if not is_text(column)}
+    names = {name for factor in factors for name in factor.inputs if not is_text(head.columns[name])}
+    columns = {
+        n: head.columns[n][~head.gaps[n]] if n in head.gaps else head.columns[n] for n in sorted(names)
+    }
+    finite = {name: column[np.isfinite(column)] for name, column in columns.items()}
     return {name: (float(x.min()), float(x.max())) for name, x in finite.items() if len(x)}
 
 

@@ -1,9 +1,10 @@
 """Columns from any kind of frame, reduced to two kinds: numbers, and categories."""
 
 import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +19,7 @@ Column: TypeAlias = Any  # an ndarray of numbers, or a pandas Categorical
 # Keys for what is passed beside a table. No column can have these names.
 RESPONSE, WEIGHTS, GROUPS = "\0y", "\0sample_weight", "\0groups"
 
+LONG_INTEGER = 2**53  # from here on, a float merges neighbouring whole numbers
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
 
@@ -36,15 +38,12 @@ class Truths(_Marked):
     """1 for true and 0 for false, with NaN where missing."""
 
 
-@dataclass(frozen=True)
-class Dropped:
-    """How many rows are incomplete, and how many values each column lacks."""
+class LongIntegers(_Marked):
+    """Whole numbers that a float would merge, with the type's largest value where missing."""
 
-    n_rows: int = 0
-    by_column: Counter[str] = field(default_factory=Counter)
 
-    def __add__(self, other: "Dropped") -> "Dropped":
-        return Dropped(self.n_rows + other.n_rows, self.by_column + other.by_column)
+class Text(pd.Categorical):  # type: ignore[misc]
+    """Categories that came as plain text, so that nobody has said that they are labels."""
 
 
 @dataclass(frozen=True)
@@ -56,37 +55,63 @@ class Table:
         return len(self.labels)
 
     def take(self, rows: Selector, names: set[str] | None = None) -> "Table":
-        return Table(
-            {name: self.columns[name][rows] for name in self.columns if names is None or name in names},
-            self.labels[rows],
-        )
+        chosen = {name: self.columns[name][rows] for name in self.columns if names is None or name in names}
+        table = Table(chosen, self.labels[rows])
+        if "gaps" in self.__dict__:
+            masks = ((name, gaps[rows]) for name, gaps in self.gaps.items() if name in chosen)
+            table.__dict__["gaps"] = {name: gaps for name, gaps in masks if gaps.any()}
+        return table
+
+    def filled(self, means: Mapping[str, float]) -> "Table":
+        """With these values in the gaps. It remembers where those were."""
+        if not self.gaps:
+            return self
+        filled = {
+            name: np.where(gaps, np.float64(means[name]), self.columns[name])
+            for name, gaps in self.gaps.items()
+            if name in means and not is_text(self.columns[name])
+        }
+        table = Table({**self.columns, **filled}, self.labels)
+        table.__dict__["gaps"] = self.gaps
+        return table
+
+    @lazy
+    def sums(self) -> dict[str, float]:
+        """Of the columns of floats. One pass gives both their means and the news of any gap."""
+        with np.errstate(all="ignore"):
+            return {
+                name: np.add.reduce(column, dtype=np.float64)
+                for name, column in self.columns.items()
+                if column.dtype.kind == "f"
+            }
 
     @lazy
     def gaps(self) -> dict[str, Mask]:
         """The missing rows of each column that has any."""
-        gaps = {}
-        for name, column in self.columns.items():
-            if is_text(column):
-                if column.codes.min(initial=0) < 0:
-                    gaps[name] = column.codes < 0
-            elif column.dtype.kind == "f" and len(column) and (least := column.min()) != least:
-                gaps[name] = np.isnan(column)
-        return gaps
-
-    @lazy
-    def complete(self) -> Mask | None:
-        """The rows with no missing value, or None if that is all of them."""
-        return ~np.logical_or.reduce(list(self.gaps.values())) if self.gaps else None
-
-    @property
-    def n_incomplete(self) -> int:
-        return 0 if self.complete is None else int((~self.complete).sum())
-
-    @property
-    def dropped(self) -> Dropped:
-        return Dropped(
-            self.n_incomplete, Counter({name: int(gaps.sum()) for name, gaps in self.gaps.items()})
+        found = (
+            (name, gaps_of(column))
+            for name, column in self.columns.items()
+            if (total := self.sums.get(name, np.nan)) != total
         )
+        return {name: gaps for name, gaps in found if gaps is not None}
+
+    def gaps_in(self, names: Iterable[str]) -> Mask | None:
+        """The rows that lack any of these columns, or None if no row does."""
+        masks = [self.gaps[name] for name in names if name in self.gaps] if self.gaps else []
+        return np.logical_or.reduce(masks) if masks else None
+
+
+def gaps_of(column: Column) -> Mask | None:
+    """The missing rows, or None if there are none."""
+    if is_text(column):
+        gaps = column.codes < 0
+    elif isinstance(column, LongIntegers):
+        gaps = column == np.iinfo(column.dtype).max
+    elif column.dtype.kind == "f":
+        gaps = np.isnan(column)
+    else:
+        return None
+    return np.asarray(gaps) if gaps.any() else None
 
 
 def is_text(column: Column) -> bool:
@@ -114,6 +139,18 @@ def level_name(level: object) -> str:
         if isinstance(level, float) and level.is_integer() and abs(level) < 1e15
         else str(level)
     )
+
+
+def folded(level: object) -> str:
+    """A level without its case, padding or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", level_name(level)).casefold().split())
+
+
+def exact_index(levels: Sequence[Any]) -> Any:
+    """A pandas index that keeps long whole numbers apart, even beside floats."""
+    index = pd.Index(levels)
+    is_lossy = index.dtype.kind == "f" and np.abs(index.to_numpy()).max(initial=0) >= LONG_INTEGER
+    return pd.Index(levels, dtype=object) if is_lossy else index
 
 
 def column_names(columns: Iterable[object]) -> list[str]:
@@ -180,9 +217,7 @@ def to_column(values: Any, name: str) -> Column:
         return _with_plain_levels(column.reorder_categories(order))
     kind = pd.api.types.infer_dtype(values, skipna=True)
     if kind in _NUMBERS or kind == "boolean":
-        if kind in ("integer", "boolean") and not values.hasnans and _fits_int64(values):
-            return values.to_numpy(bool if kind == "boolean" else np.int64)
-        return values.to_numpy(np.float64, na_value=np.nan).view(Truths if kind == "boolean" else np.ndarray)
+        return _numbers(values, kind)
     if kind.startswith(("date", "period")):
         times = pd.to_datetime(values.dt.to_timestamp() if kind == "period" else values, utc=True)
         return to_column(times - pd.Timestamp(0, tz="UTC").as_unit("s"), name).view(Times)
@@ -194,13 +229,27 @@ def to_column(values: Any, name: str) -> Column:
         raise InputError(f"{shown(name)} holds {kind} values, which are neither numbers, times nor text.")
     text = values if kind == "string" else values.astype(str).where(values.notna())
     codes, levels = pd.factorize(text, sort=True)
-    column = pd.Categorical.from_codes(codes, levels, validate=False)
-    _refuse_stray_words(column, name, values.index)
-    return column
+    return Text.from_codes(codes, levels, validate=False)
 
 
-def _fits_int64(values: Any) -> bool:
-    return not len(values) or (int(values.min()) >= -(2**63) and int(values.max()) < 2**63)
+def _numbers(values: Any, kind: str) -> Column:
+    """Whole numbers stay so wherever a float would lose digits."""
+    if kind == "boolean":
+        return (
+            values.to_numpy(np.float64, na_value=np.nan).view(Truths)
+            if values.hasnans
+            else values.to_numpy(bool)
+        )
+    if kind in ("integer", "decimal") and len(present := values.dropna()):
+        low, high = present.min(), present.max()
+        is_long = max(-float(low), float(high)) >= LONG_INTEGER
+        is_exact = (kind == "integer" and not values.hasnans) or (is_long and not any(x % 1 for x in present))
+        for dtype in (np.int64, np.uint64) if is_exact else ():
+            if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
+                column = np.full(len(values), np.iinfo(dtype).max, dtype)
+                column[values.notna().to_numpy()] = present.to_numpy(dtype)
+                return column.view(LongIntegers) if values.hasnans else column
+    return values.to_numpy(np.float64, na_value=np.nan)
 
 
 def _with_plain_levels(column: Any) -> Any:
@@ -209,20 +258,3 @@ def _with_plain_levels(column: Any) -> Any:
     if levels.inferred_type in ("string", "boolean", "integer", "floating", "empty"):
         return column
     return column.rename_categories([x if isinstance(x, int | float) else str(x) for x in levels.tolist()])
-
-
-def _refuse_stray_words(column: Any, name: str, labels: Any) -> None:
-    """Text that is nearly all numbers is a damaged numeric column, and not a factor."""
-    levels = column.categories
-    if (
-        len(levels) <= 10
-        or sum(level[-1:].isdigit() and not level[:1].isalpha() for level in levels[:: len(levels) // 10]) < 5
-    ):
-        return
-    words = pd.to_numeric(levels, errors="coerce").isna()
-    if 0 < words.sum() <= len(levels) / 5:
-        row = np.append(words, False)[column.codes].argmax()
-        raise InputError(
-            f"{shown(name)} holds numbers, but row {labels[row]} has {column[row]!r}. Correct it or make it "
-            "missing; or, if the values are labels, make the column categorical."
-        )

@@ -1,18 +1,31 @@
 """A column or expression with what was learnt about it: its levels and their coding, or its basis."""
 
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from betahat.core.arrays import Indices, Matrix
+from betahat.core.arrays import Indices, Mask, Matrix, Vector
 from betahat.core.errors import InputError, listing
 from betahat.core.lazy import lazy
 from betahat.data.expressions import State, parse_expression
 from betahat.data.formula import Factor
-from betahat.data.table import Table, is_text, is_truth, level_name, shown
+from betahat.data.table import Table, exact_index, folded, is_text, is_truth, level_name, shown
 from betahat.data.transforms import Categories
+
+NEW = -1  # the code of a row that has none of a factor's levels, and so gets their average
+
+
+class Special(Enum):
+    """The levels that are no value of the data."""
+
+    GAP = "(missing)"
+    POOLED = "(other)"
+
+    def __str__(self) -> str:
+        return self.value
 
 
 def evaluate(factor: Factor, table: Table, state: State) -> Any:
@@ -47,6 +60,15 @@ def categorical(values: Any) -> Any:
     )
 
 
+def factor_values(factor: Factor, table: Table, state: State) -> tuple[Any, Indices]:
+    """The different values, and each row's place among them: -1 where an input is missing."""
+    values, gaps = categorical(evaluate(factor, table, state)), table.gaps_in(factor.inputs)
+    undefined = values.codes < 0 if gaps is None else (values.codes < 0) & ~gaps
+    if undefined.any():
+        raise InputError(f"{factor.text} is undefined in row {table.labels[undefined.argmax()]}.")
+    return values.categories, values.codes if gaps is None else np.where(gaps, -1, values.codes)
+
+
 @dataclass(frozen=True)
 class Variable:
     text: str
@@ -56,6 +78,15 @@ class Variable:
     levels: tuple[Any, ...] | None = None
     reference: int = 0
     contrasts: Matrix | None = None  # levels x columns; None for indicators of all but the reference
+    pooled: tuple[Any, ...] = ()  # the rare levels, which are the last of `levels` together
+    shares: Vector | None = None  # of the weight, by level. None if a new level is refused
+    pools_new: bool = False  # whether a new level joins the pooled ones, and does not get the average
+    keep_case: bool = False  # whether a level in another case is a new one
+    flags_gaps: bool = False  # whether it is the indicator of its column's missing values
+
+    @property
+    def name(self) -> str:
+        return f"{self.text}[missing]" if self.flags_gaps else self.text
 
     @property
     def factor(self) -> Factor:
@@ -67,10 +98,12 @@ class Variable:
     def labels(self, every_level: bool) -> list[str]:
         if every_level and self.levels is not None:
             return [f"{self.text}[{level_name(level)}]" for level in self.levels]
-        return [self.text + suffix for suffix in self.suffixes]
+        return [self.name + suffix for suffix in self.suffixes]
 
     def numbers(self, table: Table) -> Matrix:
         """The columns of a variable that is no factor."""
+        if self.flags_gaps:
+            return table.gaps.get(self.text, np.zeros(len(table), dtype=bool))[:, None]
         values = evaluate(self.factor, table, self.state)
         if isinstance(values, Categories):
             raise not_numbers(self.text, values.values, table)
@@ -81,47 +114,84 @@ class Variable:
         )
 
     def codes(self, table: Table) -> Indices:
-        """The position of each row's level. The rows are complete."""
-        values = categorical(evaluate(self.factor, table, self.state))
-        if values.codes.min(initial=0) < 0:
-            raise InputError(f"{self.text} is undefined in row {table.labels[values.codes.argmin()]}.")
-        positions = self._index.get_indexer(values.categories)
-        if (positions < 0).any():
-            present = np.bincount(values.codes, minlength=len(positions)) > 0
-            for place in (present & (positions < 0)).nonzero()[0]:
-                positions[place] = self.position(values.categories[[place]].tolist()[0])
-        return np.asarray(positions.take(values.codes))
+        """The position of each row's level."""
+        values, codes, places = self._places(table)
+        if self.shares is None and (places[:-1] == NEW).any() and (new := places.take(codes) == NEW).any():
+            owner = shown(self.factor.inputs[0] if len(self.factor.inputs) == 1 else self.text)
+            level = level_name(values[[codes[new.argmax()]]].tolist()[0])
+            raise InputError(
+                f"{owner} has the level {level!r}, which the training data did not (it had "
+                f"{listing(map(level_name, self.levels or ()))}). Drop those rows, or refit with them."
+            )
+        n_levels = len(self.levels or ())
+        places[(places >= n_levels) | ((places == NEW) & self.pools_new)] = n_levels - 1
+        return np.asarray(places.take(codes))
 
-    def position(self, level: Any) -> int:
+    def new_levels(self, table: Table) -> tuple[Mask, str] | None:
+        """The rows with a level that the training data did not have, and the first such level."""
+        values, codes, places = self._places(table)
+        if not (places[:-1] == NEW).any() or not (new := (places.take(codes) == NEW) & (codes >= 0)).any():
+            return None
+        return new, level_name(values[[codes[new.argmax()]]].tolist()[0])
+
+    def _places(self, table: Table) -> tuple[Any, Indices, Indices]:
+        """Also where each value, and then a gap, is among the levels and those that were pooled."""
+        values, codes = factor_values(self.factor, table, self.state)
+        return values, codes, np.append(self.places(values, codes), self._gap_place)
+
+    def places(self, values: Any, codes: Indices | None = None) -> Indices:
+        """Where each of some values is. Given codes, only those that occur are looked for by spelling."""
+        index = self._index
+        if index.dtype != values.dtype and {index.dtype.kind, values.dtype.kind} <= set("fiu"):
+            index, values = (
+                index.astype(object),
+                values.astype(object),
+            )  # a common float would merge long ones
+        places = index.get_indexer(values)
+        if (unmatched := places < 0).any():
+            unmatched &= codes is None or np.bincount(codes[codes >= 0], minlength=len(places)) > 0
+            places[unmatched] = [self._respelt(level) for level in values[unmatched].tolist()]
+        return np.asarray(places)
+
+    def _respelt(self, level: Any) -> int:
         """Where a level is, allowing for another case, padding, or a number read as text."""
-        assert self.levels is not None
-        for spelling in (level_name, folded):
-            matches = [i for i, known in enumerate(self.levels) if spelling(known) == spelling(level)]
-            if len(matches) == 1:
-                return matches[0]
-        owner = shown(self.factor.inputs[0] if len(self.factor.inputs) == 1 else self.text)
-        raise InputError(
-            f"{owner} has the level {level_name(level)!r}, which the training data did not (it had "
-            f"{listing(map(level_name, self.levels))}). Drop those rows, or refit with them."
-        )
+        exactly, loosely = self._spellings
+        return exactly.get(level_name(level), NEW if self.keep_case else loosely.get(folded(level), NEW))
 
     @lazy
     def _index(self) -> Any:
-        return pd.Index(self.levels)
+        return exact_index([*(self.levels or ()), *self.pooled])
+
+    @lazy
+    def _gap_place(self) -> int:
+        known = [*(self.levels or ()), *self.pooled]
+        return next((place for place, level in enumerate(known) if level is Special.GAP), NEW)
+
+    @lazy
+    def _spellings(self) -> list[dict[str, int]]:
+        """A spelling that two levels share names neither."""
+        found: list[dict[str, int]] = [{}, {}]
+        for place, level in enumerate([*(self.levels or ()), *self.pooled]):
+            for places, key in zip(found, (level_name(level), folded(level)), strict=True):
+                places[key] = NEW if key in places or isinstance(level, Special) else place
+        return found
 
     def expand(self, table: Table, every_level: bool) -> Matrix:
         if self.levels is None:
             return self.numbers(table)
         codes = self.codes(table)
+        new = codes == NEW if self.shares is not None and codes.min(initial=0) == NEW else None
         if self.contrasts is not None and not every_level:
-            return np.asarray(self.contrasts[codes])
+            columns = self.contrasts[codes]
+            if new is not None:
+                columns[new] = self.shares @ self.contrasts
+            return np.asarray(columns)
         shown_levels = np.arange(len(self.levels), dtype=np.int16)
         shown_levels = shown_levels if every_level else np.delete(shown_levels, self.reference)
-        return np.asarray(shown_levels[:, None] == codes.astype(np.int16)).T
-
-
-def folded(level: object) -> str:
-    return level_name(level).strip().casefold()
+        columns = (shown_levels[:, None] == codes.astype(np.int16)).T
+        if new is None or self.shares is None:
+            return np.asarray(columns)
+        return np.where(new[:, None], self.shares[shown_levels], columns)
 
 
 def not_numbers(name: str, values: Any, table: Table, is_response: bool = False) -> InputError:

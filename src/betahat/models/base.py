@@ -19,7 +19,7 @@ from betahat.core.folds import Round, Subset
 from betahat.core.path import Grid, Path, grid_size, runs
 from betahat.core.rows import Block
 from betahat.core.threads import use_threads
-from betahat.data.dataset import Dataset, Wanted, prepare
+from betahat.data.dataset import Dataset, Wanted, prepare, with_dataset
 from betahat.data.new_rows import labelled_block, map_rows
 from betahat.data.schema import Schema
 from betahat.models.axes import Axis, crossed
@@ -79,11 +79,14 @@ def chosen_value(name: str) -> Any:
 @estimator
 class Estimator(BaseEstimator):  # type: ignore[misc]
     formula: str | None = field(default=None, kw_only=False)
+    missing: str | None = None
+    min_level_rows: int = 1
     n_jobs: int | None = None
 
     _title: ClassVar[str]
     _classifies: ClassVar[bool] = False
     _several_responses: ClassVar[bool] = False
+    _usually: ClassVar[str] = "fill"  # what becomes of incomplete rows unless `missing` says
 
     def _axes(self) -> tuple[Axis, ...]:
         """The tuning parameters. The path runs along the first."""
@@ -124,14 +127,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         ----------
         X : array, sparse matrix, pandas or polars frame, scan, or Dask frame or array
         y : array or column name, optional with a formula
-            With a name or a formula, incomplete rows are dropped and counted. Otherwise they are refused.
+            With a name or a formula, gaps are filled or dropped as `missing` says. With values they are
+            refused, unless `missing="fill"`.
         sample_weight : array or column name, optional
             A weight counts as so many repeats of its row.
         groups : array or column name, optional
             The rows of a group stay in one fold.
         """
         with use_threads(self.n_jobs), progress_bar():
-            return self._fit_to(self._dataset(X, y, sample_weight, groups))
+            return with_dataset(X, y, sample_weight, groups, self._wanted(), self._fit_to)
 
     def _fit_to(self, dataset: Dataset) -> Self:
         method = self._method()
@@ -147,11 +151,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def path(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """The candidates alone, simplest first, with no tuning. The estimator is left as it is."""
-        with use_threads(self.n_jobs):
-            dataset = self._dataset(X, y, sample_weight, None)
+
+        def solve(dataset: Dataset) -> Path:
             part = Sample(dataset.rows).whole
             path = self._path(part, self._grid(part))
+            dataset.check_losses()
             dataset.warn_of_dropped_rows()
+            return path
+
+        with use_threads(self.n_jobs):
+            path = with_dataset(X, y, sample_weight, None, self._wanted(), solve)
         if path.shortfall:
             warn(path.shortfall)
         return path
@@ -161,7 +170,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             if not isinstance(getattr(self, flag, True), bool | np.bool_):
                 raise InputError(f"{flag} must be True or False, not {getattr(self, flag)!r}.")
         return Wanted(
-            self.formula, self._classifies, getattr(self, "fit_intercept", True), self._several_responses
+            self.formula,
+            self._classifies,
+            getattr(self, "fit_intercept", True),
+            self._several_responses,
+            missing=self.missing,
+            usually=self._usually,
+            min_level_rows=1 if self.min_level_rows is None else self.min_level_rows,
         )
 
     def _dataset(self, X: Any, y: Any, weights: Any, groups: Any) -> Dataset:
@@ -191,6 +206,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _store(self, dataset: Dataset, sample: Sample, tuning: Tuning, metric: str) -> None:
         path, curve, choice, notes = tuning.path, tuning.curve, tuning.choice, []
         assert path is not None
+        dataset.check_losses()
 
         def note(message: str) -> None:
             notes.append(message)
@@ -205,7 +221,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         details = self._details(dataset, sample.whole, chosen, note)
         simple = curve.one_standard_error(tuning.grid) if curve else 0
         self._fit = Fit(
-            dataset.schema, dataset.rows.n_rows, dataset.n_dropped, path, chosen, df,
+            dataset.final_schema, dataset.rows.n_rows, dataset.dropped.n_rows, path, chosen, df,
             choice, tuning.method.rule, metric, curve, simple, notes, details,
         )  # fmt: skip
 
@@ -218,6 +234,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "fill"
         tags.target_tags.multi_output = self._several_responses
         return tags
 
@@ -248,6 +265,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self._fitted.n_dropped
 
     @property
+    def filled_(self) -> dict[str, int]:
+        """How many missing values were filled, by column."""
+        return dict(self._fitted.schema.encoder.filled)
+
+    @property
+    def pooled_(self) -> dict[str, list[Any]]:
+        """The rare levels that were pooled, by factor."""
+        return self._fitted.schema.encoder.pooled
+
+    @property
     def columns_(self) -> list[str]:
         """The names of the encoded columns, in the order of the coefficients."""
         return list(self._fitted.schema.encoder.names)
@@ -265,9 +292,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return np.array(self._fitted.schema.encoder.inputs, dtype=object)
 
     def _map_rows(self, X: Any, function: Callable[[Any], Matrix]) -> Matrix:
-        encoder = self._fitted.schema.encoder
+        schema = self._fitted.schema
         with use_threads(self.n_jobs):
-            return map_rows(encoder, X, function, type(self).__name__)
+            return map_rows(schema, X, function, type(self).__name__)
 
     @staticmethod
     def _score(metric: Callable[..., Any], predicted: Any, y: Any, weights: Any) -> float:

@@ -28,7 +28,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self._map_rows(X, lambda rows: chosen.predict(rows)[:, 0])
 
     def predict_proba(self, X: Any) -> Matrix:
-        """One column for each of `classes_`. NaN for a table's row that has a missing value."""
+        """One column for each of `classes_`. NaN for a row with a gap, unless the model fills gaps."""
         return np.exp(self.predict_log_proba(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -38,7 +38,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self._score(accuracy_score, self.predict(X), y, sample_weight)
 
     def predict(self, X: Any) -> Vector:
-        """The likeliest class of each row. None for a table's row that has a missing value."""
+        """The likeliest class of each row. None for a row with a gap, unless the model fills gaps."""
         chosen = self._fitted.chosen
         places = self._map_rows(X, chosen.likeliest)
         if places.dtype.kind != "f":

@@ -1,7 +1,7 @@
 """The tables, tests and regions that `OLS` and `Logistic` share."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,8 @@ def note_aliases(problem: Problem, layout: Layout, note: Callable[[str], None]) 
 @estimator
 class Inferential(Estimator):
     covariance: str = "classical"
+
+    _usually: ClassVar[str] = "drop"  # since filling biases tests
 
     def _estimates(self, response: Any = None) -> Estimates:
         """Raises where the fit allows no inference."""
@@ -186,6 +188,8 @@ class Inferential(Estimator):
                 "'cluster'."
             )
         super()._store(dataset, sample, tuning, metric)
+        if dataset.schema.encoder.filled:
+            self._fit.notes.append("Filling biases the estimates and tests. For inference, drop or impute.")
 
     def _basis(self) -> Any:
         if self._fitted.details.basis is None:

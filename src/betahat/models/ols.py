@@ -13,7 +13,7 @@ from betahat.core.path import Grid, LinearPath, Path
 from betahat.core.problem import Problem, Scaling, SummaryProblem
 from betahat.core.rows import Block, MemoryRows, Rows
 from betahat.core.threads import use_threads
-from betahat.data.dataset import Dataset, Wanted
+from betahat.data.dataset import Dataset, Wanted, with_dataset
 from betahat.inference import sandwich
 from betahat.inference.estimates import Basis, mean_errors
 from betahat.inference.least_squares import SumsOfSquares, whitened_summary
@@ -87,13 +87,16 @@ class OLS(LeastSquaresResults):
             raise InputError(
                 "error_covariance describes the errors fully, so it takes no weights or robust covariance."
             )
-        with use_threads(self.n_jobs):
-            dataset = self._dataset(X, y, sample_weight, groups)
+
+        def fit_to(dataset: Dataset) -> None:
             sample = Sample(dataset.rows)
             if error_covariance is not None:
                 self._whiten(dataset, sample.whole, np.asarray(error_covariance, dtype=np.float64))
             self._store(dataset, sample, Tuning(self._method(), path=self._path(sample.whole, {})), "")
             dataset.warn_of_dropped_rows()
+
+        with use_threads(self.n_jobs):
+            with_dataset(X, y, sample_weight, groups, self._wanted(), fit_to)
         return self
 
     def _wanted(self) -> Wanted:

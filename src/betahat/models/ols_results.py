@@ -132,7 +132,7 @@ class LeastSquaresResults(LinearSmoother, Inferential):
         return self._by_response(table)
 
     def predict(self, X: Any) -> Matrix:
-        """One prediction for each row and response: NaN for a table's row that has a missing value."""
+        """One prediction for each row and response: NaN for a row with a gap, unless the model fills gaps."""
         values = self._map_rows(X, self._line.predict)
         return values if values.shape[1] > 1 else values[:, 0]
 

@@ -136,7 +136,7 @@ def boundary(model: Any, data: Data, ax: Any, *, columns: Any = None) -> Any:
     encoder, chosen = model._fitted.schema.encoder, model._fitted.chosen
     factors = list(dict.fromkeys(name for v in encoder.variables if v.levels for name in v.factor.inputs))
     names = [name for name in encoder.inputs if name not in factors]
-    block = _block(model, data, encoder=Encoder(tuple(names), by_name=encoder.by_name))
+    block = _block(model, data, encoder=Encoder(tuple(names), by_name=encoder.by_name, means=encoder.means))
     X = dense(block.X).astype(np.float64)
     pair, centre = _pair(columns, names, _separation(X, block)), np.average(X, axis=0, weights=block.weights)
     source = source_of(data[0])

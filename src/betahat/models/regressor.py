@@ -30,7 +30,7 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
         return self._score(r2_score, self.predict(X), y, sample_weight)
 
     def predict(self, X: Any) -> Vector:
-        """One prediction for each row: NaN for a table's row that has a missing value."""
+        """One prediction for each row: NaN for a row with a gap, unless the model fills gaps."""
         chosen = self._fitted.chosen
         return self._map_rows(X, lambda rows: chosen.predict(rows)[:, 0])
 

@@ -1,6 +1,6 @@
 """A comparison in plain words, and as text for a terminal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,16 @@ def verdict(
             f"The simplest of them is {simplest}, with {size}{advice}.",
         ]
     )
+
+
+def repairs(filled: Mapping[str, int], pooled: Mapping[str, Sequence[Any]]) -> Iterator[str]:
+    """What was done to the table so that every row could be used."""
+    if filled:
+        columns = in_words(sorted(filled, key=lambda name: -filled[name]), 4)
+        total = sum(filled.values())
+        yield f"{counted(total, 'missing value')} {'was' if total == 1 else 'were'} filled, in {columns}."
+    if pooled:
+        yield f"Rare levels of {in_words(list(pooled), 4)} were pooled."
 
 
 def ranking(table: Any) -> list[list[str]]:

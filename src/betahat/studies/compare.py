@@ -13,13 +13,13 @@ from betahat.core.folds import Round
 from betahat.core.path import Path
 from betahat.core.rows import Rows
 from betahat.core.threads import use_threads
-from betahat.data.dataset import Dataset, Wanted, prepare
+from betahat.data.dataset import Dataset, Wanted, with_dataset
 from betahat.data.holdout import split_by_column
 from betahat.report.progress import progress_bar
 from betahat.report.text import number
 from betahat.studies.comparison import Comparison, Evidence
 from betahat.studies.held_out import held_out_classes, test_scores
-from betahat.studies.lineup import implied_task, line_up, named_methods
+from betahat.studies.lineup import implied_task, line_up, named_methods, shared_setting
 from betahat.tuning import search, ties
 from betahat.tuning.curve import Curve
 from betahat.tuning.metrics import AUC, ERROR_RATE, LOG_LOSS, Metric, metric_named
@@ -40,6 +40,8 @@ def compare(
     task: str | None = None,
     metric: str | None = None,
     drop: Sequence[str] | str = (),
+    missing: str | None = None,
+    min_level_rows: int | None = None,
     sample_weight: Any = None,
     groups: Any = None,
     train_column: str | None = None,
@@ -64,6 +66,11 @@ def compare(
     metric : str, optional
         "squared_error" or "absolute_error"; for classes "log_loss", "error_rate", "brier" or "auc".
     drop : list of column names
+    missing : "fill" or "drop", optional
+        What becomes of a row that lacks a predictor. By default a table's is filled, and an array's refused.
+    min_level_rows : int, optional
+        A factor's levels with fewer rows are pooled. By default 5: fewer on under 200 rows, and one row in a
+        thousand on over 5,000.
     sample_weight, groups : values or column name, optional
         The rows of a group stay in one fold.
     train_column : str, optional
@@ -99,25 +106,35 @@ def compare(
             )
         (X, test), drop = split_by_column(X, train_column), [*drop, train_column]
     classify = implied_task(named) if task is None else task == "classification"
+    cv = list(cv) if isinstance(cv, Iterator) else cv
+    missing = shared_setting(named, "missing", missing, None)
+    wanted = Wanted(
+        formula,
+        classify,
+        drop=drop,
+        drop_identifiers=True,
+        missing=missing,
+        fills_any_table=True,
+        min_level_rows=shared_setting(named, "min_level_rows", min_level_rows, 1),
+    )
 
-    with use_threads(n_jobs), progress_bar(), recorded_warnings() as notes:
-        dataset = prepare(
-            X, y, sample_weight, groups, Wanted(formula, classify, drop=drop, drop_identifiers=True)
-        )
+    def compare_on(dataset: Dataset) -> Comparison:
         rows = dataset.rows
         if not rows.n_columns or rows.count_up_to(LEAST_ROWS) < LEAST_ROWS:
             raise InputError(
-                f"A comparison needs a predictor and at least {LEAST_ROWS} complete rows. There are "
+                f"A comparison needs a predictor and at least {LEAST_ROWS} usable rows. There are "
                 f"{rows.n_columns:,} predictors and {rows.n_rows:,} rows."
             )
         metrics = _metrics(metric, rows)
-        cv = _folds(cv, repeats, rows)
-        rounds = make_rounds(cv, rows, random_state, dataset.kept)
+        folds, encoder = _folds(cv, repeats, rows), dataset.schema.encoder
+        rounds = make_rounds(folds, rows, random_state, dataset.kept)
         sample = Sample(rows, partition_of(rounds))
         n_fits = sum(len(each.splits) * (len(each.splits) + 1) // 2 for each in rounds)
         shared = {
             "formula": formula,
-            "cv": cv,
+            "missing": "fill" if encoder.fills else missing,
+            "min_level_rows": encoder.min_level_rows,
+            "cv": folds,
             "metric": metric,
             "random_state": random_state,
             "n_jobs": n_jobs,
@@ -130,7 +147,10 @@ def compare(
         if test is not None:
             by_row = [m for m in metrics if m.by_row or m is metrics[0]]
             scores, n_test_rows = test_scores(
-                {name: models[name]._fitted.chosen for name in table.index}, dataset.schema, test, by_row
+                {name: models[name]._fitted.chosen for name in table.index},
+                dataset.final_schema,
+                test,
+                by_row,
             )
             table["test_error"] = [score.means[0, 0] for score in scores.values()]
             if ERROR_RATE in by_row:
@@ -143,9 +163,11 @@ def compare(
         )
         sizes = (len(rounds[0].splits), len(rounds), n_test_rows)
         evidence = Evidence(sample, rounds, metrics[0], sample.deviations(), classes, *sizes, n_jobs)
-    return Comparison(
-        table, {name: models[name] for name in table.index}, fold_errors, left_out, notes, evidence
-    )
+        ranked = {name: models[name] for name in table.index}
+        return Comparison(table, ranked, fold_errors, left_out, notes, evidence)
+
+    with use_threads(n_jobs), progress_bar(), recorded_warnings() as notes:
+        return with_dataset(X, y, sample_weight, groups, wanted, compare_on)
 
 
 def _metrics(name: str | None, rows: Rows) -> list[Metric]:
@@ -160,7 +182,7 @@ def _folds(cv: Any, repeats: int | None, rows: Rows) -> Any:
     if not isinstance(cv, Integral):
         if repeats is not None:
             raise InputError("repeats applies only where cv is a number of folds.")
-        return list(cv) if isinstance(cv, Iterator) else cv
+        return cv
     if repeats is None:
         n_rows = rows.count_up_to(ENOUGH_ROWS)
         repeats = max(1, min(MOST_REPEATS, ENOUGH_ROWS // n_rows, ENOUGH_VALUES // (n_rows * rows.n_columns)))

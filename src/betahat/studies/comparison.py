@@ -54,7 +54,7 @@ class Comparison:
     left_out : dict
         The reason for each method that was not run.
     notes : list of str
-        What was dropped or assumed. Each was also given as a warning.
+        What was filled, pooled, dropped or assumed. Each was also given as a warning.
     """
 
     table: Any
@@ -101,6 +101,16 @@ class Comparison:
     def n_dropped(self) -> int:
         """How many rows were dropped for missing values."""
         return int(self._fit.n_dropped)
+
+    @property
+    def filled(self) -> dict[str, int]:
+        """How many missing values were filled, by column."""
+        return dict(self.models["baseline"].filled_)
+
+    @property
+    def pooled(self) -> dict[str, list[Any]]:
+        """The rare levels that were pooled, by factor."""
+        return dict(self.models["baseline"].pooled_)
 
     @lazy
     def coefficients(self) -> Any:
@@ -163,7 +173,7 @@ class Comparison:
         if hasattr(model := self.models[self.simplest], "coef_"):
             used = np.unique(encoder.term_of_column[np.atleast_2d(model.coef_).any(axis=0)])
             terms = [encoder.term_names[term] for term in used] if len(used) < len(encoder.terms) else None
-        return words.verdict(
+        found = words.verdict(
             self.table,
             self.simplest,
             self.response,
@@ -171,6 +181,7 @@ class Comparison:
             terms,
             hasattr(model, "coef_"),
         )
+        return " ".join([found, *words.repairs(self.filled, self.pooled)])
 
     def __repr__(self) -> str:
         return words.as_text(

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import Matrix
-from betahat.core.errors import InputError, counted, warn
+from betahat.core.errors import InputError, Unforeseen, counted, warn
 from betahat.core.folds import Split
 from betahat.core.path import Path, grid_at
 from betahat.core.rows import Block, add_up
 from betahat.core.threads import parallel_map
+from betahat.data.filling import Novelties
 from betahat.data.new_rows import labelled_blocks
 from betahat.data.schema import Schema
 from betahat.tuning.metrics import Metric
@@ -68,19 +69,26 @@ def test_scores(
     X, y = test if isinstance(test, tuple | list) and len(test) == 2 else (test, None)
     paths, n_classes = list(chosen.values()), len(schema.classes)
 
-    def score(block: Block, n_incomplete: int) -> list[Any]:
+    def score(block: Block, n_incomplete: int, novelties: Novelties) -> list[Any]:
         return [
             len(block),
             n_incomplete,
+            novelties,
             *(score_new_rows(path, block, metrics, n_classes) for path in paths),
         ]
 
     try:
-        n_rows, n_incomplete, *scores = add_up(labelled_blocks(schema, X, y, None, "the comparison", score))
+        n_rows, n_incomplete, novelties, *scores = add_up(
+            labelled_blocks(schema, X, y, None, "the comparison", score)
+        )
     except InputError as error:
-        raise InputError(f"In the test rows: {error}") from error
+        raise (Unforeseen if isinstance(error, Unforeseen) else InputError)(
+            f"In the test rows: {error}"
+        ) from error
     if not n_rows:
         raise InputError("There is no complete test row.")
     if n_incomplete:
         warn(f"Dropped {counted(n_incomplete, 'test row')} with missing values; {n_rows:,} remain.")
+    for notice in novelties.notices(fills=True):
+        warn(f"In the test rows: {notice}")
     return dict(zip(chosen, scores, strict=True)), n_rows

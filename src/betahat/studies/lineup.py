@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.base import clone
 
-from betahat.core.errors import InputError
+from betahat.core.errors import InputError, listing
 from betahat.models import catalogue
 from betahat.models.base import Estimator
 from betahat.models.baseline import Mean, Prior
@@ -68,6 +68,16 @@ def implied_task(named: Mapping[str, Any] | None) -> bool | None:
         catalogue.task_of(m) if isinstance(m, str) else m._classifies for m in (named or {}).values()
     } - {None}
     return tasks.pop() if len(tasks) == 1 else None
+
+
+def shared_setting(named: Mapping[str, Any] | None, name: str, given: Any, unset: Any) -> Any:
+    """A parameter of the encoding, which all the methods share: the comparison's, or else an estimator's."""
+    own = {getattr(method, name, unset) for method in (named or {}).values()} - {unset, None}
+    if len(asked := own | {given} - {None}) > 1:
+        raise InputError(
+            f"The methods share one encoding, so {name} cannot be both {listing(map(repr, asked))}."
+        )
+    return next(iter(asked), None)
 
 
 def line_up(

@@ -50,13 +50,13 @@ class Experiment:
         self.is_smoother, self.true_coef = False, np.zeros(0)
         if isinstance(model, Estimator):
             dataset = model._dataset(pilot, self._response(pilot), None, None)
-            part, encoder = Sample(dataset.rows).whole, dataset.schema.encoder
+            part, schema = Sample(dataset.rows).whole, dataset.schema
             self.grid = model._grid(part)
             iterates = isinstance(model, Ridge) and model._iterates(part)
             self.is_smoother = isinstance(model, LinearSmoother | KNNRegressor) and not iterates
             if isinstance(model._path(part, self.grid), LinearPath):
                 self._find_line(
-                    pilot, encoder.names, lambda rows: map_rows(encoder, rows, dense, "The model")
+                    pilot, schema.encoder.names, lambda rows: map_rows(schema, rows, dense, "The model")
                 )
         elif np.shape(getattr(clone(model).fit(pilot, self._response(pilot)), "coef_", 0)) == (
             pilot.shape[1],
@@ -105,17 +105,17 @@ class Experiment:
             values = np.append(fitted.predict(self.at), fitted.coef_ if has_line else [])
             return Draw(values[:, None], 0.0, np.full(1, np.nan))
         dataset = model._dataset(X, y, None, None)
-        part, encoder = Sample(dataset.rows).whole, dataset.schema.encoder
+        part, schema = Sample(dataset.rows).whole, dataset.schema
         path = model._path(part, self.grid)
-        values, variance = map_rows(encoder, self.at, path.predict, "The model"), np.zeros((1, 1))
+        values, variance = map_rows(schema, self.at, path.predict, "The model"), np.zeros((1, 1))
         if has_line and isinstance(path, LinearPath):
             values = np.vstack([values, path.coef.T])
         if exact and isinstance(path, NeighbourPath):
-            variance = map_rows(encoder, self.at, path.relative_variance, "The model")
+            variance = map_rows(schema, self.at, path.relative_variance, "The model")
         elif exact and isinstance(model, LinearSmoother):
             smoother = model._smoother(part, self.grid)
             variance = map_rows(
-                encoder, self.at, lambda rows: smoother.leverage(smoother.scores(rows), power=2), "The model"
+                schema, self.at, lambda rows: smoother.leverage(smoother.scores(rows), power=2), "The model"
             )
             if has_line:
                 of_coef = smoother.components.T**2 @ smoother.shares.T**2 / smoother.weight

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from betahat.core.arrays import Vector
-from betahat.core.errors import InputError
+from betahat.core.errors import InputError, Unforeseen
 from betahat.core.folds import Round, Split, Subset
 from betahat.core.path import Grid, Path, grid_size
 from betahat.core.threads import checkpoint, parallel_map
@@ -65,6 +65,8 @@ class Tuning:
         if self.failure is None:
             try:
                 step(*arguments)
+            except Unforeseen:
+                raise
             except InputError as error:
                 self.failure = error
 

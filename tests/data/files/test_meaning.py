@@ -59,11 +59,24 @@ def test_a_stray_word_names_its_row(column, values, word, data):
         column([*values[:row], word, *values[row:]])
 
 
+@pytest.mark.filterwarnings("ignore:.*two digits")
 @seeded
 @given(
-    st.lists(st.dates(datetime.date(1970, 1, 1), datetime.date(2060, 1, 1))),
-    st.sampled_from(["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y"]),
-    st.sampled_from(["", " %H:%M", " %H:%M:%S"]),
+    st.lists(st.dates(datetime.date(1970, 1, 1), datetime.date(2025, 1, 1))),
+    st.sampled_from(
+        [
+            "%Y-%m-%d",
+            "%Y/%m/%d",
+            "%d/%m/%Y",
+            "%m/%d/%y",
+            "%m-%d-%y",
+            "%d-%b-%y",
+            "%d.%m.%Y",
+            "%d %b %Y",
+            "%B %d, %Y",
+        ]
+    ),
+    st.sampled_from(["", " %H:%M", " %H:%M:%S", " %I:%M:%S %p"]),
 )
 def test_dates_are_times(column, days, form, time):
     days = [*days, datetime.date(2024, 1, 31)]
@@ -113,8 +126,10 @@ def test_ambiguous_dates_need_the_flag(column):
     assert column(["01/02/2024"], date_format="%d/%m/%Y") == [pd.Timestamp("2024-02-01")]
     assert column(["20240201"], date_format="%Y%m%d") == [pd.Timestamp("2024-02-01")]
     assert column(["123411"], date_format="%Y%m%d") == [123411]
-    with pytest.raises(InputError, match="'2024-02-30' in row 2"):
-        column(["2024-02-01", "2024-02-30"])
+    with pytest.warns(BetahatWarning, match="categories.*not dates"):
+        assert column(["2024-02-01", "2024-02-30"]) == ["2024-02-01", "2024-02-30"]
+    with pytest.raises(InputError, match="'2024-02-30' in row 3"):
+        column(["2024-02-01", "2024-02-02", "2024-02-30"], date_format="%Y-%m-%d")
 
 
 def test_zones_are_converted_to_utc(column):
@@ -131,21 +146,73 @@ def test_units(column):
         assert column(["5 kg", "6.5 kg"]) == [5, 6.5]
     with pytest.raises(InputError, match=r"'€7' in row 3.*one unit"):
         column(["$5", "$6", "€7"])
-    with pytest.warns(BetahatWarning, match="cm"), pytest.raises(InputError, match="one unit"):
+    with pytest.raises(InputError, match=r"'in'.*'cm'.*one unit"):
         column([f"{i}.5cm" for i in range(30)] + ["2.5in"])
     assert column(["1 year", "2 years"]) == ["1 year", "2 years"]
 
 
+def test_multipliers(column):
+    with pytest.warns(BetahatWarning, match="multipliers"):
+        assert column(["1.2K", "950", "3M"]) == [1200, 950, 3e6]
+    with pytest.warns(BetahatWarning, match="multipliers"):
+        assert column(["$1.5 million", "$2bn", "$700k"]) == [1.5e6, 2e9, 7e5]
+    for cells in ["5%", "6%", "7"], ["5m", "6m", "950000"], ["950", "800", "1.2K"]:
+        with pytest.raises(InputError, match=rf"{cells[2]!r} in row 3"):
+            column(cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "years"),
+    [
+        (["12/25/65", "1/31/70", "3/14/58"], [1965, 1970, 1958]),
+        (["12/25/99", "1/31/05"], [1999, 2005]),
+        ([f"1/31/{year % 100:02}" for year in range(1925, 2010)], list(range(1925, 2010))),
+    ],
+)
+def test_two_digit_years(column, cells, years):
+    with pytest.warns(BetahatWarning, match=f"{min(years)} to {max(years)}"):
+        assert [day.year for day in column(cells)] == years
+
+
+def test_codes_among_numbers_are_categories(column):
+    cells = [f"AB {n}" if n % 4 == 0 else str(n) for n in range(7000, 7040)]
+    with pytest.warns(BetahatWarning, match="mixes numbers with text such as 'AB 7000'"):
+        assert column(cells) == cells
+
+
+def test_long_whole_numbers_stay_apart(column):
+    for ids in [2**60 + 1, 2**60 + 2], [2**63 + 1, 2**63 + 2]:
+        assert column([*map(str, ids), "NA"]) == [*ids, pd.NA]
+
+
+@pytest.mark.filterwarnings("ignore::betahat.core.errors.BetahatWarning")
 @pytest.mark.parametrize(
     "words",
-    [["None", "Mild"], ["+", "-"], ["TRUE", "FALSE"], ["T", "F"], ["a", "b", "1"], ["18-24", "25-34"]],
+    [
+        ["None", "Mild"],
+        ["+", "-"],
+        ["TRUE", "FALSE"],
+        ["T", "F"],
+        ["a", "b", "1"],
+        ["18-24", "25-34"],
+        ["0", "1", "2", "3+"],
+        ["1 - Poor", "2", "3", "4", "5 - Good"],
+        ["1. Male", "1. Male"],
+        ["2001-02", "2002-03", "2003-04"],
+        [str(10**21 + 1), str(10**21 + 2)],
+        [f"{n} {'abcdefg'[n % 7]}road" for n in range(40)],
+    ],
 )
 def test_words_stay_words(column, words):
     assert column(words) == words
 
 
 def test_na_is_a_level_only_among_codes(column):
-    assert pd.isna(column(["yes", "NA"])[1])
+    with pytest.warns(BetahatWarning, match="not.missing"):
+        assert pd.isna(column(["YES", "NO", "NA"])[2])
+    assert column(["yes", "NA", "?"], not_missing=["NA", "?"]) == ["yes", "NA", "?"]
+    with pytest.warns(BetahatWarning, match="codes"):
+        assert column(["NA", "EMEA", "APAC"])[0] == "NA"
     with pytest.warns(BetahatWarning, match="--missing NA"):
         assert column(["NA", "DE", "FR", "ZA"])[0] == "NA"
     assert pd.isna(column(["NA", "DE", "FR", "ZA"], missing=["NA"])[0])
@@ -171,8 +238,6 @@ def test_stored_types(save):
         }
     )
     path = save(stored.to_parquet())
-    expected = stored.assign(
-        count=[2.0**60, np.nan], money=[0.1, 1234.57], time=np.array(["2024-01-01T11", "NaT"], "M8[us]")
-    )
+    expected = stored.assign(money=[0.1, 1234.57], time=np.array(["2024-01-01T11", "NaT"], "M8[us]"))
     pd.testing.assert_frame_equal(scan(path).read(), expected.set_axis([1, 2]))
     assert scan(path, text=["money"]).read()["money"].tolist() == ["0.10", "1234.57"]

@@ -46,7 +46,6 @@ SILENT = {
     "UTF-16": CLEAN.encode("utf-16"),
     "UTF-16 without a BOM": CLEAN.encode("utf-16-le"),
     "big-endian UTF-16": CLEAN.encode("utf-16-be"),
-    "cp1252": CLEAN.encode("cp1252"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
@@ -63,12 +62,26 @@ SILENT = {
     "gzip": gzip.compress(CLEAN.encode()),
     "gzipped UTF-16": gzip.compress(CLEAN.encode("utf-16")),
     "bzip2": bz2.compress(CLEAN.encode()),
+    "bzip2, level 1": bz2.compress(CLEAN.encode(), 1),
     "Parquet": TABLE.to_parquet(index=False),
 } | {
     f"missing as {marker}": CLEAN.replace("\n,", f"\n{marker},")
-    for marker in ["NA", "N/A", "#N/A", "NaN", "null", "NULL", "None", "?", ".", "-", "#DIV/0!"]
+    for marker in ["NA", "N/A", "#N/A", "NaN", "null", "NULL", "None", "?", ".", ":", "-", "#DIV/0!"]
 }
 NOTICED = {
+    "cp1252": (CLEAN.encode("cp1252"), "not Unicode.*cp125.*encoding"),
+    "units": (LINES[0] + "EUR,m2,,\n" + "".join(LINES[1:]), "units or descriptions"),
+    "descriptions": (LINES[0] + "What it cost,How big,When,Where\n" + "".join(LINES[1:]), "descriptions"),
+    "repeated header": ("".join(LINES[:3] + LINES[:1] + LINES[3:]), "repeat the column names"),
+    "note": (CLEAN + "Source: the office,,,\n", "a note"),
+    "short note": (CLEAN + "\nFigures are provisional\n", "a note"),
+    "note with a comma": (CLEAN + "Source: the office, 2024\n", "a note"),
+    "first total": (LINES[0] + "Total,1212,,\n" + "".join(LINES[1:]), "totals"),
+    "subtotals": ("".join([*LINES[:3], "Subtotal,7,,\n", *LINES[3:], "Subtotal,1205,,\n"]), "totals"),
+    "Parquet with a named index": (
+        TABLE.set_axis(pd.Index([9, 2, 4, 1], name="k")).to_parquet(),
+        "row labels",
+    ),
     "title": ("Sales by city\n" + CLEAN, "Skipped 1 line"),
     "title and blank": ("Sales by city\r\n\r\n" + CLEAN, "Skipped 2 lines"),
     "title with commas": ("Sales, by city, 2024\n" + CLEAN, "Skipped 1 line"),

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import betahat as bh
 from betahat.core.errors import InputError
 from betahat.data.files import delimited, parquet, scan, scanning
 
@@ -52,6 +53,30 @@ def test_chunks_and_pieces_equal_the_whole(save, table, form, rows):
     assert len(pieces) == (2 if form == "csv" else 8)
     joined = pd.concat(chunk for piece in pieces for chunk in piece.chunks(rows=rows))
     pd.testing.assert_frame_equal(joined.astype(factors).set_axis(whole.index), whole)
+
+
+LATE = {
+    "NA among codes": ["AF"] * N + ["EU", "NA", "OC"],
+    "NA among words": ["AF", "DE", "NA"] * N + ["other"],
+    "codes after numbers": [str(i % 50) for i in range(N)] + [f"X{i % 9}" for i in range(N)],
+    "words after dates": ["2024-01-02"] * N + ["never"],
+    "multipliers": ["950"] * N + ["1.2K", "2M"],
+    "a top code": ["1", "2"] * N + ["3+"],
+    "century": ["1/31/30"] * N + [f"1/31/{year}" for year in range(31, 99)],
+}
+
+
+@pytest.mark.parametrize("case", LATE)
+def test_the_reading_does_not_depend_on_the_chunks(save, case):
+    cells = LATE[case]
+    path = save(pd.DataFrame({"y": np.arange(len(cells)) % 7, "x": cells}).to_csv(index=False))
+    whole, chunks = scan(path).read()["x"], pd.concat(scan(path).chunks(rows=999))["x"]
+    assert chunks.astype(object).equals(whole.astype(object))
+    assert whole.isna().any() == (case == "NA among words")
+    streamed = bh.Ridge("y ~ x", alpha=1, min_level_rows=2).fit(scan(path))
+    loaded = bh.Ridge("y ~ x", alpha=1, min_level_rows=2).fit(scan(path).read())
+    assert streamed.columns_ == loaded.columns_
+    np.testing.assert_allclose(streamed.coef_, loaded.coef_, rtol=1e-7)
 
 
 def test_a_stray_word_far_down_names_row_and_file(save):

@@ -1,15 +1,18 @@
 """Cells of text: which of them are missing, and how a message names one."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from betahat.core.errors import InputError
+from betahat.core.arrays import Indices
+from betahat.core.errors import InputError, Unforeseen
 
-Result = TypeVar("Result")
+MOST_TALLIED = 200_000  # so many different values show what a column is
 
 MISSING = frozenset(
     {"", "NA", "N/A", "n/a", "N/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "(null)", r"\N", "?"}
@@ -17,7 +20,7 @@ MISSING = frozenset(
 )
 # Among words, each of these can be a level.
 MISSING_NUMBER = MISSING | {"None", "none", "na", "Na", "n.a.", "NAN", "Null", "missing", "Missing"}
-MISSING_NUMBER |= {".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
+MISSING_NUMBER |= {".", "..", "...", ":", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
 
 
 @dataclass(frozen=True)
@@ -33,34 +36,89 @@ class Cells:
         return bool(self.values.type in (pa.string(), pa.large_string(), pa.null()))
 
     def without(self, markers: Collection[str]) -> Any:
-        """The values as text, stripped, and null where they are among the markers."""
-        text = pc.utf8_trim_whitespace(self.values.cast(pa.string()))
-        return pc.if_else(pc.is_in(text, pa.array(list(markers), pa.string())), None, text)
+        return without(self.values, markers)
 
-    def apply(self, function: Callable[["Cells"], Result]) -> Result:
-        """The function's result, or an error that names the column if Arrow cannot convert its type."""
+    @contextmanager
+    def converting(self) -> Iterator[None]:
+        """Name the column if Arrow cannot convert its type."""
         try:
-            return function(self)
+            yield
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise InputError(
                 f"Column {self.name!r} is stored as {self.values.type} from {self.place(0)}, which cannot be "
-                "used or does not match the rows before. Save it as numbers or text, or --drop it."
+                "used or does not match the rows before. Save it as numbers or text, or leave it out "
+                "with --drop."
             ) from error
 
-    def error(self, is_bad: Any, reason: str) -> InputError:
+    def error(self, is_bad: Any, reason: str) -> Unforeseen:
         """The error that names the first bad value and its row."""
         position = pc.index(is_bad, True).as_py()
         value = str(self.values[position].as_py()).strip()[:60]
-        return InputError(f"Column {self.name!r} has {value!r} in {self.place(position)}, {reason}")
+        return Unforeseen(f"Column {self.name!r} has {value!r} in {self.place(position)}, {reason}")
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The different texts of a column in order of appearance, and how often each occurs."""
+
+    texts: Any
+    counts: Indices
+
+    @classmethod
+    def of(cls, values: Any) -> "Tally":
+        found = pc.value_counts(values.cast(pa.string()).drop_null())[:MOST_TALLIED]
+        return cls(found.field("values"), found.field("counts").to_numpy())
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            pa.concat_arrays([self.texts, other.texts]), np.append(self.counts, other.counts)
+        ).merged()
+
+    def merged(self) -> "Tally":
+        """With each text once."""
+        codes = self.texts.dictionary_encode()
+        counts = np.bincount(codes.indices.to_numpy(), self.counts).astype(np.intp)
+        return Tally(codes.dictionary[:MOST_TALLIED], counts[:MOST_TALLIED])
+
+    def without(self, markers: Collection[str]) -> "Tally":
+        texts = without(self.texts, markers)
+        return Tally(texts, self.counts).where(pc.is_valid(texts))
+
+    def where(self, chosen: Any) -> "Tally":
+        chosen = chosen.fill_null(False)
+        return Tally(self.texts.filter(chosen), self.counts[chosen.to_numpy(zero_copy_only=False)])
+
+    def matching(self, pattern: str) -> "Tally":
+        return self.where(pc.match_substring_regex(self.texts, pattern))
+
+    @property
+    def total(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def commonest(self) -> str:
+        return str(self.texts[int(self.counts.argmax())].as_py())
+
+
+def without(values: Any, markers: Collection[str]) -> Any:
+    """The values as text, stripped, and null where they are among the markers."""
+    text = pc.utf8_trim_whitespace(pc.ascii_rtrim(values.cast(pa.string()), "\x1a"))  # DOS ends a file so
+    return pc.if_else(pc.is_in(text, pa.array(list(markers), pa.string())), None, text)
 
 
 def joined(columns: Sequence[Any]) -> Any:
     """One column from its parts. Files may store it in different types."""
-    types = {column.type for column in columns}
-    if len(types) > 1:
-        is_numeric = all(pa.types.is_integer(stored) or pa.types.is_floating(stored) for stored in types)
-        columns = [column.cast(pa.float64() if is_numeric else pa.string(), safe=False) for column in columns]
-    return pa.chunked_array([chunk for column in columns for chunk in column.chunks], columns[0].type)
+    types = {column.type for column in columns} - {pa.null()} or {pa.null()}
+    if len(types) == 1:
+        (common,) = types
+    elif all(map(pa.types.is_integer, types)):
+        common = pa.int64()
+    elif all(pa.types.is_integer(stored) or pa.types.is_floating(stored) for stored in types):
+        common = pa.float64()
+    else:
+        common = pa.string()
+    columns = [column if column.type == common else column.cast(common, safe=False) for column in columns]
+    return pa.chunked_array([chunk for column in columns for chunk in column.chunks], common)
 
 
 def count(values: Any) -> int:

@@ -1,28 +1,48 @@
-"""Dates and times, in one format for the whole column."""
+"""Dates and times, in one format for the whole column. pandas names the format."""
 
 import contextlib
-from dataclasses import dataclass
+import datetime
+import re
+import warnings
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.tseries.api import guess_datetime_format
 
 from betahat.data.files.cells import MISSING_NUMBER, Cells, count, matching, unparsed
+from betahat.data.readings import Dates
 
 TIMESTAMP = pa.timestamp("us")
 ISO = "ISO8601"
 MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
 DATE_SHAPE = (
-    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/](\d\d){1,2}|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?[- ]{MONTH}[- ]\d{{2,4}}|{MONTH} \d\d?,? \d{{4}}|(19|20)\d\d-(0[1-9]|1[0-2]))($|[ T]\d)"
+    r"^([A-Z][a-z]+,? )?(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/](\d\d){1,2}|\d\d?\.\d\d?\.\d{4}"
+    rf"|\d\d\.\d\d\.\d\d|\d\d?[- /]{MONTH}[- /]\d{{2,4}}|{MONTH} \d\d?,? \d{{4}}|(19|20)\d\d-(0[1-9]|1[0-2]))"
+    r"($|,? \d|T\d)"
 )
-DAYS = ["%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%d.%m.%y"]
-DAYS += ["%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"]
-TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+SHORT_YEAR = re.compile(r"^(\d\d?[-/. ]\w+[-/. ])\d\d(?!\d)")
+HALF_DAY = re.compile(r"\d\d?(:[\d:.]+ ?)[AP]M", re.IGNORECASE)
+YEARS_AHEAD = 10  # two-digit years that end further in the future are taken to be in the past
 
 
-def parse_dates(text: Any, date_format: str) -> Any:
+def formats_of(example: str) -> list[str]:
+    """With the day first, and with the month. pandas knows only full years and morning hours."""
+    example, is_short = SHORT_YEAR.subn(r"\g<1>1996", HALF_DAY.sub(r"11\1AM", example))
+    with warnings.catch_warnings(action="ignore"):
+        found = [guess_datetime_format(example, dayfirst=first) for first in (True, False)]
+    return [
+        ISO
+        if re.match("%Y.%m", form) and "%p" not in form
+        else form.replace("%Y", "%y" if is_short else "%Y")
+        for form in found
+        if form and not re.match("%Y.%d", form)
+    ]
+
+
+def parse_dates(text: Any, date_format: str, first_year: int | None = None) -> Any:
     """Times in UTC, without a zone; null where a cell is not in the format."""
     if date_format == ISO:
         with contextlib.suppress(pa.ArrowInvalid):
@@ -30,49 +50,63 @@ def parse_dates(text: Any, date_format: str) -> Any:
         text = pc.if_else(pc.match_substring_regex(text, r"^\d{4}\D"), text, None)
     distinct = pc.unique(text)
     times = pd.to_datetime(distinct.to_pandas(), format=date_format, errors="coerce", utc=True)
+    if first_year is not None and "%y" in date_format:
+        shifts = (times.dt.year - first_year) // 100 * 100
+        for shift in shifts.dropna().unique():
+            times = times.mask(shifts == shift, times - pd.DateOffset(years=int(shift)))
     return pa.array(times).cast(TIMESTAMP, safe=False).take(pc.index_in(text, distinct))
 
 
-def date_formats(text: Any, given: str | None) -> tuple[str, ...]:
-    """The formats that read the most cells; none if the column does not hold dates."""
-    if given and 2 * count(parse_dates(text, given)) > count(text):
-        # "%Y%m%d" would also take a count such as 123411 for a date.
-        width = len(pd.Timestamp(2000, 1, 1).strftime(given))
-        if 2 * matching(text, rf"^\d{{1,{width - 1}}}$") < count(text):
-            return (given,)
-    if 2 * matching(text, DATE_SHAPE) <= count(text):
-        return ()
-    shaped = pc.unique(text.filter(pc.match_substring_regex(text, DATE_SHAPE)))
-    if count(parse_dates(shaped, ISO)) or given:
-        return (ISO,)
-    formats = [day + time for day in DAYS for time in (TIMES if matching(shaped[:1], ":") else TIMES[:1])]
-    formats = [form for form in formats if count(parse_dates(shaped[:5], form))]
-    counts = {form: count(parse_dates(shaped, form)) for form in formats}
-    return tuple(form for form in formats if counts[form] == max(counts.values())) or (ISO,)
+def reads_most(text: Any, date_format: str) -> bool:
+    """Whether a format that the user gave is this column's. "%Y%m%d" would also take a count like 123411."""
+    width = len(pd.Timestamp(2000, 1, 1).strftime(date_format))
+    return (
+        2 * count(parse_dates(text, date_format)) > len(text) > 2 * matching(text, rf"^\d{{1,{width - 1}}}$")
+    )
 
 
-@dataclass(frozen=True)
-class Dates:
-    """A column of times. With several formats, only values on which they agree are accepted."""
+def formats_throughout(text: Any) -> tuple[str, ...]:
+    """The formats that read every cell."""
+    examples = pc.take(text, [0, len(text) // 2, len(text) - 1]).to_pylist()
+    formats = dict.fromkeys(form for example in examples for form in formats_of(example))
+    if "%d.%m.%Y" in " ".join(formats).replace("%y", "%Y"):  # nobody puts the month first between dots
+        formats = {form: None for form in formats if form.startswith("%d")}
+    return tuple(form for form in formats if count(parse_dates(text, form)) == len(text))
 
-    formats: tuple[str, ...]
-    missing: frozenset[str]
 
-    def convert(self, cells: Cells) -> Any:
-        times = self._parse(cells) if cells.is_text else cells.values.cast(TIMESTAMP, safe=False)
-        return times.to_numpy(zero_copy_only=False)
+def are_seasons(text: Any) -> bool:
+    """Such as 2003-04, where each year is followed by the next."""
+    return matching(text, r"^\d{4}-\d\d$") == len(text) and all(
+        (int(cell[:4]) + 1) % 100 == int(cell[5:]) for cell in text.to_pylist()
+    )
 
-    def _parse(self, cells: Cells) -> Any:
-        text = cells.without(MISSING_NUMBER | self.missing)
-        times, *others = (parse_dates(text, form) for form in self.formats)
-        if count(times) < count(text):
-            raise cells.error(
-                unparsed(text, times),
-                f"which is not a date in the column's format ({self.formats[0]}). Correct it, give the "
-                "format with --date-format, or read the column as categories with --text.",
-            )
-        for other in others:
-            if pc.any(differs := pc.not_equal(times, other)).as_py():
-                flags = " or ".join(f"--date-format '{form}'" for form in self.formats)
-                raise cells.error(differs, f"where the day or the month could come first. Pass {flags}.")
-        return times
+
+def first_year(text: Any, date_format: str) -> int | None:
+    """Where the century of two-digit years begins: amid their widest gap in the coming years, if any."""
+    if "%y" not in date_format:
+        return None
+    now = datetime.date.today().year
+    years = pc.year(parse_dates(text, date_format)).drop_null().to_numpy()
+    latest = np.unique(now + YEARS_AHEAD - (now + YEARS_AHEAD - years) % 100)  # were the gap to follow it
+    gaps = np.diff(latest, append=latest[0] + 100)
+    is_soon = (latest + gaps > now) & (gaps > YEARS_AHEAD / 2)
+    place = (gaps * is_soon).argmax() if is_soon.any() else gaps.argmax()
+    return int(latest[place] + gaps[place] // 2 - 99)
+
+
+def convert_dates(cells: Cells, reading: Dates) -> Any:
+    if cells.values.type == pa.null() or pa.types.is_temporal(cells.values.type):
+        return cells.values.cast(TIMESTAMP, safe=False).to_numpy()
+    text = cells.without(MISSING_NUMBER.union(reading.missing))
+    times, *others = (parse_dates(text, form, reading.first_year) for form in reading.formats)
+    if count(times) < count(text):
+        raise cells.error(
+            unparsed(text, times),
+            f"which is not a date in the column's format ({reading.formats[0]}). Correct it, or give the "
+            "format with --date-format.",
+        )
+    for other in others:
+        if pc.any(differs := pc.not_equal(times, other)).as_py():
+            flags = " or ".join(f"--date-format '{form}'" for form in reading.formats)
+            raise cells.error(differs, f"where the day or the month could come first. Pass {flags}.")
+    return times.to_numpy(zero_copy_only=False)

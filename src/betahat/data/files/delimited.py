@@ -1,4 +1,4 @@
-"""Delimited text, plain or compressed. CleverCSV names the separator and Arrow cuts the cells."""
+"""Delimited text, plain or compressed. chardet names the encoding, CleverCSV the separator; Arrow cuts."""
 
 import codecs
 import csv
@@ -9,77 +9,97 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+import chardet
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from clevercsv.consistency import ConsistencyDetector
+from clevercsv.dialect import SimpleDialect
 
 from betahat.core.errors import InputError
-from betahat.data.files.layout import SAMPLE_ROWS, Record, data_rows, find_layout, ragged, text_table
+from betahat.data.files.body import NUMERAL, data_rows, is_note, note_notice, text_table
+from betahat.data.files.layout import SAMPLE_ROWS, Record, find_layout, ragged
 from betahat.data.files.numbers import decimal_mark
-from betahat.data.files.source import Options, Source, without_rows
+from betahat.data.files.source import File, Options, Source, without_rows
+from betahat.data.limits import MOST_ROW_BYTES
+from betahat.data.table import folded
 
 BLOCK_BYTES = 2**22
 SAMPLE_CHARACTERS = 2**16
-SNIFFED_CHARACTERS = 2**11
+SNIFFED_CHARACTERS = 2**12
+UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+CODE_PAGES = ["cp1252", "cp1250", "cp1251", "gb18030", "cp932"]
+# How likely each dialect is beforehand. Commas and above all spaces also occur inside values.
+DIALECTS = {
+    SimpleDialect(mark, '"', ""): odds for mark, odds in zip(",;\t| ", [1, 2, 2, 1.5, 0.3], strict=True)
+}
+NO_SEPARATOR = "\x1f"
 CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 MARKUP = re.compile(r'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html|table)', re.IGNORECASE)
+SEVERAL_NUMBERS = re.compile(rf"(^|\s){NUMERAL.pattern}( +(?!\d{{3}}\b)|  +){NUMERAL.pattern}(\s|$)")
+UNQUOTED_TAB = re.compile(r'("[^"]*")|\t')
+
+csv.field_size_limit(max(csv.field_size_limit(), MOST_ROW_BYTES))
 
 
 class Delimited(Source):
-    def __init__(self, path: str, label: str, options: Options, compression: str | None) -> None:
-        super().__init__(path, label)
-        self.compression = compression
-        skip = options.skip or 0
+    def __init__(self, file: File, options: Options, compression: str | None) -> None:
+        super().__init__(file)
+        self.compression, skip = compression, options.skip or 0
         with self.reading():
-            self.encoding = codecs.lookup(options.encoding or self._find_encoding()).name
-            with self._text() as stream:
-                lines = _first_lines(islice(stream, skip, None))
+            self.codec = codecs.lookup(options.encoding or self._find_encoding(options)).name
+            self.encoding = None if self.codec.startswith("utf") else self.codec
+            lines = _first_lines(islice(self._lines(), skip, None))
         sample = "".join(lines)
         if not sample.strip():
-            raise without_rows(label)
+            raise without_rows(self.label)
         if len(CONTROL.findall(sample)) > len(sample) / 100 or MARKUP.match(sample):
             raise self._not_text()
-        self.separator = options.separator or _find_separator(lines)
+        self.separator = options.separator or _find_separator(lines, options)
         # Arrow knows neither runs of spaces nor spaces before an opening quote.
         self.is_spaced = self.separator == " " or bool(re.search(f'{re.escape(self.separator)} +"', sample))
-        records = list(self._records(lines, skip))
-        if len(records) > SAMPLE_ROWS / 2 or len(sample) > SAMPLE_CHARACTERS:
-            records.pop()  # the sample may end inside a quoted value
-        self.layout = find_layout(records, label, header_is_first=options.skip is not None)
-        self.names, self.notices = list(self.layout.positions), list(self.layout.notices)
-        header = lines[self.layout.header_line - skip - 1]
-        if self.layout.width > 1 and self.separator not in header and not options.separator:
-            raise InputError(
-                f"{label} has one column name, but its rows contain {self.separator!r}. Name the separator "
-                "with --separator; for a single column, name one that does not occur, such as ';'."
-            )
-        cells = [cell for line, row in records if line > self.layout.header_line for cell in row]
-        self.decimal = decimal_mark(cells) or ("." if self.separator in ", " else None)
+        records = [(line, cells) for line, cells in self._records(lines, skip) if any(cells)]
+        if len(lines) == SAMPLE_ROWS or (len(sample) > SAMPLE_CHARACTERS and len(lines) > 20):
+            records = records[: max(2, len(records) - 1)]  # the sample may end inside a quoted value
+        if self.separator != " ":
+            _check_first_name(records, self.label, self.separator, options)
+        self.layout = layout = find_layout(records, self.label, options)
+        self.names, self.row_labels, self.has_header = layout.names, layout.row_labels, layout.has_header
+        self.notices += layout.notices
+        self.shown_decimal = decimal_mark(
+            [c for line, row in records if line > layout.lines_above for c in row]
+        )
+        self.usual_decimal = "." if self.separator in ", " else None
         self.bytes_per_row = len(sample) / len(records)
 
     def _bytes(self) -> Any:
         return pa.input_stream(pa.OSFile(os.fsencode(self.path)), compression=self.compression)
 
-    def _text(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(self._bytes(), "utf-8-sig" if self.encoding == "utf-8" else self.encoding)
+    def _lines(self) -> Iterator[str]:
+        with io.TextIOWrapper(self._bytes(), "utf-8-sig" if self.codec == "utf-8" else self.codec) as stream:
+            while line := stream.readline(MOST_ROW_BYTES):
+                if len(line) == MOST_ROW_BYTES:
+                    raise InputError(
+                        f"{self.label} has a line of over {MOST_ROW_BYTES // 2**20} MB, which is the limit. "
+                        "Check that it is a table, with a line for each row."
+                    )
+                yield line
 
-    def _find_encoding(self) -> str:
+    def _find_encoding(self, options: Options) -> str:
+        """A model's own encoding is likelier than any other that is not Unicode."""
+        remembered = options.expected and options.expected.reading.encoding
+        candidates = UNICODE + ([remembered] if remembered in CODE_PAGES else CODE_PAGES)
         with self._bytes() as stream:
             start = stream.read(BLOCK_BYTES)
-        if start.isascii() and b"\0" not in start:
-            return "utf-8"
-        from charset_normalizer import from_bytes
-
-        if len(start) == BLOCK_BYTES:  # end on a whole character
-            start = (
-                start[: (start.rfind(b"\n") + 2) // 2 * 2] if b"\0" in start else start.rpartition(b"\n")[0]
-            )
-        encodings = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-        matches = from_bytes(start, cp_isolation=encodings if b"\0" in start else encodings[::4], threshold=9)
-        possible = [name for match in matches for name in match.could_be_from_charset]
-        if not possible:
+        name = chardet.detect(start, max_bytes=BLOCK_BYTES, include_encodings=candidates)["encoding"]
+        if name is None:
             raise self._not_text()
-        return "utf-8" if "utf_8" in possible and start.count(0) < len(start) / 10 else possible[0]
+        if (name := codecs.lookup(name).name) not in UNICODE:
+            self.notices.append(
+                f"{self.label} is not Unicode, and is read as {name}. If its text looks wrong, name the "
+                "encoding with --encoding."
+            )
+        return name.replace("ascii", "utf-8")
 
     def _not_text(self) -> InputError:
         return InputError(
@@ -88,43 +108,63 @@ class Delimited(Source):
         )
 
     def _records(self, lines: Iterable[str], lines_before: int) -> Iterator[Record]:
+        if self.separator == " ":
+            lines = (
+                UNQUOTED_TAB.sub(lambda m: m[1] or " ", line) if "\t" in line else line for line in lines
+            )
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
         try:
             for row in reader:
                 cells = [cell.strip() for cell in row]
                 if self.separator == " " and cells and not cells[-1]:
                     cells.pop()
-                if any(cells):
-                    yield lines_before + reader.line_num, cells
+                yield lines_before + reader.line_num, cells
         except csv.Error as error:
-            raise self._open_quote() from error
+            raise self._long_row() from error
 
-    def _open_quote(self) -> InputError:
-        return InputError(f'{self.label} has a quote (") that is never closed. Close or remove it.')
+    def _long_row(self) -> InputError:
+        return InputError(
+            f'{self.label} has a row of many megabytes, or a quote (") that is never closed. Shorten the '
+            "row, or close the quote."
+        )
 
     def tables(self, columns: Sequence[str], rows: int) -> Iterator[pa.Table]:
+        positions = [self.layout.positions[name] for name in columns]
         with self.reading():
             grid = self._spaced_grid() if self.is_spaced else self._grid()
-            yield from data_rows(map(self._checked, grid), self.layout, columns, self)
+            for table in data_rows(map(self._checked, grid), self.layout.margins, self):
+                yield table.select(positions).rename_columns(columns)
+
+    def _misfit(self, text: str, n_cells: int) -> InputError | None:
+        """The error for a line with the wrong number of cells, unless it is blank or a note."""
+        if not text.strip(self.separator + " \t\x1a"):
+            return None
+        if is_note(text, 1 if self.separator == " " and not re.search(r"\d", text) else n_cells):
+            self.notices.append(note_notice(self.label, text))
+            return None
+        return ragged(self.label, self.layout.width, n_cells, text)
 
     def _grid(self) -> Iterator[pa.Table]:
         names = [str(position) for position in range(self.layout.width)]
-        bad_rows = []
+        errors = []
 
         def on_bad_row(row: Any) -> str:
-            if row.text.strip(self.separator + " \t\x1a"):
-                bad_rows.append(ragged(self.label, row.expected_columns, row.actual_columns, row.text))
-            return "error" if bad_rows else "skip"
+            if error := self._misfit(row.text, row.actual_columns):
+                errors.append(error)
+            return "error" if errors else "skip"
 
         reading = pyarrow.csv.ReadOptions(
             column_names=names,
-            skip_rows=self.layout.header_line,
-            encoding=self.encoding,
+            skip_rows=self.layout.lines_above,
+            encoding=self.codec,
             block_size=max(BLOCK_BYTES, int(16 * self.bytes_per_row)),
             use_threads=False,
         )
         parsing = pyarrow.csv.ParseOptions(
-            delimiter=self.separator, newlines_in_values=True, invalid_row_handler=on_bad_row
+            delimiter=self.separator,
+            newlines_in_values=True,
+            ignore_empty_lines=len(names) > 1,
+            invalid_row_handler=on_bad_row,
         )
         as_text = pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
@@ -134,30 +174,34 @@ class Delimited(Source):
                 for batch in batches:
                     yield pa.Table.from_batches([batch])
         except pa.ArrowInvalid as error:
-            if bad_rows:
-                raise bad_rows[0] from None
+            if errors:
+                raise errors[0] from None
             if "invalid UTF8" in str(error):
                 raise self.undecodable() from error
             if "straddl" in str(error):
-                raise self._open_quote() from error
+                raise self._long_row() from error
             raise
 
     def _spaced_grid(self) -> Iterator[pa.Table]:
-        width, header_line = self.layout.width, self.layout.header_line
-        with self._text() as stream:
-            records = self._records(islice(stream, header_line, None), header_line)
-            while rows := [cells for _, cells in islice(records, 1 + 2**17 // width)]:
-                for row in rows:
-                    if len(row) != width:
-                        raise ragged(self.label, width, len(row), self.separator.join(row))
+        width, above = self.layout.width, self.layout.lines_above
+        records = self._records(islice(self._lines(), above, None), above)
+        while rows := [cells for _, cells in islice(records, 1 + 2**17 // width)]:
+            for row in rows:
+                if len(row) != width and (error := self._misfit(self.separator.join(row), len(row))):
+                    raise error
+            if rows := [row for row in rows if len(row) == width]:
                 yield text_table(rows)
 
     def _checked(self, table: pa.Table) -> pa.Table:
         """An open quote in the last column swallows the rows below it, and leaves no row ragged."""
         last = table.column(table.num_columns - 1)
-        whole_row = r"[\r\n]" + f"[^\r\n]*\\x{ord(self.separator):02x}" * min(table.num_columns - 1, 50)
-        if self.separator != " " and pc.any(pc.match_substring_regex(last, whole_row)).as_py():
-            raise self._open_quote()
+        row = f"[^\r\n]*\\x{ord(self.separator):02x}" * min(table.num_columns - 1, 50)
+        broken = last.filter(pc.match_substring_regex(last, rf"[\r\n]{row}")) if self.separator != " " else []
+        longest = len(broken) and (pc.max(pc.utf8_length(table.column(0))).as_py() or 0)
+        for cell in broken:
+            lines = [cells for _, cells in self._records(cell.as_py().splitlines()[1:], 0) if cells]
+            if all(len(cells) == table.num_columns and len(cells[0]) <= 2 * longest + 2 for cells in lines):
+                raise InputError(f'{self.label} has a quote (") that is never closed. Close or remove it.')
         return table
 
     def footprint(self, limit: int) -> float:
@@ -176,22 +220,36 @@ def _first_lines(stream: Iterable[str]) -> list[str]:
     for line in stream:
         lines.append(line)
         length += len(line)
-        if len(lines) == SAMPLE_ROWS or (length > SAMPLE_CHARACTERS and len(lines) > 20):
+        if (
+            len(lines) == SAMPLE_ROWS
+            or (length > SAMPLE_CHARACTERS and len(lines) > 20)
+            or length > 2 * MOST_ROW_BYTES
+        ):
             break
     return lines
 
 
-def _find_separator(lines: list[str]) -> str:
-    """Of the separators that are in every line, or else in most, the one that cuts most consistently."""
-    filled = [line for line in lines if line.strip()]
-    unquoted = [re.sub(r'"[^"]*"', "", line) for line in filled]
-    shares = {mark: sum(mark in line.strip(" \n") for line in unquoted) / len(filled) for mark in ",;\t| "}
-    candidates = [mark for mark in ",;\t|" if shares[mark] == 1]
-    candidates = candidates or [mark for mark, share in shares.items() if share > 1 / 2]
-    if len(candidates) < 2:
-        return next(iter(candidates), ",")
-    from clevercsv import Detector
+def _find_separator(lines: list[str], options: Options) -> str:
+    """Columns that are lined up with spaces may have tabs among them."""
+    filled = [line.strip(" \n") for line in lines if line.strip()]
+    if options.expected and [folded(filled[0].strip('"'))] == list(map(folded, options.expected.inputs)):
+        return NO_SEPARATOR
+    shown = [re.sub(" +", " ", line) for line in filled[: max(6, SNIFFED_CHARACTERS // len(filled[-1]))]]
+    sample = "\n".join(re.sub(r"[^,;\t| \"]{100,}", "x", line) for line in shown)
+    scores = ConsistencyDetector(skip=False).compute_consistency_scores(sample, list(DIALECTS))
+    separator = (
+        max(DIALECTS, key=lambda dialect: DIALECTS[dialect] * (scores[dialect].Q or 0.0)).delimiter or ","
+    )
+    return " " if separator == "\t" and all(map(SEVERAL_NUMBERS.search, filled[-3:])) else separator
 
-    sample = "".join(filled[: max(6, SNIFFED_CHARACTERS // len(filled[-1]))])
-    dialect = Detector().detect(sample, delimiters=candidates)
-    return dialect.delimiter if dialect and dialect.delimiter else candidates[0]
+
+def _check_first_name(records: list[Record], label: str, separator: str, options: Options) -> None:
+    """One word above pairs of numbers may be a single column with decimal commas."""
+    rows = [cells for _, cells in records]
+    if options.separator or len(rows) < 2 or len(rows[0]) > 1 or " " in rows[0][0]:
+        return
+    if all(len(row) == 2 and all(map(NUMERAL.fullmatch, row)) for row in rows[1:]):
+        raise InputError(
+            f"{label} has one column name, but its rows contain {separator!r}. Name the separator "
+            "with --separator; for a single column, name one that does not occur, such as ';'."
+        )

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,70 +11,96 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from betahat.core.errors import InputError
-from betahat.data.files.cells import Cells
+from betahat.data.files.cells import MISSING, Cells, unparsed
+from betahat.data.readings import Levels
+from betahat.data.table import folded
 
 MOST_REMEMBERED = 100_000  # a column with more levels is an identifier, and must not fill the memory
-VOTING_ROWS = 1000
 GENOTYPE = re.compile(r"(?:([a-z])/?\1)+")
+CODE = re.compile(r"[A-Z]{2,5}")
+WORDS = {"YES", "NO", "TRUE", "FALSE", "ON", "OFF", "LOW", "MID", "MED", "HIGH", "MALE", "PASS", "FAIL"}
+REGIONS = {"emea", "apac", "latam", "eu", "europe", "asia", "asia pacific"}
+
+
+def na_is_a_code(others: set[str]) -> bool:
+    """Beside other codes or the names of regions, NA is Namibia or North America."""
+    are_codes = len(others) > 1 and all(map(CODE.fullmatch, others)) and not others <= WORDS
+    return are_codes or any(level.lower() in REGIONS for level in others)
 
 
 @dataclass(frozen=True)
-class Levels:
-    """A column of categories.
+class Speller:
+    """Converts a column of categories.
 
-    A level is spelt as most of the first rows spell it, or else as it first appears, so that the
-    spelling does not depend on how the rows are chunked.
+    A level is spelt as it was first learnt, so that the spelling does not depend on how the rows are
+    chunked.
     """
 
-    missing: frozenset[str]
-    keep_case: bool
+    name: str
+    reading: Levels
     notify: Callable[[str], None]
-    order: tuple[str, ...] = ()
     spellings: dict[str, str] = field(default_factory=dict)
+    paddings: dict[str, str] = field(default_factory=dict)
 
-    def learn(self, cells: Cells) -> "Levels":
-        counts = pc.value_counts(cells.without(self.missing)[:VOTING_ROWS].drop_null()).to_pylist()
-        for entry in sorted(counts, key=lambda entry: (-entry["counts"], entry["values"])):
-            self._spelling(entry["values"], cells.name)
+    def learn(self, levels: Iterable[str]) -> "Speller":
+        for level in levels:
+            self.spellings.setdefault(folded(level), unicodedata.normalize("NFC", level.strip()))
         return self
 
     def convert(self, cells: Cells) -> Any:
-        text = cells.without(self.missing)
-        if self.order:
-            codes = pc.index_in(text, pa.array(self.order))
-            if codes.null_count > text.null_count:
-                raise cells.error(
-                    pc.and_(pc.is_valid(text), pc.is_null(codes)),
-                    "which is not among the ordered levels of its first rows. Read it unordered with --text.",
-                )
-            return pd.Categorical.from_codes(codes.fill_null(-1).to_numpy(), self.order, ordered=True)
-        if len(self.spellings) < MOST_REMEMBERED:
-            distinct = pc.unique(text).drop_null()
-            found = distinct.to_pylist()
-            spelt = [self._spelling(level, cells.name) for level in found]
-            if spelt != found:
-                text = pa.array(spelt, pa.string()).take(pc.index_in(text, distinct))
+        text = cells.values.cast(pa.string())
+        distinct = pc.unique(text).drop_null()
+        found = distinct.to_pylist()
+        if (spelt := list(map(self._level, found))) != found:
+            text = pa.array(spelt, pa.string()).take(pc.index_in(text, distinct))
         return text.to_pandas().array
 
-    def _spelling(self, level: str, column: str) -> str:
-        level = unicodedata.normalize("NFC", level)
-        if level == "NA":
+    def _level(self, cell: str) -> str | None:
+        level = cell.strip()
+        if not level or level in self.reading.missing:
+            return None
+        if level in MISSING and level not in self.reading.not_missing:
             self.notify(
-                f"Column {column!r} holds two-letter codes, so 'NA' is read as one of them. "
-                "If it marks missing values, pass --missing NA."
+                f"{level!r} is read as a missing value among categories: first in column {self.name!r}. If "
+                f"it is a level, pass --not-missing {level!r}."
             )
-        if self.keep_case:
-            return level
-        key = " ".join(unicodedata.normalize("NFKC", level).casefold().split())
-        usual = self.spellings.setdefault(key, level)
+            return None
+        level = level if level.isascii() else unicodedata.normalize("NFC", level)
+        if len(self.paddings) >= MOST_REMEMBERED:
+            return level if self.reading.keep_case else self.spellings.get(folded(level), level)
+        if (first := self.paddings.setdefault(level, cell)) != cell:
+            self.notify(
+                f"Column {self.name!r} has levels that differ only in padding or Unicode form: {cell!r} and "
+                f"{first!r} are read as one."
+            )
+        return level if self.reading.keep_case else self._usual(level)
+
+    def _usual(self, level: str) -> str:
+        usual = self.spellings.setdefault(key := folded(level), level)
         if usual != level:
             if GENOTYPE.fullmatch(key):
                 raise InputError(
-                    f"Column {column!r} has the levels {usual!r} and {level!r}, which differ only in case, "
-                    "as genotypes do. Keep them apart with --keep-case, or spell them alike."
+                    f"Column {self.name!r} has the levels {usual!r} and {level!r}, which differ only in "
+                    "case, as genotypes do. Keep them apart with --keep-case, or spell them alike."
                 )
             self.notify(
-                f"Column {column!r} has levels that differ only in case or spacing: {level!r} is read as "
+                f"Column {self.name!r} has levels that differ only in case or spacing: {level!r} is read as "
                 f"{usual!r}. Keep them apart with --keep-case."
             )
         return usual
+
+
+def stored_levels(values: Any) -> tuple[str, ...]:
+    """Those of a dictionary column, in their own order."""
+    levels = (level for chunk in values.chunks for level in chunk.dictionary.cast(pa.string()).to_pylist())
+    return tuple(level for level in dict.fromkeys(levels) if level is not None)
+
+
+def convert_dictionary(cells: Cells, levels: tuple[str, ...], ordered: bool, missing: tuple[str, ...]) -> Any:
+    """Levels that the file stores as such are taken as they are."""
+    text = cells.values.cast(pa.string())
+    text = pc.if_else(pc.is_in(text, pa.array(missing, pa.string())), None, text)
+    codes = pc.index_in(text, pa.array(levels, pa.string()))
+    if codes.null_count > text.null_count:
+        raise cells.error(unparsed(text, codes), "which is not among the stored levels of its first rows.")
+    return pd.Categorical.from_codes(codes.fill_null(-1).to_numpy(), levels, ordered=ordered)

@@ -1,8 +1,8 @@
-"""What a column means for a model: numbers, times or categories."""
+"""What a column means for a model: numbers, times or categories. Each column is decided here, once."""
 
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -10,113 +10,260 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from betahat.core.errors import InputError
-from betahat.data.files.cells import MISSING, MISSING_NUMBER, Cells, count, matching
-from betahat.data.files.dates import ISO, Dates, date_formats
-from betahat.data.files.levels import Levels
-from betahat.data.files.numbers import MARKS, Numbers, Written, plain_numbers
+from betahat.data.files import dates, numbers
+from betahat.data.files.cells import MISSING, MISSING_NUMBER, Cells, Tally, count, matching
+from betahat.data.files.levels import Speller, convert_dictionary, na_is_a_code, stored_levels
+from betahat.data.files.numbers import Written
 from betahat.data.files.source import Options
+from betahat.data.readings import ColumnReading, Dates, Levels, Numbers, are_strays
 
-FEWEST_CODES = 3  # among this many two-letter codes, NA is Namibia or North America
-MANY_NUMBERS = 20  # this many distinct numbers are measurements, however many words stand among them
-
-
-@dataclass(frozen=True)
-class Booleans:
-    def convert(self, cells: Cells) -> Any:
-        return cells.values.cast(pa.bool_()).to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get).array
-
-
-Kind = Numbers | Dates | Levels | Booleans
+MANY_NUMBERS = 20  # this many different numbers are measurements
+ANSWER = r"^\d+ ?(\+|[-.:)=] *\pL)"  # such as "3+" and "1 - Poor"
 
 
 @dataclass(frozen=True)
-class Guess:
-    kind: Kind
-    is_settled: bool = True  # otherwise later rows may tell more
+class Evidence:
+    """What some rows of a column show: its stored type, and its texts or stored levels."""
+
+    name: str
+    stored: Any
+    tally: Tally
+    levels: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, cells: Cells) -> "Evidence":
+        is_dictionary = pa.types.is_dictionary(cells.values.type)
+        with cells.converting():
+            tally = Tally.of(cells.values if cells.is_text else pa.array([], pa.string()))
+            return cls(
+                cells.name, cells.values.type, tally, stored_levels(cells.values) if is_dictionary else ()
+            )
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        stored = other.stored if self.stored == pa.null() else self.stored
+        levels = tuple(dict.fromkeys(self.levels + other.levels))
+        return Evidence(self.name, stored, self.tally + other.tally, levels)
+
+
+@dataclass(frozen=True)
+class Meaning:
+    reading: ColumnReading | None
+    convert: Callable[[Cells], Any]
+    notice: str = ""
+    is_settled: bool = True  # otherwise the rest of the column may tell more
+
+
+def _as_numbers(reading: Numbers, notice: str = "", is_settled: bool = True) -> Meaning:
+    return Meaning(reading, partial(numbers.convert_numbers, reading=reading), notice, is_settled)
+
+
+def _as_dates(reading: Dates, notice: str = "", is_settled: bool = True) -> Meaning:
+    return Meaning(reading, partial(dates.convert_dates, reading=reading), notice, is_settled)
+
+
+def _truths(cells: Cells) -> Any:
+    return pd.BooleanDtype().__from_arrow__(cells.values.cast(pa.bool_()))
+
+
+def _durations(cells: Cells) -> Any:
+    return cells.values.cast(pa.duration("us"), safe=False).to_numpy()
 
 
 @dataclass(frozen=True)
 class Interpreter:
-    """Decides the kind of a column from some of its cells."""
+    """Decides what each column is. What a model remembers of one fixes its kind, unit and markers."""
 
     options: Options
-    decimal: str | None  # as given, or as the file as a whole suggests
+    shown_decimal: str | None  # the mark that the file's own numbers show
+    usual_decimal: str | None  # the one that goes with its format
     notify: Callable[[str], None]
 
-    def guess(self, cells: Cells) -> Guess:
-        stored, missing = cells.values.type, self.options.missing
-        value_type = stored.value_type if pa.types.is_dictionary(stored) else stored
-        if pa.types.is_nested(value_type) or isinstance(value_type, pa.BaseExtensionType):
+    def decide(self, evidence: Evidence, known: ColumnReading | None, spellings: tuple[str, ...]) -> Meaning:
+        name, stored = evidence.name, evidence.stored
+        missing = tuple(sorted(self.options.missing.union(known.missing if known else ())))
+        if pa.types.is_nested(stored.value_type if pa.types.is_dictionary(stored) else stored):
             raise InputError(
-                f"Column {cells.name!r} holds {stored}, which a model cannot use. Leave it out with --drop."
+                f"Column {name!r} holds {stored}, which a model cannot use. Leave it out with --drop."
             )
-        if cells.name in self.options.text:
-            return Guess(self._levels(cells))
-        if cells.is_text:
-            return self._guess_text(cells)
-        if pa.types.is_dictionary(stored) and stored.ordered:
-            levels = (level for chunk in cells.values.chunks for level in chunk.dictionary.cast(pa.string()))
-            order = tuple(dict.fromkeys(level.as_py().strip() for level in levels))
-            return Guess(Levels(missing, True, self.notify, order))
+        if isinstance(known, Levels) or (name in self.options.text and known is None):
+            return self._levels(evidence, missing, known, spellings)
+        if stored in (pa.string(), pa.large_string(), pa.null()):
+            return self._text(evidence, missing, known)
         if pa.types.is_boolean(stored):
-            return Guess(Booleans())
+            return Meaning(None, _truths)
+        if pa.types.is_duration(stored):
+            return Meaning(None, _durations)
         if pa.types.is_timestamp(stored) or pa.types.is_date(stored):
-            return Guess(Dates((ISO,), missing))
-        if pa.types.is_integer(stored) or pa.types.is_floating(stored) or pa.types.is_decimal(stored):
-            return Guess(Numbers(self.decimal, missing))
-        return Guess(self._levels(cells))
-
-    def _guess_text(self, cells: Cells) -> Guess:
-        decimal, missing = self.decimal, self.options.missing
-        is_bare = plain_numbers(cells.values, decimal) is not None and count(cells.values) > 0
-        if is_bare and not self.options.date_format:
-            return Guess(Numbers(decimal, missing))
-        text = cells.without(MISSING_NUMBER | missing).drop_null()
-        if len(text) == 0:
-            return Guess(Numbers(decimal, missing), is_settled=False)
-        if formats := date_formats(text, self.options.date_format):
-            return Guess(Dates(formats, missing), is_settled=len(formats) == 1)
-        if plain_numbers(text, decimal) is not None:
-            return Guess(Numbers(decimal, missing))
-        return self._guess_written(cells, text) or Guess(self._levels(cells))
-
-    def _guess_written(self, cells: Cells, text: Any) -> Guess | None:
-        if 2 * matching(text, r"\pN") < min(len(text), 2 * MANY_NUMBERS):
-            return None
-        written = Written.parse(text)
-        readings = {mark: written.values(mark) for mark in MARKS}
-        is_number = pc.is_valid(pc.coalesce(*readings.values()))
-        counts = pc.value_counts(written.units.filter(is_number)).to_pylist()
-        units = Counter({entry["values"]: entry["counts"] for entry in counts})
-        n_distinct = len(pc.unique(text.filter(is_number)))
-        is_varied = n_distinct >= max(MANY_NUMBERS, len(pc.unique(text)) / 2)
-        is_worded = sum(map(str.isalpha, units)) > 1  # "1 year", "2 years"
-        if not is_varied and (2 * units.total() < len(text) or is_worded):
-            return None
-
-        usual = units.most_common(1)[0][0]
-        if usual == "%":
-            self.notify(f"Column {cells.name!r} holds percentages, which are read as fractions: 5% is 0.05.")
-        elif usual.isalpha():
-            self.notify(
-                f"Column {cells.name!r} is read as numbers with the unit {usual!r}. "
-                "For categories, use --text."
+            return _as_dates(Dates(missing, (dates.ISO,)))
+        is_number = pa.types.is_integer(stored) or pa.types.is_floating(stored) or pa.types.is_decimal(stored)
+        if is_number or isinstance(known, Numbers):
+            return _as_numbers(replace(known if isinstance(known, Numbers) else Numbers(), missing=missing))
+        if pa.types.is_dictionary(stored):
+            levels = tuple(level for level in evidence.levels if level not in missing)
+            reading = Levels(missing, tuple(sorted(MISSING.intersection(levels))), keep_case=True)
+            return Meaning(
+                reading, partial(convert_dictionary, levels=levels, ordered=stored.ordered, missing=missing)
             )
-        decimal = self.options.decimal or self._decimal(written, readings)
-        return Guess(Numbers(decimal, self.options.missing, usual), is_settled=decimal is not None)
+        return self._levels(evidence, missing)
 
-    def _decimal(self, written: Written, readings: dict[str, Any]) -> str | None:
-        """The file's decimal mark, unless this column plainly has the other."""
-        if self.decimal:
-            is_marked = pc.match_substring_regex(written.digits, "[.,]")
-            if count(readings[self.decimal].filter(is_marked)) or not pc.any(is_marked).as_py():
-                return self.decimal
-        points, commas = (count(readings[mark]) for mark in MARKS)
-        return self.decimal if points == commas else "." if points > commas else ","
+    def _text(self, evidence: Evidence, missing: tuple[str, ...], known: Numbers | Dates | None) -> Meaning:
+        name, tally = evidence.name, evidence.tally.without(MISSING_NUMBER.union(missing))
+        if not tally.total:
+            if (
+                known is None
+                and evidence.tally.without(MISSING.union(missing) - self.options.not_missing).total
+            ):
+                return replace(self._levels(evidence, missing), is_settled=False)
+            empty = replace(known or Numbers(), missing=missing)
+            return _as_dates(empty, "", False) if isinstance(empty, Dates) else _as_numbers(empty, "", False)
+        if isinstance(known, Numbers):
+            return _as_numbers(replace(known, missing=missing, decimal=self._marks(tally, known).decimal))
+        if found := self._dates(name, tally, missing, known):
+            return found
+        if 2 * tally.matching(dates.DATE_SHAPE).total > tally.total and not dates.are_seasons(tally.texts):
+            odd = tally.where(pc.invert(pc.match_substring_regex(tally.texts, dates.DATE_SHAPE)))
+            example = f", such as {odd.commonest[:40]!r}" if odd.total else ""
+            return replace(
+                self._levels(evidence, missing),
+                notice=f"Column {name!r} is read as categories, since some of its cells are not dates in "
+                f"one format{example}. For dates, correct them, or pass --missing or --date-format.",
+            )
+        return self._numbers(evidence, tally, missing)
 
-    def _levels(self, cells: Cells) -> Levels:
-        missing = MISSING | self.options.missing
-        others = pc.unique(cells.without(missing)).drop_null()
-        if matching(others, "^[A-Z]{2}$") == len(others) >= FEWEST_CODES:
-            missing = (MISSING - {"NA"}) | self.options.missing
-        return Levels(missing, self.options.keep_case, self.notify).learn(cells)
+    def _dates(
+        self, name: str, tally: Tally, missing: tuple[str, ...], known: Dates | None
+    ) -> Meaning | None:
+        text, given = tally.texts, self.options.date_format
+        remembered = known.formats if known else ()
+        if given and dates.reads_most(text, given):
+            formats: tuple[str, ...] = (given,)
+        elif remembered and count(dates.parse_dates(text, remembered[0])) == len(text):
+            formats = remembered
+        elif matching(text[:1], dates.DATE_SHAPE) and not dates.are_seasons(text):
+            formats = dates.formats_throughout(text) or remembered
+        else:
+            formats = remembered
+        if not formats:
+            return None
+        if known and known.first_year is not None:
+            return _as_dates(Dates(missing, formats, known.first_year), is_settled=len(formats) == 1)
+        first_year, notice = dates.first_year(text, formats[0]), ""
+        if first_year is not None:
+            years = pc.min_max(pc.year(dates.parse_dates(text, formats[0], first_year))).as_py()
+            notice = (
+                f"Column {name!r} has years of two digits, which are read in the format {formats[0]} as "
+                f"{years['min']} to {years['max']}. If that is wrong, write the years in full."
+            )
+        return _as_dates(
+            Dates(missing, formats, first_year), notice, len(formats) == 1 and first_year is None
+        )
+
+    def _marks(self, tally: Tally, known: Numbers | None = None) -> Numbers:
+        """The column's own cells decide. Where they can be read two ways, the model or else the file does."""
+        if self.options.decimal:
+            return Numbers(decimal=self.options.decimal, thousands=True)
+        of_file = self.shown_decimal or self.usual_decimal
+        if known is None and numbers.plain_numbers(tally.texts, of_file) is not None:
+            return Numbers(decimal=of_file)
+        written = Written.parse(tally.texts)
+        decimal = written.decimal_mark()
+        two_ways = tally.where(pc.match_substring_regex(written.digits, numbers.TWO_WAYS))
+        if two_ways.total > tally.matching("[.,]").total / 2 and self.shown_decimal not in (decimal, None):
+            decimal = None  # one slip must not turn the rest into thousands
+        if decimal is None:
+            applies = (
+                known and known.decimal and (known.thousands or two_ways.matching(f"[{known.decimal}]").total)
+            )
+            if known and applies:
+                decimal = known.decimal if self.shown_decimal in (None, known.decimal) else None
+            else:
+                decimal = of_file
+        other = numbers.MARKS.replace(decimal or "", "")
+        return Numbers(decimal=decimal, thousands=bool(decimal and matching(written.digits, f"[{other}]")))
+
+    def _numbers(self, evidence: Evidence, tally: Tally, missing: tuple[str, ...]) -> Meaning:
+        name, width = evidence.name, len(tally.texts[0].as_py())
+        are_long_codes = width > 19 and matching(tally.texts, rf"^\d{{{min(width, 999)}}}$") == len(
+            tally.texts
+        )
+        if are_long_codes or 2 * tally.matching(r"\pN|^[-+]?(?i:inf)").total < tally.total:
+            return self._levels(evidence, missing)
+        reading = replace(self._marks(tally), missing=missing)
+        if numbers.plain_numbers(tally.texts, reading.decimal) is not None:
+            return _as_numbers(reading)
+
+        written = Written.parse(tally.texts)
+        is_number = written.is_number()
+        spelt = Tally(written.units, tally.counts).where(is_number)
+        bases, sizes = numbers.split_multipliers(written.units)
+        scaled = Tally(sizes, tally.counts).where(pc.and_(is_number, pc.greater(sizes, 1)))
+        n_scales = len(pc.unique(sizes.filter(is_number)))
+        multiplied = n_scales > 1 and scaled.total > 1
+        units = numbers.singular(bases if multiplied else written.units)
+        by_unit = Tally(units, tally.counts).where(is_number).merged()
+        if not by_unit.total:
+            return self._levels(evidence, missing)
+        unit = by_unit.commonest
+        if unit == "" and (named := by_unit.matching(".")).total > max(1, by_unit.total / 20):
+            unit = named.commonest
+        is_measured = pc.or_(pc.equal(units, unit), pc.match_substring_regex(bases, numbers.KNOWN_UNIT))
+        is_number = pc.and_kleene(is_number, is_measured)
+        figures, words = tally.where(is_number), tally.where(pc.invert(is_number))
+        is_varied = len(figures.texts) > MANY_NUMBERS
+        n_worded = len(pc.unique(spelt.matching(r"^\pL+$").texts)) if not multiplied else 0
+        if not is_varied and (n_worded > 1 or words.matching(ANSWER).total):
+            return self._levels(evidence, missing)
+        if words.total and not are_strays(words.counts.tolist(), figures.total, len(figures.texts)):
+            notice = (
+                f"Column {name!r} mixes numbers with text such as {words.commonest[:40]!r}, so it is read as "
+                "categories. If that text marks missing values, name it with --missing."
+            )
+            return replace(
+                self._levels(evidence, missing), notice=notice * (figures.total >= words.total / 4)
+            )
+        reading = replace(reading, unit=unit, multiplied=multiplied)
+        return _as_numbers(
+            reading, _unit_notice(name, reading), reading.decimal is not None and not words.total
+        )
+
+    def _levels(
+        self,
+        evidence: Evidence,
+        missing: tuple[str, ...],
+        known: Levels | None = None,
+        spellings: tuple[str, ...] = (),
+    ) -> Meaning:
+        tally = evidence.tally.without(MISSING.union(missing))
+        not_missing, notice = (
+            set(MISSING & self.options.not_missing.union(known.not_missing if known else ())),
+            "",
+        )
+        levels = tally.texts.to_pylist()
+        is_open = known is None and "NA" not in not_missing.union(missing)
+        if is_open and na_is_a_code(set(levels)):
+            not_missing.add("NA")
+            if evidence.tally.matching(r"^\s*NA\s*$").total:
+                notice = (
+                    f"Column {evidence.name!r} holds codes, so 'NA' is read as one of them. If it marks "
+                    "missing values, pass --missing NA."
+                )
+        keep_case = self.options.keep_case or bool(known and known.keep_case)
+        reading = Levels(missing, tuple(sorted(not_missing)), keep_case)
+        by_count = [level for _, level in sorted(zip((-tally.counts).tolist(), levels, strict=True))]
+        speller = Speller(evidence.name, reading, self.notify).learn([*spellings, *by_count])
+        could_be_codes = all(level.isupper() and 1 < len(level) < 6 for level in levels)
+        return Meaning(reading, speller.convert, notice, not (is_open and could_be_codes))
+
+
+def _unit_notice(name: str, reading: Numbers) -> str:
+    if reading.multiplied:
+        return (
+            f"Column {name!r} has multipliers, which are applied: 1.2K is 1,200. For categories, use --text."
+        )
+    if reading.unit == "%":
+        return f"Column {name!r} holds percentages, which are read as fractions: 5% is 0.05."
+    if any(map(str.isalpha, reading.unit)):
+        return (
+            f"Column {name!r} is read as numbers with the unit {reading.unit!r}. For categories, use --text."
+        )
+    return ""

@@ -1,39 +1,94 @@
 """What every file format provides, and the options that settle ambiguities."""
 
+import codecs
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
-from betahat.core.errors import InputError
+from betahat.core.errors import InputError, check_choice, unknown
+from betahat.data.readings import Expectation
+
+SEPARATOR_NAMES = {r"\t": "\t", "tab": "\t", "space": " "}
 
 
 @dataclass(frozen=True)
 class Options:
-    """The keywords of `scan`."""
+    """The keywords of `scan`, and what a model expects of the file."""
 
     separator: str | None
     decimal: str | None
     encoding: str | None
     skip: int | None
+    header: bool | None
     sheet: str | int | None
     date_format: str | None
     text: frozenset[str]
     missing: frozenset[str]
+    not_missing: frozenset[str]
     keep_case: bool
+    expected: Expectation | None = None
+
+    @classmethod
+    def of(cls, **given: Any) -> "Options":
+        """From what the user gave."""
+        given |= {name: _words(given[name]) for name in ("text", "missing", "not_missing")}
+        given["separator"] = SEPARATOR_NAMES.get(given["separator"], given["separator"])
+        return cls(**given)
+
+    def __post_init__(self) -> None:
+        separator, skip = self.separator, self.skip
+        if separator is not None and not re.fullmatch(r'[^"\r\n\0\x80-\U0010ffff]', str(separator)):
+            raise InputError(f"separator must be one ASCII character, 'tab' or 'space', not {separator!r}.")
+        if self.decimal is not None:
+            check_choice("decimal", self.decimal, (".", ","))
+        if skip is not None and (not isinstance(skip, int) or skip < 0):
+            raise InputError(f"skip must be a number of lines, not {skip!r}.")
+        if not isinstance(self.header, bool | None):
+            raise InputError(f"header must be True, False or None, not {self.header!r}. See also skip.")
+        try:
+            "".encode(codecs.lookup(self.encoding or "utf-8").name)
+        except LookupError:
+            raise unknown("encoding", self.encoding, ["utf-8", "utf-16", "cp1252", "latin-1"]) from None
+        try:
+            if self.date_format is not None:
+                pd.to_datetime(["2000"], format=self.date_format, errors="coerce")
+        except Exception as error:
+            raise InputError(
+                f"date_format must be a format such as '%d/%m/%Y', not {self.date_format!r}."
+            ) from error
+
+
+def _words(given: object) -> frozenset[str]:
+    is_one = isinstance(given, str) or not isinstance(given, Iterable)
+    return frozenset([str(given)] if is_one else map(str, given))  # type: ignore[call-overload]
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    label: str  # for messages
+    partitions: dict[str, str | None] = field(default_factory=dict)  # from folders such as year=2024
 
 
 class Source(ABC):
     """Consecutive rows of one file, not yet interpreted. Picklable; nothing stays open between calls."""
 
     names: list[str]
-    decimal: str | None = "."  # the decimal mark of numbers held as text; None if the file does not show it
+    row_labels: Sequence[str] = ()  # columns that are read only when asked for by name
+    shown_decimal: str | None = None  # the decimal mark that its numbers show, where they are text
+    usual_decimal: str | None = "."  # the one that goes with its format
+    encoding: str | None = None  # where it is not Unicode
+    has_header = True
     rows_before = 0  # rows of the same file that precede these
 
-    def __init__(self, path: str, label: str) -> None:
-        self.path, self.label = path, label
+    def __init__(self, file: File) -> None:
+        self.file, self.path, self.label = file, file.path, file.label
         self.notices: list[str] = []
 
     @abstractmethod
@@ -67,8 +122,8 @@ class Source(ABC):
 
     def undecodable(self) -> InputError:
         return InputError(
-            f"{self.label} has bytes that are not text in the encoding of its first rows. "
-            "Name the encoding with --encoding, such as --encoding cp1252."
+            f"{self.label} has bytes that are not text in the encoding that it is read in. "
+            "Name the right one, as in --encoding 'cp1252'."
         )
 
 
