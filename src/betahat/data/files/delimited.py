@@ -37,6 +37,7 @@ NO_SEPARATOR = "\x1f"
 CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 MARKUP = re.compile(r'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html|table)', re.IGNORECASE)
 SEVERAL_NUMBERS = re.compile(rf"(^|\s){NUMERAL.pattern}( +(?!\d{{3}}\b)|  +){NUMERAL.pattern}(\s|$)")
+LONG_CELL = re.compile(r'(?<![^,;|\s])(?:"(?:[^"]|""){100,}+(?:"|\Z)|[^,;|\s"]{100,})')
 UNQUOTED_TAB = re.compile(r'("[^"]*")|\t')
 
 csv.field_size_limit(max(csv.field_size_limit(), MOST_ROW_BYTES))
@@ -231,11 +232,10 @@ def _first_lines(stream: Iterable[str]) -> list[str]:
 
 def _find_separator(lines: list[str], options: Options) -> str:
     """Columns that are lined up with spaces may have tabs among them."""
-    filled = [line.strip(" \n") for line in lines if line.strip()]
+    filled = [line.strip(" ") for line in LONG_CELL.sub("x", "".join(lines)).split("\n") if line.strip()]
     if options.expected and [folded(filled[0].strip('"'))] == list(map(folded, options.expected.inputs)):
         return NO_SEPARATOR
-    shown = [re.sub(" +", " ", line) for line in filled[: max(6, SNIFFED_CHARACTERS // len(filled[-1]))]]
-    sample = "\n".join(re.sub(r"[^,;\t| \"]{100,}", "x", line) for line in shown)
+    sample = re.sub(" +", " ", "\n".join(filled[: max(6, SNIFFED_CHARACTERS // len(filled[-1]))]))
     scores = ConsistencyDetector(skip=False).compute_consistency_scores(sample, list(DIALECTS))
     separator = (
         max(DIALECTS, key=lambda dialect: DIALECTS[dialect] * (scores[dialect].Q or 0.0)).delimiter or ","
