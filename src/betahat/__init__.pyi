@@ -1,5 +1,6 @@
 from .core.errors import BetahatWarning as BetahatWarning
 from .core.errors import InputError as InputError
+from .core.errors import NumericalError as NumericalError
 from .data.examples import load_example as load_example
 from .data.files import scan as scan
 from .inference.significance import goodness_of_fit as goodness_of_fit

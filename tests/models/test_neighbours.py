@@ -94,8 +94,12 @@ def test_cross_validation_equals_refitting(kind, cv):
         model = bh.KNNRegressor(n_neighbors=grid, cv=cv).fit(given, y, weights)
         held_out = np.concatenate([test for _, test in cv.split(X)])
         for k, error in zip(grid, model.cv_.error, strict=True):
+            spreads = [
+                np.where(np.ptp(X[a], axis=0) > 0, scales(X[a], weights[a]), np.inf) for a, _ in cv.split(X)
+            ]
             fits = [
-                brute_weights(X[a], X[b], k, weights[a], scales(X, weights)) @ y[a] for a, b in cv.split(X)
+                brute_weights(X[a], X[b], k, weights[a], spread) @ y[a]
+                for (a, b), spread in zip(cv.split(X), spreads, strict=True)
             ]
             squares = (np.concatenate(fits) - y[held_out]) ** 2
             assert error == pytest.approx(np.average(squares, weights=weights[held_out]), rel=1e-10)
@@ -105,14 +109,14 @@ def test_cross_validation_equals_refitting(kind, cv):
 def test_classifier_scores_equal_refitting(metric):
     rng = np.random.default_rng(3)
     X, y, cv = make("lattice", 200, rng), rng.choice(3, 200, p=[0.5, 0.3, 0.2]), KFold(5)
-    model = bh.KNNClassifier(n_neighbors=[8, 2, 1], cv=cv, metric=metric, standardize=False).fit(X, y)
+    model = bh.KNNClassifier(n_neighbors=[8, 2, 1], cv=cv, metric=metric).fit(X, y)
     for k, error in zip([8, 2, 1], model.cv_.error, strict=True):
         losses = []
         for a, b in cv.split(X):
-            refit = bh.KNNClassifier(n_neighbors=k, standardize=False).fit(X[a], y[a])
-            smoothed = (k * refit.predict_proba(X[b]) + np.bincount(y[a]) / len(a)) / (k + 1)
+            refit = bh.KNNClassifier(n_neighbors=k).fit(X[a], y[a])
+            own = refit.predict_proba(X[b])[np.arange(len(b)), y[b]]
             wrong = refit.predict(X[b]) != y[b]
-            losses.append(wrong if metric == "error_rate" else -np.log(smoothed[np.arange(len(b)), y[b]]))
+            losses.append(wrong if metric == "error_rate" else -np.log(own))
         assert error == pytest.approx(np.mean(losses), rel=1e-10)
 
 
@@ -121,7 +125,9 @@ def test_classifier_scores_equal_refitting(metric):
 def test_leave_one_out_equals_a_fold_for_each_row(kind, model):
     rng = np.random.default_rng(4)
     X, y, weights = make(kind, 70, rng)[:, :5], rng.integers(0, 3, 70), rng.uniform(0.5, 3, 70)
-    quick, slow = model(tune="loo").fit(X, y, weights), model(cv=KFold(70)).fit(X, y, weights)
+    quick, slow = (
+        model(standardize=False, **rule).fit(X, y, weights) for rule in ({"tune": "loo"}, {"cv": KFold(70)})
+    )
     pd.testing.assert_frame_equal(quick.cv_, slow.cv_, rtol=1e-9)
 
 
@@ -155,7 +161,9 @@ def test_units_row_order_and_repeats_do_not_matter(kind):
 def test_a_tied_vote_goes_by_distance_and_then_by_prior(one, other):
     model = bh.KNNClassifier(n_neighbors=2).fit([[0.0], [1.0], [9.0]], [one, other, other])
     assert model.predict([[0.4], [0.6], [0.5]]).tolist() == [one, other, other]
-    np.testing.assert_allclose(model.predict_proba([[0.4]]), 0.5, rtol=1e-13)
+    assert model.classes_[model.predict_proba([[0.4], [0.6]]).argmax(axis=1)].tolist() == [one, other]
+    plain = bh.KNNClassifier(n_neighbors=2, prior_votes=0).fit([[0.0], [1.0], [9.0]], [one, other, other])
+    np.testing.assert_allclose(plain.predict_proba([[0.4]]), 0.5, rtol=1e-13)
     assert model.fit([[0.0], [1.0]], [one, other]).predict([[0.4], [0.6]]).tolist() == [one, other]
 
 
@@ -174,8 +182,6 @@ def test_warnings_and_errors_name_the_remedy(tmp_path):
     X = rng.normal(size=(60, 1))
     with pytest.warns(bh.BetahatWarning, match="edge of the grid"):
         bh.KNNRegressor(n_neighbors=[20, 30]).fit(X, X[:, 0])
-    with pytest.warns(bh.BetahatWarning, match="Scale the weights"):
-        bh.KNNRegressor().fit(X, X[:, 0], np.full(60, 1 / 10))
     with pytest.raises(ValueError, match="only 60 rows"):
         bh.KNNRegressor(n_neighbors=61).fit(X, X[:, 0])
     with pytest.raises(ValueError, match="whole number"):
@@ -271,3 +277,28 @@ def test_the_automatic_grid_goes_on_to_larger_counts():
     x = rng.standard_normal((3000, 1))
     model = bh.KNNRegressor(cv=3).fit(x, 0.08 * np.sign(x[:, 0]) + rng.standard_normal(3000))
     assert 500 < model.n_neighbors_ < model.path_.grid[1]
+
+
+@pytest.mark.parametrize("prior_votes", [0, 1, 2.5])
+def test_probabilities_are_the_votes_and_the_prior(prior_votes):
+    rng = np.random.default_rng(12)
+    X, at, y = make("plane", 90, rng), make("plane", 30, rng), rng.random(90) < 0.3
+    model = bh.KNNClassifier(n_neighbors=7, prior_votes=prior_votes, standardize=False).fit(X, y)
+    votes = 7 * brute_weights(X, at, 7) @ y
+    expected = (votes + prior_votes * y.mean()) / (7 + prior_votes)
+    np.testing.assert_array_equal(model.predict(at), votes > 3.5)
+    np.testing.assert_allclose(
+        model.predict_proba(at)[:, 1],
+        np.where(votes > 3.5, np.maximum(expected, 1 - expected), expected),
+        atol=1e-13,
+    )
+
+
+@pytest.mark.parametrize("tune", ["cv", "loo"])
+def test_weights_that_are_shares_give_the_fit_of_those_that_average_one(tune):
+    rng = np.random.default_rng(13)
+    X, weights = rng.normal(size=(60, 1)), rng.uniform(0.2, 1, 60)
+    small, smaller = (bh.KNNRegressor(tune=tune).fit(X, X[:, 0], weights / by) for by in (1, weights.sum()))
+    pd.testing.assert_frame_equal(small.cv_, smaller.cv_)
+    even = bh.KNNRegressor(n_neighbors=small.n_neighbors_).fit(X, X[:, 0], weights / weights.mean())
+    np.testing.assert_allclose(smaller.predict(X), even.predict(X))

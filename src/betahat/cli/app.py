@@ -73,6 +73,9 @@ def _reported() -> Iterator[None]:
             "error", "There is not enough memory. Try --stream." if isinstance(error, MemoryError) else error
         )
         raise typer.Exit(2) from None
+    except betahat.NumericalError as error:
+        _tell("failure", error)
+        raise typer.Exit(1) from None
     except KeyboardInterrupt:
         raise typer.Exit(130) from None
     finally:
@@ -156,10 +159,9 @@ def fit(
     method: Annotated[
         str | None,
         option(
-            "ols (the default), ridge, lasso, elastic_net, group_lasso, bridge, least_angle, best_subset, "
-            "stepwise, "
-            "pcr, pls, knn; for classes logistic (the default for text), penalized_logistic, lda, qda, rda, "
-            "indicator.",
+            "For a number: ols (the default), ridge, lasso, elastic_net, group_lasso, bridge, least_angle, "
+            "best_subset, stepwise, pcr, pls, knn. For classes: logistic (the default), penalized_logistic, "
+            "lda, qda, rda, indicator, knn.",
             "NAME",
         ),
     ] = None,

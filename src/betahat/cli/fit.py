@@ -8,10 +8,11 @@ from betahat.cli import inputs
 from betahat.cli.results import model_document, print_json
 from betahat.core.errors import InputError, check_choice, listing
 from betahat.core.threads import use_threads
-from betahat.data.dataset import Dataset, Wanted, with_dataset
-from betahat.data.formula import parse_formula
+from betahat.data.dataset import Dataset, with_dataset
+from betahat.data.formula import Factor, parse_formula
+from betahat.data.roles import response_is_classes
+from betahat.data.schema import Selection
 from betahat.data.sources import source_of
-from betahat.data.table import is_text
 from betahat.models import catalogue
 from betahat.report.progress import progress_bar
 
@@ -33,18 +34,23 @@ def run(arguments: Any) -> None:
     name = arguments.method and catalogue.canonical(arguments.method)
     table = inputs.training_table(arguments)
     classify = arguments.task == "classification" if arguments.task else None
+    classify = catalogue.task_of(name) if name and classify is None else classify
     with inputs.connected(arguments.scheduler), use_threads(arguments.jobs), progress_bar():
-        name = name or (
-            "logistic" if (_has_text_response(table, arguments) if classify is None else classify) else "ols"
-        )
-        classify = catalogue.task_of(name) if classify is None else classify
-        model = _model(name, bool(classify), arguments)
-        wanted: Wanted = replace(model._wanted(), classify=classify, drop_identifiers=True)
+        if name is None:
+            classify = _has_classes(table, arguments) if classify is None else classify
+            name = "logistic" if classify else "ols"
+        wanted = _model(name, bool(classify), arguments)._wanted()
+        wanted = replace(wanted, classify=classify, is_task_given=bool(arguments.task), drop_identifiers=True)
 
         def fit_to(dataset: Dataset) -> Any:
             return _model(name, bool(dataset.schema.classes), arguments)._fit_to(dataset)
 
         model = with_dataset(table, arguments.target, arguments.weights, arguments.groups, wanted, fit_to)
+    if arguments.method is None and arguments.task is None:
+        task = "classes" if classify else "a number"
+        inputs.logger.info(
+            f"The response is taken to be {task}, so the method is {name}. --task changes that."
+        )
     if arguments.save:
         model.save(arguments.save)
     if arguments.json:
@@ -53,14 +59,15 @@ def run(arguments: Any) -> None:
         print(model.summary())
 
 
-def _has_text_response(table: Any, arguments: Any) -> bool:
-    source = source_of(table, is_hopeful=True)
+def _has_classes(table: Any, arguments: Any) -> bool:
+    source = source_of(table)
     assert source is not None
     responses = parse_formula(arguments.formula, tuple(source.columns)).responses if arguments.formula else ()
-    names = (
-        [arguments.target] if arguments.target else [factor.text for factor in responses if factor.is_column]
-    )
-    return any(map(is_text, source.head(names).columns.values())) if names else False
+    responses = (Factor(arguments.target),) if arguments.target else responses
+    if len(responses) != 1:
+        return False
+    names = (*responses[0].inputs, *filter(None, [arguments.weights, arguments.groups]))
+    return response_is_classes(source, Selection(names, arguments.weights, "drop", names), responses[0])
 
 
 def _model(name: str, classify: bool, arguments: Any) -> Any:

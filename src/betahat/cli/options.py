@@ -70,4 +70,6 @@ Stream = Annotated[
     bool | None, option("Read in chunks. By default, only a large file.", "", FILE, "--stream/--no-stream")
 ]
 Scheduler = Annotated[str | None, option("A Dask scheduler whose workers read the files.", "ADDRESS", FILE)]
-Jobs = Annotated[int | None, option("The number of threads. All cores by default.", "N", FILE)]
+Jobs = Annotated[
+    int | None, option("The number of threads. By default, the cores that it may use.", "N", FILE)
+]

@@ -43,7 +43,7 @@ def run(arguments: Any) -> None:
     if not schema.responses[0].is_column:
         inputs.logger.info(f"The predictions are of {schema.response_names[0]}, as the formula has it.")
     if arguments.interval and len(schema.classes) == 2:
-        inputs.logger.info(f"lower and upper are for the probability of {level_name(schema.classes[1])!r}.")
+        inputs.logger.info(f"lower and upper are for the probability of {schema.class_names[1]!r}.")
     novelties = Novelties()
     with written_atomically(arguments.output) if arguments.output else nullcontext(sys.stdout) as stream:
         for number, (chunk, copied) in enumerate(scan.copying(needed, keep)):

@@ -17,6 +17,13 @@ class Unforeseen(InputError):
     """A stream holds what its first rows did not show. Reading it through beforehand may settle that."""
 
 
+class NumericalError(ArithmeticError):
+    """A method's arithmetic broke down on input that it had accepted."""
+
+    def __str__(self) -> str:
+        return f"The method failed numerically ({self.args[0]}). That is a fault of betahat, not of the data."
+
+
 class BetahatWarning(UserWarning):
     """The result stands, but something about it needs the user's attention."""
 

@@ -52,6 +52,10 @@ class Path(ABC):
     def __len__(self) -> int:
         return grid_size(self.parameters)
 
+    @property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(getattr(self, name).sum()) for name in self.per_point)
+
     def take(self, points: Selector) -> Self:
         fields = {name: getattr(self, name)[points] for name in self.per_point}
         return replace(self, parameters=grid_at(self.parameters, points), **fields)

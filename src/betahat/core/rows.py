@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from betahat.core.arrays import Indices, Matrix, Selector, Vector, slices
+from betahat.core.arrays import Indices, Mask, Matrix, Selector, Vector, dense, slices
 from betahat.core.errors import InputError, bad_value
 from betahat.core.lazy import lazy
 from betahat.core.threads import checkpoint, parallel_map, workers
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+SMALLEST_SIZE, LARGEST_SIZE = 1e-120, 1e120  # squares of these, and sums of many, are ordinary floats
 BLOCK_VALUES = 2**20  # a block stays in the last-level cache while each fold takes its rows from it
 
 
@@ -36,6 +37,8 @@ class Layout(Protocol):
     def term_names(self) -> Sequence[str]: ...
     @property
     def term_of_column(self) -> Indices: ...
+
+    def members(self) -> list[frozenset[str]]: ...
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,7 @@ class Rows(ABC):
 
     in_memory = False
     is_sparse = False
+    is_weighted = False
 
     def __init__(self, layout: Layout, class_counts: Indices, n_groups: int) -> None:
         self.layout, self.n_columns = layout, layout.n_columns
@@ -136,6 +140,15 @@ class Rows(ABC):
             lambda runs: [result for run in runs for result in run],
         )
 
+    def weight_total(self, function: Callable[[Vector], Vector]) -> float:
+        """The sum of a function of the weights."""
+        return float(self.total(lambda block: function(block.row_weights).sum()))
+
+    @lazy
+    def weights_are_counts(self) -> bool:
+        """Whether they are whole numbers, and so could be numbers of rows."""
+        return not self.is_weighted or not self.weight_total(lambda w: np.abs(w - w.round()) > 1e-12 * w)
+
     @property
     def whole(self) -> Block:
         raise InputError(
@@ -150,9 +163,35 @@ class Rows(ABC):
             raise InputError("The response or the weights are too large to square. Rescale them.")
         raise bad_value(f"Column {self.layout.names[column]!r}", value, label)
 
+    def check_sizes(self, sizes: Vector, may_vary: Mask) -> None:
+        """Refuse a column or response whose squares overflow, or underflow and would make it seem constant.
+
+        `sizes` are their root mean squares as computed. `may_vary` is False only for one that is all zeros.
+        """
+        if not np.isfinite(sizes.sum()):
+            self.refuse_values()
+        suspects = ((sizes > LARGEST_SIZE) | ((sizes < SMALLEST_SIZE) & may_vary)).nonzero()[0]
+        if not len(suspects):
+            return
+        largest = np.max(self.collect(partial(_largest_sizes, suspects)), axis=0)
+        for column, size in zip(suspects.tolist(), largest, strict=True):
+            if size > LARGEST_SIZE or 0 < size < SMALLEST_SIZE:
+                kind = "large" if size > 1 else "small"
+                owner = f"Column {self.layout.names[column]!r}" if column < self.n_columns else "The response"
+                raise InputError(
+                    f"{owner} has values of size {size:.0e}, which are too {kind} to compute with. "
+                    f"Rescale it: the limits are {SMALLEST_SIZE:g} and {LARGEST_SIZE:g}."
+                )
+
 
 def add_up(results: Iterable[Any]) -> Any:
     return reduce(lambda a, b: list(map(add, a, b)) if isinstance(a, list) else a + b, results)
+
+
+def _largest_sizes(columns: Indices, block: Block) -> Vector:
+    X = block.X[:, columns[columns < block.X.shape[1]]]
+    y = block.y[:, columns[X.shape[1] :] - block.X.shape[1]]
+    return np.append(dense(abs(X).max(axis=0)) if X.shape[1] else [], np.abs(y).max(axis=0))
 
 
 def _largest_value(block: Block) -> tuple[float, float, int, object]:
@@ -173,7 +212,7 @@ class MemoryRows(Rows):
         counts = np.bincount(everything.classes, minlength=n_classes) if n_classes else np.zeros(0, np.intp)
         super().__init__(layout, counts, n_groups)
         self.everything = everything
-        self.is_sparse = sparse.issparse(everything.X)
+        self.is_sparse, self.is_weighted = sparse.issparse(everything.X), everything.weights is not None
         self._values = (
             everything.X.nnz + 2 * self.n_rows if self.is_sparse else self.n_rows * (self.n_columns + 1)
         )
@@ -187,6 +226,9 @@ class MemoryRows(Rows):
         given = self.everything
         X = given.X if self.is_sparse else given.X[:]
         return Block(X, given.y, given.weights, given.groups, given.labels, 0, 0 * self.class_counts)
+
+    def weight_total(self, function: Callable[[Vector], Vector]) -> float:
+        return float(function(self.everything.row_weights).sum())
 
     def blocks(self, span: slice | None = None) -> Iterable[Block]:
         if span is None and self._values <= BLOCK_VALUES:

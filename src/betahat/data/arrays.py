@@ -23,6 +23,7 @@ from betahat.data.table import (
     is_text,
     shown,
     to_column,
+    unmasked,
 )
 from betahat.data.variables import Variable, categorical, not_numbers, sorted_classes
 
@@ -38,9 +39,7 @@ def to_matrix(X: Any) -> Any:
         return X
     from sklearn.utils import check_array
 
-    if np.ma.isMaskedArray(X):
-        X = np.ma.filled(X.astype(np.float64), np.nan)
-    X = np.asarray(X) if isinstance(X, np.matrix) else X
+    X = np.asarray(X) if isinstance(X, np.matrix) else unmasked(X)
     X = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_all_finite=False)
     return sparse.csr_array(X) if sparse.issparse(X) else X
 
@@ -54,7 +53,7 @@ def response_columns(y: Any, several: bool) -> dict[str, Any]:
         return {f"\0{name}" if isinstance(name, str) and name else RESPONSE: y}
     elif sparse.issparse(y):
         raise InputError("y cannot be a sparse matrix. Pass it as an array.")
-    elif (y := np.asarray(y)).ndim == 1:
+    elif (y := np.asarray(unmasked(y))).ndim == 1:
         return {RESPONSE: y}
     elif y.ndim != 2 or not y.shape[1]:
         raise InputError(f"y must have one value for each row, and has shape {y.shape}.")
@@ -89,19 +88,20 @@ def array_rows(
                 raise InputError("Every weight is zero. At least one row needs a positive weight.")
             labels, weights = kept.nonzero()[0], weights[kept]
             X, columns = X[labels], {key: column[kept] for key, column in columns.items()}
-    levels = None
+    levels, reference = None, 0
     if classify:
         (key,) = responses
         classes = _occurring(columns[key])
         found = classes.categories.tolist()
         levels = sorted_classes(tuple(found))
+        reference = levels.index(found[0])
         places = {level: float(place) for place, level in enumerate(levels)}
         y = np.array([places[level] for level in found])[classes.codes, None]
     else:
         y = _numbers(list(responses), columns) if responses else np.zeros((X.shape[0], 1))
     grouping = None if groups is None else _occurring(columns[GROUPS])
     block = Block(X, y, weights, None if grouping is None else grouping.codes.astype(np.intp), labels)
-    variables = tuple(Variable(key, levels=levels) for key in responses)
+    variables = tuple(Variable(key, levels=levels, reference=reference) for key in responses)
     schema = Schema(positional(X.shape[1]), variables, None if weights is None else WEIGHTS)
     n_groups = 0 if grouping is None else len(grouping.categories)
     return MemoryRows(schema.encoder, block, len(schema.classes), n_groups), schema, kept

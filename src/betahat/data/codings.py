@@ -11,7 +11,7 @@ from betahat.data.census import check_levels
 from betahat.data.limits import MOST_CONTRAST_LEVELS, MOST_LEVELS, MOST_POLYNOMIAL_LEVELS
 from betahat.data.table import folded, level_name, shown
 from betahat.data.transforms import Categories, Treatment
-from betahat.data.variables import Special, Variable
+from betahat.data.variables import Special, Variable, sorted_classes
 
 
 def coded(
@@ -47,6 +47,18 @@ def coded(
     place = 0 if reference is None else levels.index(reference)
     suffixes = tuple(f"[T.{name}]" for name in names[:place] + names[place + 1 :])
     return replace(variable, reference=place, suffixes=suffixes)
+
+
+def as_classes(variable: Variable, values: object, found: list[Any]) -> Variable:
+    """A response. Its classes are sorted, and its reference is the one asked for, or else its own first."""
+    choice = values if isinstance(values, Categories) else Categories(values)
+    if not isinstance(choice.contrast, Treatment | None):
+        raise InputError(f"A response takes no coding, so {variable.text} can have only ref= or levels=.")
+    found = in_order(variable.text, found, choice)
+    reference, classes = reference_of(variable.text, found, choice), sorted_classes(tuple(found))
+    return replace(
+        variable, levels=classes, reference=classes.index(found[0] if reference is None else reference)
+    )
 
 
 def in_order(text: str, levels: list[Any], choice: Categories) -> list[Any]:

@@ -20,11 +20,19 @@ from betahat.data.filling import by_count
 from betahat.data.formula import Factor, Formula, parse_formula
 from betahat.data.holdout import ClusterScan, is_scan
 from betahat.data.limits import MOST_CLASSES
-from betahat.data.roles import check_text, looks_like_classes, response_is_classes, without_unusable
+from betahat.data.pairing import check_rows
+from betahat.data.responses import check_same_response, named_responses
+from betahat.data.roles import (
+    check_text,
+    looks_like_classes,
+    looks_like_counts,
+    response_is_classes,
+    without_unusable,
+)
 from betahat.data.schema import Dropped, Schema, Selection
 from betahat.data.sources import FrameSource, Source, source_of
 from betahat.data.survey import survey
-from betahat.data.table import GROUPS, RESPONSE, WEIGHTS, level_name, shown, to_column
+from betahat.data.table import GROUPS, RESPONSE, WEIGHTS, is_text, level_name, shown, to_column
 from betahat.data.transforms import FACTOR_MAKERS
 
 Result = TypeVar("Result")
@@ -39,6 +47,7 @@ class Wanted:
     intercept: bool = True
     several_responses: bool = False
     has_response: bool = True
+    is_task_given: bool = False  # by the user, and not by the choice of method
     drop: Sequence[str] = ()  # columns that are no predictors
     drop_identifiers: bool = False
     missing: str | None = None  # as the user asked
@@ -109,6 +118,7 @@ def prepare(X: Any, y: Any, weights: Any, groups: Any, wanted: Wanted, is_hopefu
             "This estimator requires y to be passed, but the target y is None. "
             "Give the response, the name of its column, or a formula."
         )
+    check_rows(X=X, y=y, sample_weight=weights, groups=groups)
     source = source_of(X, is_hopeful)
     dataset = (
         _from_table(source, y, weights, groups, wanted)
@@ -117,6 +127,8 @@ def prepare(X: Any, y: Any, weights: Any, groups: Any, wanted: Wanted, is_hopefu
     )
     if dataset.schema.classes:
         _check_classes(dataset.schema, explicit=wanted.classify is True)
+        if not wanted.is_task_given:
+            _check_not_counts(dataset)
     return dataset
 
 
@@ -147,18 +159,7 @@ def _from_table(source: Source, y: Any, weights: Any, groups: Any, wanted: Wante
         if name not in source.columns:
             raise unknown("column", name, source.columns)
     weights, groups = _column_for(source, WEIGHTS, weights), _column_for(source, GROUPS, groups)
-    named = (
-        [y]
-        if isinstance(y, str)
-        else y
-        if isinstance(y, list) and y and len(y) <= len(source.columns)
-        else []
-    )
-    named = (
-        named
-        if isinstance(y, str) or all(isinstance(name, str) and name in source.columns for name in named)
-        else []
-    )
+    named = named_responses(y, source)
     excluded = {*wanted.drop, weights, groups, *named}
     available = [name for name in source.columns if name not in excluded]
     if wanted.formula is None:
@@ -170,12 +171,17 @@ def _from_table(source: Source, y: Any, weights: Any, groups: Any, wanted: Wante
 
     has_response = formula.responses and all(n in source.columns for f in formula.responses for n in f.inputs)
     if y is not None and not has_response:
+        if expressions := [response.text for response in formula.responses if not response.is_column]:
+            raise InputError(
+                f"The table lacks what the response {expressions[0]} is made from, and y may or may not have "
+                "been transformed. Put the column in the table, or pass y with the formula '~ ...'."
+            )
         beside = {} if named else response_columns(y, wanted.several_responses)
         for key, values in beside.items():
             source.attach(key, values)
         formula = replace(formula, responses=tuple(map(Factor, named or beside)))
     elif y is not None:
-        _check_same_response(source, formula, y)
+        check_same_response(source, [name for r in formula.responses for name in r.inputs], y)
     if not formula.responses and wanted.has_response:
         raise InputError(f"The formula {wanted.formula!r} has no response. Write it as 'y ~ ...', or pass y.")
     if len(formula.responses) > 1 and not wanted.several_responses:
@@ -223,29 +229,11 @@ def _labels(formula: Formula, groups: str | None) -> set[str | None]:
     return {groups, *(name for factor in made for name in factor.inputs)}
 
 
-def _check_same_response(source: Source, formula: Formula, y: Any) -> None:
-    """scikit-learn's tools pass y beside a formula, perhaps recoded. It must not be another response."""
-    inputs = [name for response in formula.responses for name in response.inputs]
-    if isinstance(y, str):
-        same = y in inputs
-    elif isinstance(source, FrameSource) and len(inputs) == 1 and np.ndim(y) == 1:
-        pairs = pd.DataFrame({"own": source.head(inputs).columns[inputs[0]]})
-        same = len(y) == len(pairs)
-        if same:
-            pairs = pairs.assign(given=to_column(y, RESPONSE)).dropna().drop_duplicates().sort_values("own")
-            ordered = pairs["given"].is_monotonic_increasing or pairs["given"].is_monotonic_decreasing
-            same = pairs["own"].is_unique and (ordered or len(pairs) <= 20 < len(y) / 2)
-    else:
-        return
-    if not same:
-        raise InputError(
-            f"The formula's response is {listing(inputs)}, but y is something else. Give only one."
-        )
-
-
 def _column_for(source: Source, key: str, values: Any) -> str | None:
     if values is None or isinstance(values, str):
         return values
+    if isinstance(values, list | tuple) and named_responses(list(values), source):
+        raise InputError(f"{shown(key)} takes one column, as its name or its values; not {list(values)!r}.")
     source.attach(key, values)
     return key
 
@@ -265,6 +253,21 @@ def _check_classes(schema: Schema, explicit: bool) -> None:
     if len(classes) > MOST_CLASSES:
         raise InputError(
             f"{name} has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. Group them."
+        )
+
+
+def _check_not_counts(dataset: Dataset) -> None:
+    """An array of class numbers is scikit-learn's custom, but a table's column can be declared a factor."""
+    schema = dataset.schema
+    (response,), name = schema.responses, schema.response_names[0]
+    if dataset.source is None or response.text not in dataset.source.columns:
+        return
+    if looks_like_counts(schema.classes, dataset.rows.class_counts) and not is_text(
+        dataset.source.head([response.text]).columns[response.text]
+    ):
+        raise InputError(
+            f"{name!r} looks like a count or a score: its {len(schema.classes)} values thin out at the top. "
+            f"Use a regression method; or, if they are labels, write C({name}) or set the task."
         )
 
 

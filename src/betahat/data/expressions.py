@@ -187,7 +187,7 @@ class _Parser:
             option_step(value) if place else self._step(value, makes_factor)
             for place, value in enumerate(node.args)
         ]
-        options = {str(option.arg): option_step(option.value) for option in node.keywords}
+        options = {self.spellings.get(str(o.arg), str(o.arg)): option_step(o.value) for o in node.keywords}
 
         def call(columns: Mapping[str, Column], state: State) -> Any:
             values = [step(columns, state) for step in arguments]

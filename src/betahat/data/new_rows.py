@@ -16,9 +16,12 @@ from betahat.data.arrays import response_columns, to_matrix
 from betahat.data.encoder import Encoder
 from betahat.data.filling import Novelties
 from betahat.data.holdout import ClusterScan, is_scan
+from betahat.data.pairing import by_name, check_rows
+from betahat.data.responses import check_same_response, named_responses
 from betahat.data.schema import Schema, Selection, check_finite
 from betahat.data.sources import FrameSource, Source, source_of
 from betahat.data.table import WEIGHTS, Table, Times, Truths, folded, is_text
+from betahat.data.variables import Variable
 
 Result = TypeVar("Result")
 
@@ -94,6 +97,7 @@ def labelled_blocks(
     needs_response: bool = True,
 ) -> list[Result]:
     """A function of each chunk's usable rows, with their responses, and of what was dropped or filled."""
+    check_rows(X=X, y=y, sample_weight=weights)
     encoder, source, matrix, inputs = schema.encoder, _source_for(schema, X), None, list[str]()
     if (
         source is None
@@ -104,22 +108,8 @@ def labelled_blocks(
         source, encoder, matrix = FrameSource(pd.DataFrame(index=range(X.shape[0]))), Encoder(()), X
     else:
         source, inputs = _matched(encoder, X, source, owner)
-    responses = schema.responses
-    if not needs_response and not set(schema.response_inputs) <= set(source.columns):
-        y, responses = None, ()
-    if y is not None and not isinstance(y, str):
-        beside = response_columns(y, several=True)
-        if len(beside) != len(responses):
-            raise InputError(f"y has {len(beside)} columns, and the model was fitted to {len(responses)}.")
-        for key, values in beside.items():
-            source.attach(key, values)
-        responses = tuple(
-            replace(r, text=key, is_column=True) for r, key in zip(responses, beside, strict=True)
-        )
-    elif responses and responses[0].text.startswith("\0"):
-        if y is None and responses[0].text[1:] not in source.columns:
-            raise InputError("The model was fitted to a response passed as values. Pass y here too.")
-        responses = (replace(responses[0], text=y or responses[0].text[1:]),)
+    has_response = needs_response or set(schema.response_inputs) <= set(source.columns)
+    responses = _responses(schema, source, y) if has_response else ()
     if weights is not None and not isinstance(weights, str):
         source.attach(WEIGHTS, weights)
         weights = WEIGHTS
@@ -140,6 +130,27 @@ def labelled_blocks(
         return function(schema.block(kept, encoded, None), n_dropped, encoder.novelties(kept)[0])
 
     return source.each(list(dict.fromkeys(selection.names)), apply)
+
+
+def _responses(schema: Schema, source: Source, y: Any) -> tuple[Variable, ...]:
+    """The model's responses, as these rows hold them. As in `fit`, a formula's expression comes before y."""
+    responses, names = schema.responses, schema.response_names
+    if not all(r.is_column for r in responses) and set(schema.response_inputs) <= set(source.columns):
+        check_same_response(source, schema.response_inputs, y)
+        return responses
+    if y is None and not set(names) <= set(source.columns):
+        raise InputError(f"The rows lack the response, {listing(names)}. Pass it as y.")
+    if not (keys := names if y is None else named_responses(y, source)):
+        beside = response_columns(y, several=True)
+        for key, values in beside.items():
+            source.attach(key, values)
+        keys = list(beside)
+    if len(keys) != len(responses):
+        raise InputError(f"y has {len(keys)} columns, and the model was fitted to {len(responses)}.")
+    labels = [key.removeprefix("\0") for key in keys]
+    if len(keys) > 1 and set(labels) & set(names):
+        keys = list(np.asarray(by_name(dict(zip(labels, keys, strict=True)), names, "y")))
+    return tuple(replace(r, text=key, is_column=True) for r, key in zip(responses, keys, strict=True))
 
 
 def row_labels(X: Any) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from betahat.core.arrays import Indices
 from betahat.core.errors import InputError, Unforeseen, listing, warn
 from betahat.data.census import merged_counts, take_census
 from betahat.data.expressions import parse_expression
@@ -161,6 +162,14 @@ def _counts_suit_classes(counts: "pd.Series") -> bool:
     whole = all(float(value).is_integer() for value in counts.index[:MOST_NUMBERED_CLASSES])
     common = counts.min() >= max(LEAST_CLASS_SIZE, counts.sum() / 500) if len(counts) else False
     return len(counts) == 2 or bool(2 < len(counts) <= MOST_NUMBERED_CLASSES and whole and common)
+
+
+def looks_like_counts(levels: Sequence[Any], counts: Indices) -> bool:
+    """Numbers that would not be taken for classes, because they have a tail of rare, large values."""
+    if len(levels) < 5 or any(isinstance(level, str) for level in levels):
+        return False
+    has_tail = 4 * counts[-2:].max() <= counts.max() and counts.argmax() < len(counts) - 2
+    return bool(has_tail and not _counts_suit_classes(pd.Series(counts, levels)))
 
 
 def response_is_classes(source: Source, selection: Selection, response: Factor) -> bool:

@@ -12,7 +12,7 @@ from betahat.core.rows import Block
 from betahat.data.encoder import Encoder
 from betahat.data.expressions import parse_expression
 from betahat.data.readings import Expectation, Levels, Reading
-from betahat.data.table import Table, folded, is_text, shown
+from betahat.data.table import Table, folded, is_text, level_name, shown
 from betahat.data.variables import Variable, not_numbers
 
 
@@ -125,8 +125,24 @@ class Schema:
         )
 
     @property
+    def for_scoring(self) -> "Schema":
+        """It reads no weights unasked, and gives a class that it never saw a code that no prediction has."""
+        responses = (replace(r, shares=np.zeros(len(r.levels))) if r.levels else r for r in self.responses)
+        return replace(self, responses=tuple(responses), weights=None)
+
+    @property
     def classes(self) -> tuple[Any, ...]:
         return (self.responses[0].levels or ()) if self.responses else ()
+
+    @property
+    def class_order(self) -> list[int]:
+        """The places of the classes, the reference first."""
+        return sorted(range(len(self.classes)), key=lambda place: place != self.responses[0].reference)
+
+    @property
+    def class_names(self) -> list[str]:
+        """In that order."""
+        return [level_name(self.classes[place]) for place in self.class_order]
 
     @property
     def response_names(self) -> list[str]:

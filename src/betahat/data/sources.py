@@ -23,7 +23,7 @@ from betahat.data.limits import MOST_EXPANDED_VALUES
 from betahat.data.readings import Reading
 from betahat.data.schema import Dropped, Selection
 from betahat.data.survey import Survey, no_rows
-from betahat.data.table import Table, check_order, column_names, is_frame, shown, to_column, to_table
+from betahat.data.table import Table, column_names, in_memory, is_frame, shown, to_column, to_table
 
 Result = TypeVar("Result")
 
@@ -70,7 +70,7 @@ def source_of(data: Any, is_hopeful: bool = False) -> Source | None:
         return FrameSource(data.frame, data.reading)
     if isinstance(data, pd.Series):
         return FrameSource(data.to_frame())
-    if is_frame(data):
+    if is_frame(data := in_memory(data)):
         return FrameSource(data)
     if hasattr(data, "__dask_graph__") or isinstance(data, ClusterScan):
         from betahat.data.cluster import cluster_source
@@ -122,7 +122,6 @@ class FrameSource(Source):
         )
 
     def attach(self, key: str, values: Any) -> None:
-        check_order(self.frame, values, key)
         column = to_column(values, key)
         if column.shape != (len(self.frame),):
             raise InputError(
@@ -197,7 +196,7 @@ class SurveyedRows(Rows):
     def __init__(self, selection: Selection, survey: Survey) -> None:
         n_groups = len(survey.groups.levels or ()) if survey.groups else 0
         super().__init__(survey.schema.encoder, survey.class_counts().sum(axis=0), n_groups)
-        self.selection, self.survey = selection, survey
+        self.selection, self.survey, self.is_weighted = selection, survey, selection.weights is not None
 
 
 class StreamedRows(SurveyedRows):

@@ -16,7 +16,7 @@ import numpy as np
 from betahat.core.arrays import Indices
 from betahat.core.errors import InputError, listing, unknown, warn
 from betahat.data.census import Census, check_levels, merged_counts, take_census
-from betahat.data.codings import coded
+from betahat.data.codings import as_classes, coded
 from betahat.data.encoder import Encoder, Term
 from betahat.data.expressions import State, parse_expression
 from betahat.data.formula import Factor, Formula
@@ -25,7 +25,7 @@ from betahat.data.readings import Levels
 from betahat.data.schema import Schema, Selection
 from betahat.data.table import Table, Times, folded, is_text, is_truth, shown
 from betahat.data.transforms import Categories
-from betahat.data.variables import Special, Variable, categorical, evaluate, sorted_classes
+from betahat.data.variables import Special, Variable, categorical, evaluate
 
 if TYPE_CHECKING:
     from betahat.data.sources import Source
@@ -98,10 +98,9 @@ def survey(
         elif example is not None:
             suffixes = tuple(f"[{key}]" for key in example) if isinstance(example, dict) else ("",)
             variables[factor] = Variable(*factor, states[factor], suffixes)
-    responses = [
-        Variable(*f, states.get(f, {}), levels=sorted_classes(tuple(counts[f])) if classify else None)
-        for f in formula.responses
-    ]
+    responses = [Variable(*f, states.get(f, {})) for f in formula.responses]
+    if classify:
+        responses = [as_classes(r, examples.get(r.factor), list(counts[r.factor])) for r in responses]
     gaps = sum((census.gaps for census in censuses), Counter[str]())
     means = (
         reduce(add, (c.means for c in censuses)).by_name(averaged)

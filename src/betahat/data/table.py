@@ -161,21 +161,23 @@ def column_names(columns: Iterable[object]) -> list[str]:
     return names
 
 
-def check_order(frame: Any, values: Any, name: str) -> None:
-    """Rows are paired by position, so the same labels in another order would be a silent mismatch."""
-    if not isinstance(frame, pd.DataFrame) or not isinstance(values, pd.Series):
-        return
-    ours, theirs = frame.index, values.index
-    if (
-        len(ours) == len(theirs)
-        and not ours.equals(theirs)
-        and theirs.isin(ours).all()
-        and ours.isin(theirs).all()
-    ):
-        raise InputError(
-            f"{shown(name)} has the same row labels as X, in another order. Pair them by label with "
-            ".loc[X.index], or by position with .to_numpy()."
-        )
+def unmasked(values: Any) -> Any:
+    """A masked array's hidden values are missing, whatever lies beneath."""
+    if not np.ma.isMaskedArray(values):
+        return values
+    if not np.ma.is_masked(values):
+        return np.asarray(values)
+    return np.ma.filled(values.astype(np.float64 if values.dtype.kind in "fiu" else object), np.nan)
+
+
+def in_memory(data: Any) -> Any:
+    """An Arrow table or a lazy polars frame as a frame. Anything else is as it was."""
+    polars, arrow = sys.modules.get("polars"), sys.modules.get("pyarrow")
+    if polars and isinstance(data, polars.LazyFrame):
+        return data.collect()
+    if arrow and isinstance(data, arrow.Table | arrow.RecordBatch):
+        return data.to_pandas(integer_object_nulls=True)
+    return data
 
 
 def to_table(frame: Any, names: Sequence[str]) -> Table:
@@ -202,7 +204,9 @@ def to_column(values: Any, name: str) -> Column:
     if type(values).__module__.startswith("polars"):
         values = (values.cast(str) if str(values.dtype).startswith("Categorical") else values).to_pandas()
     if not isinstance(values, pd.Series):
-        values = values if isinstance(values, pd.Categorical) else np.asarray(values)
+        values = values if isinstance(values, pd.Categorical) else np.asarray(unmasked(values))
+        if values.ndim != 1:
+            raise InputError(f"{shown(name)} must be one column of values, and has shape {values.shape}.")
         if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
             return values
         values = pd.Series(values)

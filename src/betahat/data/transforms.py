@@ -58,6 +58,17 @@ def _cardinal_spline(name: str) -> Callable[..., Any]:
     return basis
 
 
+def _with_r_names(spline: Callable[..., bases.Columns]) -> Callable[..., bases.Columns]:
+    def basis(*values: object, **options: object) -> bases.Columns:
+        if (ends := options.pop("Boundary.knots", None)) is None:
+            return spline(*values, **options)
+        if not isinstance(ends, list) or len(ends) != 2:
+            raise ValueError("Boundary.knots must be two numbers, as in c(0, 100)")
+        return spline(*values, lower_bound=min(ends), upper_bound=max(ends), **options)
+
+    return basis
+
+
 def _where(test: Any, yes: Any, no: Any) -> Any:
     if any(np.ndim(value) == 0 and not np.isscalar(value) for value in (test, yes, no)):
         raise ValueError("each choice must be a column, a number or quoted text")
@@ -84,8 +95,8 @@ CONTRASTS: dict[str, Callable[..., Any]] = {
 }
 STATEFUL: dict[str, Callable[..., Any]] = {
     "poly": bases.polynomial,
-    "bs": bases.b_spline,
-    "ns": bases.natural_spline,
+    "bs": _with_r_names(bases.b_spline),
+    "ns": _with_r_names(bases.natural_spline),
     "cr": _cardinal_spline("cr"),
     "cc": _cardinal_spline("cc"),
     "scale": bases.scale,

@@ -130,6 +130,11 @@ class Estimates:
     root: Matrix  # parameters x any; root @ root.T is the covariance, with intercepts taken at the centre
     df: float  # of the estimated scale; infinite where the scale is known
     testable: Mask  # like `values`: False where a test would mean nothing
+    confounded: Indices | None = None  # columns with no test alone, though they may have one together
+
+    @property
+    def single_tests(self) -> str:
+        return "Wald z tests" if isinf(self.df) else "t tests"
 
     def robust(self, root: Matrix) -> "Estimates":
         """With a sandwich covariance. A variance that it makes zero, to rounding, supports no test."""
@@ -154,6 +159,8 @@ class Estimates:
         """Estimates, tests and intervals for the parameters, or for combinations of them."""
         if combinations is None:
             estimate, spread, testable = self.values.ravel(), self.own_spread(), self.testable.ravel()
+            if self.confounded is not None:
+                spread.reshape(*self.values.shape, -1)[:, 1 + self.confounded] = np.nan
         else:
             estimate, spread = combinations @ self.values.ravel(), self.spread(combinations)
             testable = ~self._touches_untestable(combinations)
@@ -166,7 +173,7 @@ class Estimates:
         values = np.column_stack(
             [estimate, std_error, statistic, 2 * tail, estimate - margin, estimate + margin]
         )
-        return pd.DataFrame(values, columns=_TABLE_INDEX.copy())
+        return pd.DataFrame(values, columns=_TABLE_INDEX.copy(name=self.single_tests))
 
     def _touches_untestable(self, combinations: Matrix) -> Mask:
         untestable = ~self.testable

@@ -40,7 +40,7 @@ class Hypothesis:
 
 
 def read_hypothesis(hypothesis: Any, targets: Any, names: Sequence[str]) -> Hypothesis:
-    """Text, a list of texts, or a matrix with a column for each name."""
+    """Text, a list of texts, or a matrix with a column for each name, in order."""
     texts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if isinstance(texts, list | tuple) and texts and all(isinstance(text, str) for text in texts):
         if targets is not None:

@@ -19,6 +19,16 @@ PIECE_VALUES = 2**17  # so that the scores stay in the cache
 KINDS = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster")
 
 
+def chosen_kind(asked: str | None, rows: Rows, is_sampled: bool) -> str:
+    """Unless one is asked for, the covariance allows for clusters and for sampling weights."""
+    return asked or ("cluster" if rows.n_groups else "hc1" if is_sampled else "classical")
+
+
+def degrees_of_freedom(kind: str, rows: Rows, otherwise: float) -> float:
+    """A clustered variance is a mean over the clusters, and has their degrees of freedom."""
+    return rows.n_groups - 1 if kind == "cluster" else otherwise
+
+
 @dataclass(frozen=True)
 class Scores:
     """For one unit of each row's weight, in coordinates where the information matrix is the identity."""

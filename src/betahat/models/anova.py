@@ -54,23 +54,28 @@ def anova(model: Any, other: Any = None, *, kind: str = "sequential", data: Any 
         return _nested_test(model, other)
     if isinstance(model, Logistic) and data is not None:
         return _deviance_table(model, kind, data if isinstance(data, tuple) else (data,))
-    table = _table(model._term_tests(kind))
-    if isinstance(model, Logistic) or model.covariance != "classical":
+    tests, is_wald = model._term_tests(kind), isinstance(model, Logistic) or model._is_robust
+    law = "chi-square" if np.isinf(model._fitted.details.df) else "F"
+    table = _table(tests, f"{'Wald ' * is_wald}{law} tests")
+    if is_wald:
         return table
     variance = model.sigma_**2
     table.insert(1, "sum_sq", table["statistic"] * table["df"] * variance)
     table.insert(2, "mean_sq", table["statistic"] * variance)
     residuals = {"df": model.df_resid_, "sum_sq": model.rss_, "mean_sq": variance}
-    return pd.concat([table, pd.DataFrame(residuals, index=pd.Index(["Residuals"], name="term"))])
+    last = pd.DataFrame(residuals, index=pd.Index(["Residuals"], name="term"))
+    return pd.concat([table, last]).rename_axis(columns=table.columns.name)
 
 
-def _table(tests: list[Test]) -> Any:
+def _table(tests: list[Test], title: str) -> Any:
     columns = {name: [getattr(test, name) for test in tests] for name in ("df", "statistic", "p_value")}
-    return pd.DataFrame(columns, index=pd.Index([test.name for test in tests], name="term"))
+    return pd.DataFrame(columns, index=pd.Index([test.name for test in tests], name="term")).rename_axis(
+        columns=title
+    )
 
 
 def _check_likelihood(model: Logistic) -> None:
-    if model.firth or model.covariance != "classical":
+    if model.firth or model._is_robust:
         raise InputError(
             "Likelihood ratios between fits need firth=False and the classical covariance. "
             "Use the larger model's test method, or anova(model), for Wald tests."
@@ -102,7 +107,7 @@ def _deviance_table(model: Logistic, kind: str, data: tuple[Any, ...]) -> Any:
         (before, fewer), (after, more) = refitted(given), refitted(given | {term})
         tests.append(Test.of_squares(name, max(before - after, 0.0), more - fewer))
         deviances.append(after)
-    return _table(tests).assign(deviance=deviances)
+    return _table(tests, "Likelihood-ratio tests").assign(deviance=deviances)
 
 
 def _kept(model: Any) -> Indices:
@@ -139,7 +144,7 @@ def _nested_test(a: Any, b: Any) -> Test:
     place = {name: j for j, name in enumerate(big.columns_)}
     by_name = small._fitted.schema.encoder.by_name and big._fitted.schema.encoder.by_name
     shared = [(i, place[name]) for i, name in enumerate(small.columns_) if by_name and name in place]
-    totals = [model.df_resid_ + model.rank_ for model in (small, big)]
+    totals = [m.df_resid_ + m.rank_ if isinstance(m, OLS) else m._result.class_weights.sum() for m in (a, b)]
     precisions = [m._fitted.details.squares.log_precision if isinstance(m, OLS) else 0.0 for m in (a, b)]
     if not (
         all(_alike(few[:, i], many[:, [j]])[0] for i, j in [(-1, -1), *shared])
@@ -157,13 +162,17 @@ def _nested_test(a: Any, b: Any) -> Test:
     name, df = "Nested models", big.rank_ - small.rank_
     if not df:
         raise InputError("The models span the same columns, so there is nothing to test.")
-    if big.covariance != "classical":
-        return _robust_test(name, small, big, df)
+    if big._is_robust:
+        return _robust_test(f"{name} (Wald)", small, big, df)
+    if small._is_robust:
+        raise InputError(
+            "Only the smaller model has a robust covariance. The test needs the larger's to be so."
+        )
     if isinstance(big, Logistic):
         _check_likelihood(big)
         if small.firth:
             _check_likelihood(small)
-        return Test.of_squares(name, max(small.deviance_ - big.deviance_, 0.0), df)
+        return Test.of_squares(f"{name} (likelihood ratio)", max(small.deviance_ - big.deviance_, 0.0), df)
     variance = np.nan if big._fitted.details.is_perfect[0] else big.sigma_**2
     return Test.of_squares(name, max(small.rss_ - big.rss_, 0.0) / variance, df, big.df_resid_)
 

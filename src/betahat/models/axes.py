@@ -36,12 +36,13 @@ class Axis:
         valid = (
             np.isfinite(values)
             & (values >= low)
-            & (values <= high)
+            & (values <= (min(high, 2.0**53) if self.integer else high))
             & (values == values.round() if self.integer else True)
         )
         if isinstance(given, str) or values.ndim != 1 or not len(values) or not valid.all():
             kind = "whole number" if self.integer else "number"
             limits = f"from {low:g} to {high:g}" if np.isfinite(high) else f"of at least {low:g}"
+            limits += " and at most 2^53" * bool(self.integer and (values > 2.0**53).any())
             raise InputError(
                 f"{self.name} must be a {kind} {limits}, a sequence of them, or None; not {given!r}."
             )

@@ -20,14 +20,14 @@ from betahat.core.path import Grid, Path, grid_size, runs
 from betahat.core.rows import Block
 from betahat.core.threads import use_threads
 from betahat.data.dataset import Dataset, Wanted, prepare, with_dataset
-from betahat.data.new_rows import labelled_block, map_rows
+from betahat.data.new_rows import labelled_block, labelled_blocks, map_rows
 from betahat.data.schema import Schema
 from betahat.models.axes import Axis, crossed
 from betahat.report.progress import progress_bar
 from betahat.report.summary import Summary
 from betahat.report.text import number
 from betahat.tuning.curve import Curve
-from betahat.tuning.metrics import metric_named
+from betahat.tuning.metrics import LOG_LOSS, SQUARED_ERROR, metric_named
 from betahat.tuning.sample import Part, Sample
 from betahat.tuning.search import CROSS_VALIDATED, Method, Tuning, tune
 from betahat.tuning.splits import make_rounds, partition_of
@@ -296,15 +296,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         with use_threads(self.n_jobs):
             return map_rows(schema, X, function, type(self).__name__)
 
-    @staticmethod
-    def _score(metric: Callable[..., Any], predicted: Any, y: Any, weights: Any) -> float:
-        y = np.asarray(y)
-        complete = ~(
-            pd.isna(predicted).reshape(len(predicted), -1).any(axis=1)
-            | pd.isna(y).reshape(len(y), -1).any(axis=1)
-        )
-        weights = None if weights is None else np.asarray(weights)[complete]
-        return float(metric(y[complete].tolist(), predicted[complete].tolist(), sample_weight=weights))
+    def _scored(self, X: Any, y: Any, weights: Any, predict: Callable[[Any], Matrix]) -> list[Matrix]:
+        """The response, prediction and weight of each row that has all three."""
+
+        def measure(block: Block, *_: object) -> list[Matrix]:
+            return [block.y, predict(block.X), block.row_weights] if len(block) else []
+
+        schema = self._fitted.schema.for_scoring
+        with use_threads(self.n_jobs):
+            parts = list(filter(None, labelled_blocks(schema, X, y, weights, type(self).__name__, measure)))
+        if not parts:
+            raise InputError("There is no complete row to score.")
+        return [np.concatenate(values) for values in zip(*parts, strict=True)]
 
     def _training_block(self, X: Any, y: Any, weights: Any, needs_response: bool = True) -> Block:
         """The training rows, which the user passes again since the model does not hold them."""
@@ -376,7 +379,25 @@ class Tuned(Estimator):
     def _rule(self) -> str | None:
         check_choice(f"tune, for {type(self).__name__},", self.tune, self._rules)
         given = [getattr(self, axis.name) for axis in self._axes()]
-        return self.tune if any(value is None or np.ndim(value) for value in given) else None
+        if not any(value is None or np.ndim(value) for value in given):
+            return None
+        if not self._tunes_by(self.metric):
+            raise InputError(
+                f"tune={self.tune!r} has its own loss, so metric={self.metric!r} needs tune='cv'."
+            )
+        return self.tune
+
+    def _tunes_by(self, metric: str | None) -> bool:
+        """Whether its rule can minimise this metric. A criterion estimates only the default one."""
+        return self.tune in CROSS_VALIDATED or metric in (None, SQUARED_ERROR.name, LOG_LOSS.name)
+
+    def _grid(self, part: Part) -> Grid:
+        if part.rows.n_groups and self._rule() not in (None, *CROSS_VALIDATED):
+            raise InputError(
+                f"tune={self.tune!r} takes the rows to be independent, so it cannot allow for groups. Use "
+                "tune='cv', which keeps each group in one fold."
+            )
+        return super()._grid(part)
 
     def _rounds(self, dataset: Dataset) -> list[Round]:
         return make_rounds(self.cv, dataset.rows, self.random_state, dataset.kept)

@@ -1,5 +1,6 @@
 """The bases of the estimators for classes."""
 
+from collections.abc import Sized
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from betahat.core.arrays import Matrix, Vector
+from betahat.core.errors import listing
 from betahat.core.path import LogitPath
 from betahat.data.dataset import class_labels
 from betahat.data.table import level_name
@@ -31,11 +33,10 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         """One column for each of `classes_`. NaN for a row with a gap, unless the model fills gaps."""
         return np.exp(self.predict_log_proba(X))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of correct predictions, over the complete rows."""
-        from sklearn.metrics import accuracy_score
-
-        return self._score(accuracy_score, self.predict(X), y, sample_weight)
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The share of correct predictions, over the rows that have one. It takes what `fit` takes."""
+        truth, predicted, weights = self._scored(X, y, sample_weight, self._fitted.chosen.likeliest)
+        return float(np.average(predicted == truth[:, 0], weights=weights))
 
     def predict(self, X: Any) -> Vector:
         """The likeliest class of each row. None for a row with a gap, unless the model fills gaps."""
@@ -49,10 +50,15 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return np.asarray(labels)
 
     def _facts(self) -> list[str]:
-        classes = [level_name(level) for level in self._fitted.schema.classes]
-        if len(classes) == 2:
-            return [f"Modelling the probability of {classes[1]!r}, against {classes[0]!r}", *super()._facts()]
-        return [f"{len(classes)} classes", *super()._facts()]
+        schema = self._fitted.schema
+        names, are_numbers = schema.class_names, not isinstance(schema.classes[0], str)
+        if len(names) == 2:
+            return [
+                f"Classification: modelling the probability of {names[1]!r}, against {names[0]!r}",
+                *super()._facts(),
+            ]
+        taken = f", one for each of the numbers {listing(map(level_name, schema.classes))}" * are_numbers
+        return [f"Classification into {len(names)} classes{taken}", *super()._facts()]
 
 
 @estimator
@@ -67,7 +73,7 @@ class LinearClassifier(Classifier):
 
     @property
     def coef_(self) -> Matrix:
-        """One row for the log odds of the second of two classes; otherwise one row for each class."""
+        """One row for the log odds of the second of two `classes_`; otherwise one row for each of them."""
         return np.atleast_2d(self._line.coef[0])
 
     @property
@@ -80,16 +86,34 @@ class LinearClassifier(Classifier):
         line = self._line
         return self._map_rows(X, lambda rows: line.scores(rows)[:, 0])
 
-    def coef_table(self) -> Any:
-        """The estimates by term, and first by class where there are more than two."""
-        values = np.column_stack([self.intercept_, self.coef_])
-        return pd.DataFrame({"estimate": values.ravel()}, index=self._parameter_index(len(values)))
+    @property
+    def _log_odds(self) -> Matrix:
+        """The intercept and coefficients of each class against the reference."""
+        lines = np.column_stack([self.intercept_, self.coef_])
+        lines = (np.vstack([0 * lines, lines]) if len(lines) == 1 else lines)[self._fitted.schema.class_order]
+        return np.asarray(lines[1:] - lines[0])
 
-    def _parameter_index(self, n_functions: int, intercept: bool = True) -> Any:
+    def _odds_of(self) -> str:
+        names = self._fitted.schema.class_names
+        return f"{names[1] if len(names) == 2 else 'class'} against {names[0]}"
+
+    def coef_table(self) -> Any:
+        """The estimates by term: for two classes, against the reference; for more, first by class."""
+        if len(self.coef_) == 1:
+            table = pd.DataFrame({"estimate": self._log_odds[0]}, index=self._parameter_index())
+            return table.rename_axis(columns=self._odds_of())
+        values = np.column_stack([self.intercept_, self.coef_])
+        return pd.DataFrame({"estimate": values.ravel()}, index=self._parameter_index(self.classes_))
+
+    def _parameter_index(self, classes: Sized = (), intercept: bool = True) -> Any:
         terms = ["Intercept"] * intercept + self.columns_
-        if n_functions == 1:
+        if len(classes) < 2:
             return pd.Index(terms, name="term")
-        return pd.MultiIndex.from_product([self.classes_[-n_functions:], terms], names=["class", "term"])
+        return pd.MultiIndex.from_product([classes, terms], names=["class", "term"])
+
+    @property
+    def _compared_classes(self) -> Vector:
+        return np.asarray(self.classes_[self._fitted.schema.class_order[1:]])
 
     def _summary_table(self) -> Any:
         if len(self.coef_) == 1:
@@ -99,5 +123,5 @@ class LinearClassifier(Classifier):
                 np.column_stack([self.intercept_, self.coef_]).T,
                 map(level_name, self._fitted.schema.classes),
             )
-            table = pd.DataFrame(values, index=self._parameter_index(1), columns=list(names))
+            table = pd.DataFrame(values, index=self._parameter_index(), columns=list(names))
         return table[table.any(axis=1)] if len(table) > 30 else table

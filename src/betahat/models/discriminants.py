@@ -250,12 +250,9 @@ class LDA(Tuned, ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Discriminan
 
     @property
     def log_odds_(self) -> Any:
-        """The (K - 1)(p + 1) parameters of the log odds against the first class (ESL 4.9), a row a class."""
-        values = np.column_stack([self.intercept_, self.coef_])
+        """The (K - 1)(p + 1) parameters of the log odds against the reference (ESL 4.9), a row a class."""
         return pd.DataFrame(
-            values if len(values) == 1 else values[1:] - values[0],
-            index=pd.Index(self.classes_[1:], name="class"),
-            columns=self._parameter_index(1),
+            self._log_odds, pd.Index(self._compared_classes, name="class"), self._parameter_index()
         )
 
     def transform(self, X: Any) -> Matrix:

@@ -1,26 +1,55 @@
 """The tables, tests and regions that `OLS` and `Logistic` share."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from betahat.core.arrays import Indices, Matrix, dense
+from betahat.core.arrays import Indices, Mask, Matrix, Vector, dense
 from betahat.core.errors import InputError, check_choice, counted, listing, unknown, warn
 from betahat.core.problem import Problem
-from betahat.core.rows import Layout
-from betahat.data.dataset import Dataset
-from betahat.inference import diagnostics
-from betahat.inference.estimates import Ellipsoid, Estimates
+from betahat.core.rows import Block, Layout
+from betahat.data.dataset import Dataset, Wanted
+from betahat.data.pairing import by_name, is_labelled, names_of
+from betahat.inference import diagnostics, sandwich
+from betahat.inference.aliasing import Aliasing
+from betahat.inference.estimates import Basis, Ellipsoid, Estimates
 from betahat.inference.hypotheses import Hypothesis, read_hypothesis
 from betahat.inference.significance import Test
 from betahat.models.base import Estimator, estimator
+from betahat.report.text import number
 from betahat.tuning.sample import Sample
 from betahat.tuning.search import Tuning
 
 
-def note_aliases(problem: Problem, layout: Layout, note: Callable[[str], None]) -> None:
+def aliasing_of(basis: Basis, deviations: Vector, layout: Layout) -> Aliasing:
+    return Aliasing(
+        basis.aliased,
+        basis.aliases,
+        deviations[: layout.n_columns],
+        layout.term_of_column,
+        layout.members(),
+    )
+
+
+def _confounding_note(aliasing: Aliasing, layout: Layout) -> str:
+    terms, reasons = np.unique(layout.term_of_column[aliasing.confounded]).tolist(), []
+    if not terms:
+        return ""
+    for term in terms[:6]:
+        extent = "is determined" if term in aliasing.determined_terms else "is in part determined"
+        sources = listing((layout.term_names[other] for other in aliasing.sources(term)), 4)
+        reasons.append(f"{layout.term_names[term]} {extent} by {sources}")
+    more = f"; and {len(terms) - 6:,} more" * (len(terms) > 6)
+    return (
+        f" No test of {listing(layout.names[j] for j in aliasing.confounded)}, whose estimates are "
+        f"arbitrary: {'; '.join(reasons)}{more}."
+    )
+
+
+def note_aliases(problem: Problem, basis: Basis, layout: Layout, note: Callable[[str], None]) -> None:
     """Say which columns cannot be estimated, and why."""
     triangle, reasons = problem.triangle, []
     for column in triangle.aliased[:6]:
@@ -35,14 +64,38 @@ def note_aliases(problem: Problem, layout: Layout, note: Callable[[str], None]) 
             else ""
         )
         count = counted(len(triangle.aliased), "column")
-        note(f"{count} aliased, with coefficient 0: {'; '.join(reasons)}{more}.")
+        others = _confounding_note(aliasing_of(basis, problem.scaling.deviation, layout), layout)
+        note(f"{count} aliased, with coefficient 0: {'; '.join(reasons)}{more}.{others}")
 
 
 @estimator
 class Inferential(Estimator):
-    covariance: str = "classical"
+    covariance: str | None = None
 
     _usually: ClassVar[str] = "drop"  # since filling biases tests
+
+    def _wanted(self) -> Wanted:
+        if self.covariance is not None:
+            check_choice("covariance", self.covariance, sandwich.KINDS)
+        return super()._wanted()
+
+    @property
+    def covariance_type_(self) -> str:
+        """The kind of covariance behind its standard errors and tests."""
+        return str(self._fitted.details.covariance)
+
+    @property
+    def _is_robust(self) -> bool:
+        return self.covariance_type_ != "classical"
+
+    @property
+    def _aliasing(self) -> Aliasing:
+        details = self._fitted.details
+        return aliasing_of(self._basis(), details.moments[1], self._fitted.schema.encoder)
+
+    @property
+    def _confounded(self) -> Indices | None:
+        return self._aliasing.confounded if len(self._fitted.details.aliased) else None
 
     def _estimates(self, response: Any = None) -> Estimates:
         """Raises where the fit allows no inference."""
@@ -65,7 +118,7 @@ class Inferential(Estimator):
         return bool(self._fitted.schema.encoder.intercept and self.fit_intercept)
 
     def _names(self) -> list[str]:
-        return [":".join(map(str, key)) if isinstance(key, tuple) else key for key in self._index()]
+        return names_of(self._index())
 
     def _table(self, level: float, response: Any = None) -> Any:
         estimates = self._estimates(response)
@@ -97,7 +150,14 @@ class Inferential(Estimator):
         joint: bool,
         labels: Sequence[str] | None = None,
     ) -> Hypothesis:
-        read = read_hypothesis(hypothesis, values, self._names())
+        rows = hypothesis.index if isinstance(hypothesis, pd.DataFrame) else ()
+        values = by_name(values, names_of(rows), "values")
+        names = self._names()
+        if isinstance(hypothesis, list | tuple):
+            hypothesis = [by_name(row, names, "the hypothesis", absent=0.0) for row in hypothesis]
+        read = read_hypothesis(by_name(hypothesis, names, "the hypothesis", absent=0.0), values, names)
+        if isinstance(hypothesis, pd.DataFrame) and is_labelled(hypothesis.index):
+            read = replace(read, labels=names_of(hypothesis.index))
         read = read.independent() if joint else read
         matrix = np.zeros((len(read.matrix), estimates.values.size))
         matrix[:, self._shown(estimates)] = read.matrix
@@ -109,7 +169,8 @@ class Inferential(Estimator):
         """The joint Wald test of linear restrictions: for least squares, the F test (ESL 3.13).
 
         `hypothesis` is text, such as "age = 0, 2*lcp - svi = 1", or a matrix with a column for each row of
-        `coef_table()`, whose product with the coefficients equals `values`. It must be estimable.
+        `coef_table()`, whose product with the coefficients equals `values`. A frame, series or dict is
+        matched by name, with 0 for the rest. It must be estimable.
         """
         estimates = self._estimates(response)
         read = self._hypothesis(estimates, hypothesis, values, joint=True)
@@ -156,17 +217,11 @@ class Inferential(Estimator):
         self, name: str, terms: Sequence[int], absent: Sequence[int] = (), response: Any = None
     ) -> Test:
         estimates, of_column = self._estimates(response), self._fitted.schema.encoder.term_of_column
-
-        def picks(chosen: Sequence[int]) -> Matrix:
-            inside = np.zeros(estimates.values.shape, dtype=bool)
-            inside[:, 1:] = np.isin(of_column, chosen)
-            inside[:, 1 + estimates.basis.aliased] = False
-            return np.asarray(
-                inside.ravel().nonzero()[0][:, None] == np.arange(inside.size), dtype=np.float64
-            )
-
-        tested = picks(terms)
-        return estimates.wald(name, tested, np.zeros(len(tested)), picks(absent))
+        found = self._aliasing.restrictions(np.isin(of_column, terms), np.isin(of_column, absent))
+        tested, given = (
+            np.kron(np.eye(len(estimates.values)), np.pad(rows, [(0, 0), (1, 0)])) for rows in found
+        )
+        return estimates.wald(name, tested, np.zeros(len(tested)), given)
 
     def vif(self) -> Any:
         """Each term's variance inflation factor, generalised for terms of several columns.
@@ -174,7 +229,9 @@ class Inferential(Estimator):
         `scaled` is its root per degree of freedom, which is how much wider collinearity makes an interval.
         """
         encoder = self._fitted.schema.encoder
-        return diagnostics.variance_inflation(self._basis(), encoder.term_of_column, encoder.term_names)
+        table = diagnostics.variance_inflation(self._basis(), encoder.term_of_column, encoder.term_names)
+        table.loc[table.index[self._aliasing.determined_terms], ["vif", "scaled"]] = np.inf
+        return table
 
     @property
     def condition_number_(self) -> float:
@@ -184,12 +241,51 @@ class Inferential(Estimator):
     def _store(self, dataset: Dataset, sample: Sample, tuning: Tuning, metric: str) -> None:
         if dataset.rows.n_groups and self.covariance != "cluster" and not tuning.scores:
             warn(
-                "The groups change nothing here. For standard errors that allow for them, set covariance to "
-                "'cluster'."
+                f"The standard errors take the {dataset.rows.n_groups:,} groups as clusters."
+                if self.covariance is None
+                else f"With covariance={self.covariance!r} the groups change nothing. Use 'cluster'."
             )
         super()._store(dataset, sample, tuning, metric)
         if dataset.schema.encoder.filled:
             self._fit.notes.append("Filling biases the estimates and tests. For inference, drop or impute.")
+
+    def _training_block(self, X: Any, y: Any, weights: Any, needs_response: bool = True) -> Block:
+        """Known by the spread of each column about its centre, and by its correlation with the response."""
+        block = super()._training_block(X, y, weights, needs_response)
+        values = np.hstack([dense(block.X), block.y]) if needs_response else dense(block.X)
+        centre, deviation, correlation = self._fitted.details.moments[:, : values.shape[1]]
+        values, shares, first = values - centre, block.row_weights / block.row_weights.sum(), block.X.shape[1]
+        slack = 1e-6 * deviation + 1e-14 * np.abs(centre)
+        differs = np.abs(np.sqrt(shares @ values**2) - deviation) > slack
+        if needs_response and not differs.any() and slack[first] < 1e-3 * deviation[first]:
+            found = (shares * values[:, first] / deviation[first]) @ values
+            differs = (
+                np.abs(found - correlation * deviation) > slack + slack[first] / deviation[first] * deviation
+            )
+        if differs.any():
+            name = [*self.columns_, *self._fitted.schema.response_names][differs.argmax()]
+            raise InputError(
+                f"This needs the data that the model was fitted to, and {name!r}, the response or the "
+                "weights differ."
+            )
+        return block
+
+    def _assumptions(self, weights: str, *others: str) -> list[str]:
+        """The summary's lines on what its tests rest on."""
+        kind = self.covariance_type_
+        robust = f"{kind.upper()} standard errors"
+        if kind == "cluster":
+            df = self._fitted.details.df
+            robust = f"standard errors robust to {number(df + 1)} clusters (t tests, {number(df)} df)"
+        assumed = [robust] * self._is_robust + [f"{weights} weights"] * bool(self._fitted.schema.weights)
+        assumed += filter(None, others)
+        return [f"With {' and '.join(assumed)}"] * bool(assumed)
+
+    def _without_variance(self, estimates: Estimates, otherwise: Mask | bool = True) -> list[str]:
+        """The summary's line on the coefficients that a robust covariance cannot test."""
+        lost = (otherwise & ~estimates.testable).ravel()[self._shown(estimates)]
+        names = listing(np.array(self._names())[lost])
+        return [f"No test of {names}: the robust variance is zero, for want of residuals"] * bool(names)
 
     def _basis(self) -> Any:
         if self._fitted.details.basis is None:

@@ -1,7 +1,7 @@
 """Logistic regression by maximum likelihood, with inference (ESL 4.4)."""
 
 from collections.abc import Callable
-from math import inf
+from math import inf, isinf
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,7 +16,6 @@ from betahat.core.rows import Block, Rows
 from betahat.core.threads import use_threads
 from betahat.data.dataset import Dataset
 from betahat.data.new_rows import row_labels
-from betahat.data.table import level_name
 from betahat.inference import sandwich
 from betahat.inference.estimates import Estimates
 from betahat.inference.significance import Test, critical_value
@@ -37,7 +36,8 @@ from betahat.tuning.sample import Part, Sample
 class Logistic(LinearClassifier, Inferential):
     """Binomial or multinomial logistic regression, unpenalised and converged to rounding.
 
-    The first class is the reference. A weight counts as so many repeats of its row, in inference too.
+    Tables and tests are against the first class: first in a categorical's own order, or as the formula says,
+    as in `relevel(y, "control") ~ x`. `coef_` and the predictions always follow the sorted `classes_`.
     Where classes are separated the likelihood has no maximum: the fit warns, lists the columns in
     `separated_`, and stops where the separated rows' probabilities are all but 0 or 1.
     There may be at most 5,000 coefficients.
@@ -45,8 +45,12 @@ class Logistic(LinearClassifier, Inferential):
     Parameters
     ----------
     fit_intercept : bool
-    covariance : "classical", "hc0", "hc1", "hc2", "hc3" or "cluster"
-        For "cluster", pass the clusters to `fit` as `groups`. "hc2" and "hc3" need two classes.
+    covariance : "classical", "hc0", "hc1", "hc2", "hc3" or "cluster", optional
+        By default "cluster" if `fit` is given `groups`, "hc1" for sampling weights, and otherwise
+        "classical". "hc2" and "hc3" need two classes.
+    weight_type : "frequency" or "sampling", optional
+        Whether a weight is a count of rows, or the inverse of the chance that the row was sampled. By default
+        whole numbers are counts, except that a robust covariance takes each row as one unit.
     firth : bool
         Penalise by Jeffreys' prior, which reduces bias and keeps every estimate finite. For two classes.
 
@@ -61,27 +65,36 @@ class Logistic(LinearClassifier, Inferential):
     """
 
     fit_intercept: bool = True
+    weight_type: str | None = None
     firth: bool = False
 
     _title: ClassVar[str] = "Logistic regression"
 
     def _check(self, rows: Rows) -> None:
-        check_choice("covariance", self.covariance, sandwich.KINDS)
+        if self.weight_type is not None:
+            check_choice("weight_type", self.weight_type, ("frequency", "sampling"))
         if not isinstance(self.firth, bool | np.bool_):
             raise InputError(f"firth must be True or False, not {self.firth!r}.")
         if self.firth and rows.n_classes > 2:
             raise InputError(
                 f"firth=True is for two classes, and there are {rows.n_classes}. Use PenalizedLogistic."
             )
-        if self.firth and self.covariance != "classical":
+        if self.firth and self._kind(rows) != "classical":
             raise InputError(
-                "Robust covariances are those of maximum likelihood. Use one, or firth=True, not both."
+                "Robust covariances, which groups and sampling weights call for, are those of maximum "
+                "likelihood. With firth=True, set covariance='classical'."
             )
         if self.covariance in ("hc2", "hc3") and rows.n_classes > 2:
             raise InputError(
                 f"covariance={self.covariance!r} is for two classes. Use 'hc0', 'hc1' or 'cluster'."
             )
         logistic_fit.check_size(rows)
+
+    def _kind(self, rows: Rows) -> str:
+        is_sampled = rows.is_weighted and (
+            self.weight_type == "sampling" if self.weight_type else not rows.weights_are_counts
+        )
+        return sandwich.chosen_kind(self.covariance, rows, is_sampled)
 
     def _setting(self, rows: Rows) -> tuple[bool, bool]:
         return bool(self.fit_intercept and rows.layout.intercept), bool(self.firth)
@@ -114,23 +127,36 @@ class Logistic(LinearClassifier, Inferential):
         self, dataset: Dataset, part: Part, chosen: Path, note: Callable[[str], None]
     ) -> LogisticFit:
         intercept, firth = self._setting(part.rows)
-        problem = part.problem(intercept, True)
-        return logistic_fit.describe(self._solution(part), problem, part.rows, self.covariance, firth, note)
+        problem, kind, order = (
+            part.problem(intercept, True),
+            self._kind(part.rows),
+            dataset.schema.class_order,
+        )
+        weights = self.weight_type or ("frequency" if kind == "classical" else "sampling")
+        return logistic_fit.describe(
+            self._solution(part), problem, part.rows, order, kind, weights, firth, note
+        )
 
     @property
     def _result(self) -> LogisticFit:
         return self._fitted.details  # type: ignore[no-any-return]
 
-    @property
-    def _values(self) -> Matrix:
-        """The log odds against the first class."""
-        return np.column_stack([self.intercept_, self.coef_])[-len(self._result.finite) :]
-
     def _estimates(self, response: Any = None) -> Estimates:
-        return Estimates(self._values, self._basis(), self._result.root, inf, self._result.finite)
+        if response is not None:
+            raise InputError(
+                "Logistic has one response. With several classes, name a coefficient as class:term."
+            )
+        result = self._result
+        root = result.root if result.information_root is None else result.information_root
+        classical = Estimates(self._log_odds, self._basis(), root, result.df, result.finite, self._confounded)
+        return classical if result.information_root is None else classical.robust(result.root)
 
     def _index(self) -> Any:
-        return self._parameter_index(len(self._result.finite), self._has_intercept)
+        return self._parameter_index(self._compared_classes, self._has_intercept)
+
+    @property
+    def _is_sampled(self) -> bool:
+        return self._result.weight_type == "sampling" and self._fitted.schema.weights is not None
 
     @property
     def _finite(self) -> Vector:
@@ -158,12 +184,11 @@ class Logistic(LinearClassifier, Inferential):
 
     @property
     def bic_(self) -> float:
-        """With the total weight as the number of rows."""
+        """With the total of frequency weights as the number of rows."""
         return self._information("bic")
 
     def _information(self, rule: str) -> float:
-        n = self._result.class_weights.sum()
-        return float(information(rule, np.array(self.log_likelihood_), np.array(self.rank_), n))
+        return float(information(rule, np.array(self.log_likelihood_), np.array(self.rank_), self._result.n))
 
     @property
     def rank_(self) -> int:
@@ -172,8 +197,8 @@ class Logistic(LinearClassifier, Inferential):
 
     @property
     def df_resid_(self) -> float:
-        """Each row, or unit of weight, has one degree of freedom for each class but the first."""
-        return float(self._result.class_weights.sum() * len(self._result.finite) - self.rank_)
+        """Each row, or unit of frequency weight, has one degree of freedom for each class but the first."""
+        return float(self._result.n * len(self._result.finite) - self.rank_)
 
     @property
     def separated_(self) -> list[str]:
@@ -187,40 +212,50 @@ class Logistic(LinearClassifier, Inferential):
         return super().covariance_.where(np.outer(self._finite, self._finite))
 
     def coef_table(self, level: float = 0.95) -> Any:
-        """Log odds against the first class, with Wald tests and intervals; by class, if there are many."""
+        """Log odds against the reference, with Wald tests and intervals; by class, if there are many."""
         if self._result.basis is None:
             empty = dict.fromkeys(["std_error", "statistic", "p_value", "conf_low", "conf_high"], np.nan)
-            values = self._values[:, 1 - self._has_intercept :].ravel()
-            return pd.DataFrame({"estimate": values, **empty}, index=self._index())
+            values = self._log_odds[:, 1 - self._has_intercept :].ravel()
+            table = pd.DataFrame({"estimate": values, **empty}, index=self._index())
+            return table.rename_axis(columns=self._odds_of())
         table = self._table(level)
+        table.columns.name = f"{self._odds_of()}, {table.columns.name}"
         return table if self._finite.all() else table.assign(std_error=table["std_error"].where(self._finite))
 
     def odds_ratios(self, level: float = 0.95) -> Any:
         """`odds_ratio`, `conf_low` and `conf_high`: the factor on the odds for each unit of a column."""
         table = self.coef_table(level)[["estimate", "conf_low", "conf_high"]]
         with np.errstate(over="ignore"):
-            return np.exp(table).rename(columns={"estimate": "odds_ratio"})
+            return (
+                np.exp(table).rename(columns={"estimate": "odds_ratio"}).rename_axis(columns=self._odds_of())
+            )
 
     def likelihood_ratio_test(self) -> Test:
-        """The overall test that every coefficient but the intercepts is zero. Firth's is penalised."""
+        """The overall test that every coefficient but the intercepts is zero. Firth's is penalised.
+
+        With a robust covariance the ratio is not chi-square, so the test is Wald's, and its name says so.
+        """
+        if self._is_robust:
+            return self._test_of_terms("All terms (Wald)", range(len(self._fitted.schema.encoder.terms)))
         df = self.rank_ - self._has_intercept * len(self._result.finite)
         return Test.of_squares("All terms", self._result.likelihood_ratio, df)
 
     def predict_interval(self, X: Any, *, level: float = 0.95) -> Any:
-        """`fit`, `lower` and `upper` for the probability of the second class, or of each of several.
+        """`fit`, `lower` and `upper` for the probability of the class that is not the reference, or of each.
 
         The intervals are Wald's for the log odds of a class against all the others. Limits are NaN where
         aliasing or separation leaves those undetermined.
         """
         estimates, line, result = self._estimates(), self._line, self._result
         escapes = Estimates(estimates.values, estimates.basis, result.escapes, inf, result.finite)
-        critical, n_classes = critical_value(level, inf), len(self.classes_)
+        critical, order = critical_value(level, result.df), self._fitted.schema.class_order
+        n_classes = len(order)
 
         def limits(rows: Any) -> Matrix:
-            logs, spread = line.predict(rows)[:, 0], estimates.spread_at(rows)
+            logs, spread = line.predict(rows)[:, 0, order], estimates.spread_at(rows)
             drift = escapes.spread_at(rows) if result.escapes.size else None
             found = []
-            for k in range(n_classes == 2, n_classes):
+            for k in [1] if n_classes == 2 else np.argsort(order):
                 others = np.where(np.arange(n_classes) == k, -inf, logs)
                 rest = special.logsumexp(others, axis=1)
                 slopes = ((np.arange(n_classes) == k) - np.exp(others - rest[:, None]))[:, 1:]
@@ -254,10 +289,11 @@ class Logistic(LinearClassifier, Inferential):
     def _diagnose(self, block: Block) -> Any:
         """Pregibon's (1981) measures, in the form of Lesaffre and Albert (1989) for several classes."""
         result, weights, n_functions = self._result, block.row_weights, len(self._result.finite)
-        scores = self._line.scores(block.X).reshape(len(block), -1).T[-n_functions:]
-        fitted = Fitted.of(scores, block.classes)
+        order = self._fitted.schema.class_order
+        classes, scores = np.argsort(order)[block.classes], self._line.predict(block.X)[:, 0, order].T
+        fitted = Fitted.of(np.ascontiguousarray(scores[1:] - scores[0]), classes)
         root = result.root if result.information_root is None else result.information_root
-        spread = Estimates(self._values, self._basis(), root, inf, result.finite).spread_at(block.X)
+        spread = Estimates(self._log_odds, self._basis(), root, inf, result.finite).spread_at(block.X)
         covariance = weights[:, None, None] * spread @ spread.transpose(0, 2, 1)
         shares, residuals = fitted.probabilities[1:].T[:, :, None], fitted.residuals.T[:, :, None]
         hat = shares * (np.eye(n_functions) - shares.transpose(0, 2, 1)) @ covariance
@@ -265,7 +301,7 @@ class Logistic(LinearClassifier, Inferential):
         free = np.linalg.det(left) > 1e-10
         deleted = np.linalg.solve(np.where(free[:, None, None], left, np.eye(n_functions)), residuals)
         cooks = weights * (deleted * (covariance @ deleted)).sum(axis=(1, 2)) / max(self.rank_, 1)
-        sign = 2.0 * block.classes - 1 if n_functions == 1 else 1.0
+        sign = 2.0 * classes - 1 if n_functions == 1 else 1.0
         with np.errstate(over="ignore"):
             pearson = sign * np.sqrt(weights * np.expm1(fitted.losses))
         table = {
@@ -286,27 +322,32 @@ class Logistic(LinearClassifier, Inferential):
         return self.coef_table()
 
     def _facts(self) -> list[str]:
-        classes, test = self._fitted.schema.classes, self.likelihood_ratio_test()
-        facts = super()._facts()[:1]
-        if len(classes) > 2:
-            facts = [f"Modelling the log odds of each class against {level_name(classes[0])!r}"]
-        facts.append(
-            f"Deviance: {number(self.deviance_, 6)} on {number(self.df_resid_, 10)} degrees of freedom, "
-            f"null deviance: {number(self.null_deviance_, 6)}"
-        )
-        if test.df:
+        names, result, facts = self._fitted.schema.class_names, self._result, super()._facts()[:1]
+        facts += [f"Modelling the log odds of each class against {names[0]!r}"] * (len(names) > 2)
+        if not self._is_sampled:
             facts.append(
-                f"{'Penalised likelihood' if self.firth else 'Likelihood'} ratio: {number(test.statistic)} "
-                f"on {test.df} degrees of freedom, p-value: {p_value(test.p_value)}"
+                f"Deviance: {number(self.deviance_, 6)} on {number(self.df_resid_, 10)} degrees of freedom, "
+                f"null deviance: {number(self.null_deviance_, 6)}"
             )
-        facts.append(
-            f"Log-likelihood: {number(self.log_likelihood_, 6)}, AIC: {number(self.aic_, 6)}, "
-            f"BIC: {number(self.bic_, 6)}"
-        )
-        assumed = [f"{self.covariance} standard errors"] * (self.covariance != "classical")
-        assumed += ["Firth's penalty"] * bool(self.firth)
-        assumed += ["frequency weights"] * (self._fitted.schema.weights is not None)
-        return facts + [f"With {' and '.join(assumed)}"] * bool(assumed)
+        if not self._is_robust or result.basis is not None:
+            facts += self._overall()
+        if not self._is_sampled:
+            facts.append(
+                f"Log-likelihood: {number(self.log_likelihood_, 6)}, AIC: {number(self.aic_, 6)}, "
+                f"BIC: {number(self.bic_, 6)}"
+            )
+        if result.information_root is not None:
+            facts += self._without_variance(self._estimates(), result.finite)
+        return facts + self._assumptions(result.weight_type, "Firth's penalty" * bool(self.firth))
+
+    def _overall(self) -> list[str]:
+        test = self.likelihood_ratio_test()
+        name, freedom = "Penalised likelihood ratio" if self.firth else "Likelihood ratio", f"{test.df}"
+        if self._is_robust:
+            name = "Wald chi-square" if isinf(test.df_resid) else "Wald F"
+            freedom += "" if isinf(test.df_resid) else f" and {number(test.df_resid)}"
+        line = f"{name}: {number(test.statistic)} on {freedom} degrees of freedom"
+        return [] if np.isnan(test.p_value) else [f"{line}, p-value: {p_value(test.p_value)}"]
 
 
 def _lengths(slopes: Matrix, spread: Matrix) -> Vector:

@@ -39,11 +39,15 @@ class LogisticFit:
     rank: int  # of each linear function, its intercept included
     aliased: Indices
     basis: Basis | None  # None where there are too many columns for inference
-    root: Matrix  # of the covariance that was asked for, as `Estimates` takes it
+    root: Matrix  # of the covariance that was asked for, as `Estimates` takes it, against the reference
     information_root: Matrix | None  # of the classical one, where that is another
     finite: Mask  # functions x (1 + columns): False where separation leaves no estimate
     escapes: Matrix  # like `root`: the directions of quasi-complete separation
     moments: Matrix  # of each column and the class number: mean, deviation, and correlation with the last
+    covariance: str
+    df: float  # for tests
+    n: float  # observations: the total weight if it counts rows, and otherwise the rows
+    weight_type: str
 
 
 def check_size(rows: Rows) -> None:
@@ -145,23 +149,34 @@ def describe(
     solution: Solution,
     problem: Problem,
     rows: Rows,
+    order: list[int],
     covariance: str,
+    weight_type: str,
     penalised: bool,
     note: Callable[[str], None],
 ) -> LogisticFit:
+    """The solution is against the first class, and the result against the first in `order`."""
     likelihood, frame, n_columns = solution.likelihood, solution.likelihood.frame, rows.n_columns
+    n = likelihood.weight if weight_type == "frequency" else problem.n_rows
     n_functions, complete = len(solution.line), solution.outcome is Outcome.SEPARATED
     escapes = np.zeros((n_functions * frame.rank, 0))
     if solution.outcome is Outcome.STALLED:
         escapes = run(separation.escapes(solution), rows)
-    finite = _finite(frame, escapes, n_functions, n_columns) & (not complete)
+    picks = np.eye(rows.n_classes)[order, 1:]
+    contrasts = (picks[1:] - picks[0])[:n_functions, :n_functions]
+
+    def against_reference(directions: Matrix) -> Matrix:
+        by_class = directions.reshape(n_functions, frame.rank * directions.shape[1])
+        return np.asarray((contrasts @ by_class).reshape(directions.shape))
+
+    finite = _finite(frame, against_reference(escapes), n_functions, n_columns) & (not complete)
     finite[:, 1 + problem.triangle.aliased] = True
     finite[:, 0] |= not problem.intercept
 
     basis = None
     if frame.rank < problem.n_rows and n_columns <= max(problem.n_rows, FEW_COLUMNS):
         basis = _basis(problem, frame)
-        note_aliases(problem, rows.layout, note)
+        note_aliases(problem, basis, rows.layout, note)
     else:
         note(
             f"With {n_columns:,} columns and {problem.n_rows:,} rows, the fit allows no inference; "
@@ -172,7 +187,10 @@ def describe(
 
     def in_columns(directions: Matrix) -> Matrix:
         assert basis is not None
-        lines = directions.T.reshape(directions.shape[1], n_functions, frame.rank) @ frame.transform.T
+        lines = (
+            against_reference(directions).T.reshape(directions.shape[1], n_functions, frame.rank)
+            @ frame.transform.T
+        )
         lines = _widened(frame, recentred(lines, basis.centre[frame.kept] - frame.centre), n_columns)
         return lines.reshape(len(lines), finite.size).T
 
@@ -182,13 +200,16 @@ def describe(
         root, unbounded = in_columns(inner), in_columns(escapes / np.sqrt(likelihood.weight))
         if covariance != "classical":
             scores = partial(_scores, likelihood, solution.line, inner, covariance in ("hc2", "hc3"))
-            meat = sandwich.sandwich_root(rows, scores, covariance, True, likelihood.weight, False, note)
+            meat = sandwich.sandwich_root(
+                rows, scores, covariance, weight_type == "frequency", n, False, note
+            )
             root, information_root = root @ meat, root
     weights, null = likelihood.class_weights, likelihood.null_loss()
     ratio = (null_objective(likelihood) if penalised else null) - solution.loss - solution.penalty
     return LogisticFit(
         2 * float(solution.loss), 2 * float(null), 2 * max(float(ratio), 0.0), weights, frame.rank,
         problem.triangle.aliased, basis, root, information_root, finite, unbounded, _moments(problem),
+        covariance, sandwich.degrees_of_freedom(covariance, rows, np.inf), n, weight_type,
     )  # fmt: skip
 
 

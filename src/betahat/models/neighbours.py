@@ -1,7 +1,8 @@
 """k-nearest neighbours (ESL 2.8), with N / k degrees of freedom. One search serves every k and every fold."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from math import ceil
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,13 +20,14 @@ from betahat.models.regressor import Regressor
 from betahat.solvers.neighbours import Lists, distinct_rows
 from betahat.solvers.neighbours_path import FoldPath, NeighbourPath, sites_needed
 from betahat.tuning.curve import Curve
-from betahat.tuning.metrics import ERROR_RATE, metric_named
+from betahat.tuning.metrics import metric_named
 from betahat.tuning.sample import Part, Sample
 from betahat.tuning.scoring import PREDICTIONS_AT_ONCE
 
 NEIGHBOURS = Axis("n_neighbors", np.inf, 1, integer=True)
 AUTOMATIC_NEIGHBOURS = 2**22  # about what the automatic grid searches for, over all the rows
 MOST_STORED_NEIGHBOURS = 2**26  # at 12 bytes each
+RESCALING_MARGIN = 1.15  # lists are so much longer, since a training set's own scales reorder their ends
 
 
 @dataclass
@@ -33,11 +35,12 @@ class _Sites:
     """A sample's distinct rows, and their lists of neighbours once some fold needs them."""
 
     points: Matrix | list[Vector]
-    multiplier: Vector
+    multiplier: Vector  # under which the lists are made
     relative_slack: float
     of_row: Indices
     row_totals: Any  # rows x one column, or one for each class
     origin: float
+    multipliers: dict[Subset | None, Vector] = field(default_factory=dict)  # of each training set
     lists: Lists | None = None
     length: int = 0
 
@@ -71,9 +74,21 @@ class _Neighbours(Tuned):
     def _axes(self) -> tuple[Axis, ...]:
         return (NEIGHBOURS,)
 
+    def _tunes_by(self, metric: str | None) -> bool:
+        return True
+
     def _sites(self, sample: Sample) -> _Sites:
         standardize = bool(self.standardize)
         return sample.shared(("neighbours", standardize), lambda: _Sites.of(sample, standardize))
+
+    def _multiplier(self, part: Part) -> Vector:
+        known = self._sites(part.sample).multipliers
+        if part.subset not in known:
+            known[part.subset] = part.row_problem(True, bool(self.standardize)).scaling.multiplier
+        return known[part.subset]
+
+    def _prior_votes(self) -> float:
+        return 0.0
 
     def _automatic(self, part: Part, setting: dict[str, float]) -> Vector:
         """The null model, which needs no search, and then as large a k as is cheap to search for."""
@@ -97,26 +112,27 @@ class _Neighbours(Tuned):
             available = (
                 f"the data have only {counted(part.rows.n_rows, 'row')} (n_samples = {part.rows.n_rows})"
                 if part.rows.whole.weights is None
-                else f"weights count as rows, and total only {part.weights.sum():g}"
+                else f"weights count as rows, and total only {_as_rows(part).sum():g}"
             )
             raise InputError(f"n_neighbors is {largest:,}, but {available}. Ask for fewer neighbours.")
         return grid
 
     def _prepare(self, sample: Sample, subsets: list[Subset | None], grid: Grid) -> None:
-        """Search once, far enough that the lists will also serve the inner folds of a nested run."""
+        """One search serves all the training sets, if it gives each column the least scale that any does."""
         sites, folds = self._sites(sample), [subset for subset in subsets if subset is not None]
         if not folds and self._rule() != "loo":
             return
-        whole = self._path(sample.whole, grid)
+        parts = (sample.whole, *(Part(sample, subset) for subset in folds))
+        least = np.min([self._multiplier(part) for part in parts], axis=0)
+        whole = replace(self._path(sample.whole, grid), multiplier=least)
         if not len(whole.counts):
             return
         share = min((_share_of_rows(sample, subset) for subset in folds), default=1.0)
         count, n_sites = whole.counts[0] + whole.typical_weight, sites.count
-        if sites.length >= min(sites_needed(count, whole.typical_weight, share), n_sites):
-            return
-        inner_share = max(2 * share - 1, 0.8 * share) * (1 - 0.01 * bool(folds))
-        length = min(sites_needed(count, whole.typical_weight, inner_share), n_sites)
-        if length > (room := MOST_STORED_NEIGHBOURS // n_sites):
+        margin = RESCALING_MARGIN if folds and self.standardize else 1.0
+        length = min(sites_needed(margin * count, whole.typical_weight, share), n_sites)
+        is_served = sites.length >= length and (sites.multiplier <= least).all()
+        if is_served or length > (room := MOST_STORED_NEIGHBOURS // n_sites):
             return
         search, most = whole.search, max(length, min(8 * length, room // 2))
         found = parallel_map(
@@ -124,22 +140,23 @@ class _Neighbours(Tuned):
             search.pieces(n_sites, length),
             label="Finding neighbours" if n_sites > 10_000 else "",
         )
-        sites.lists, sites.length = Lists.joined(found), length
+        sites.lists, sites.length, sites.multiplier = Lists.joined(found), length, least
 
     def _path(self, part: Part, grid: Grid) -> NeighbourPath:
         sites = self._sites(part.sample)
-        repeats = part.weights / part.rows.whole.row_weights
+        weights = _as_rows(part)
+        repeats = weights / part.rows.whole.row_weights
         rows, width = sites.row_totals, sites.row_totals.shape[1]
         totals = np.bincount(sites.of_row * width + rows.indices, rows.data * repeats, sites.count * width)
         path = NeighbourPath(
-            grid, sites.points, sites.multiplier, sites.relative_slack,
-            np.bincount(sites.of_row, part.weights, sites.count), totals.reshape(-1, width), sites.origin,
-            smoothing=float(self._classifies and self.metric != ERROR_RATE.name),
+            grid, sites.points, self._multiplier(part), sites.relative_slack,
+            np.bincount(sites.of_row, weights, sites.count), totals.reshape(-1, width), sites.origin,
+            smoothing=self._prior_votes(),
         )  # fmt: skip
         return path if part.subset is None else _with_lists(path, sites)
 
     def _df(self, part: Part, path: Path) -> Vector:
-        return np.asarray(np.maximum(part.weights.sum() / path.grid, 1.0))
+        return np.asarray(np.maximum(_as_rows(part).sum() / path.grid, 1.0))
 
     def _least_df(self, part: Part) -> float:
         return 1.0
@@ -151,11 +168,11 @@ class _Neighbours(Tuned):
         if len(numbers) < 2:
             raise InputError("Leave-one-out needs at least 2 rows, and there is 1 sample. Fix n_neighbors.")
         fold, metric = _with_lists(path, sites), metric_named(self.metric, part.rows.n_classes)
-        y, weights = block.y[numbers, 0], block.row_weights[numbers]
+        y, weights = block.y[numbers, 0], block.row_weights[numbers] / (unit := _unit(part))
 
         def predict(rows: slice) -> Matrix:
             return fold.predict_left_out(
-                numbers[rows], weights[rows], sites.row_totals[numbers[rows]].toarray()
+                numbers[rows], weights[rows], sites.row_totals[numbers[rows]].toarray() / unit
             )
 
         if not metric.by_row:
@@ -169,12 +186,7 @@ class _Neighbours(Tuned):
         return Curve.of_errors(np.concatenate(parallel_map(losses, pieces)), weights)
 
     def _edge_warning(self, part: Part, grid: Grid, best: int, df: Vector) -> str:
-        counts, mean_weight = grid["n_neighbors"], part.weights.mean()
-        if counts[best] == 1 and mean_weight < 0.5:
-            return (
-                f"Weights count as rows, so with a mean weight of {mean_weight:.2g} even n_neighbors=1 "
-                "averages several rows. Scale the weights to a mean of 1 to try fewer."
-            )
+        counts = grid["n_neighbors"]
         if self._is_automatic() and best == 1 and counts[0] > 2 * counts[1]:
             return (
                 f"The best n_neighbors, {counts[1]:,}, is the largest that the automatic grid tries "
@@ -207,12 +219,21 @@ class _Neighbours(Tuned):
         return self._map_rows(at, of_rows)
 
     def _details(self, dataset: Any, part: Part, chosen: Path, note: Any) -> list[Vector]:
-        return [self._sites(part.sample).of_row, part.weights.copy()]
+        return [self._sites(part.sample).of_row, _as_rows(part)]
+
+
+def _unit(part: Part) -> float:
+    """The weight of one neighbour. Weights that average under 1 are shares, and cannot be counts of rows."""
+    return min(1.0, float(part.weights.sum()) / len(part.indices))
+
+
+def _as_rows(part: Part) -> Vector:
+    return part.weights / _unit(part)
 
 
 def _whole_rows(part: Part) -> int:
     """The least k that takes in every row."""
-    return ceil(min(part.weights.sum() * (1 - 1e-12), 2.0**53))
+    return ceil(min(_as_rows(part).sum() * (1 - 1e-12), 2.0**53))
 
 
 def _share_of_rows(sample: Sample, subset: Subset) -> float:
@@ -222,7 +243,7 @@ def _share_of_rows(sample: Sample, subset: Subset) -> float:
 
 def _with_lists(path: NeighbourPath, sites: _Sites) -> FoldPath:
     own = {each.name: getattr(path, each.name) for each in fields(NeighbourPath)}
-    return FoldPath(**own, site_of_row=sites.of_row, lists=sites.lists)
+    return FoldPath(**own, site_of_row=sites.of_row, lists=sites.lists, listed_multiplier=sites.multiplier)
 
 
 @estimator
@@ -236,7 +257,7 @@ class KNNRegressor(_Neighbours, Regressor):
     n_neighbors : int, sequence or None
         k. Weights count as repeated rows towards it.
     standardize : bool
-        Whether each column is divided by its standard deviation. Folds keep those of the whole sample.
+        Whether each column is divided by its standard deviation.
     tune : "cv", "cv1se" or "loo"
 
     Examples
@@ -257,15 +278,17 @@ class KNNClassifier(_Neighbours, Classifier):
     Rows tied at the k-th distance share what is left of k. A tied vote goes to the class whose voters are
     nearer in total, and then to the commoner class.
 
-    `predict_proba` gives the shares of the vote. Held-out probabilities are scored as
-    (votes + prior) / (k + 1), so that a class without a vote does not make the log-loss infinite.
 
     Parameters
     ----------
     n_neighbors : int, sequence or None
         k. Weights count as repeated rows towards it.
     standardize : bool
-        Whether each column is divided by its standard deviation. Folds keep those of the whole sample.
+        Whether each column is divided by its standard deviation.
+    prior_votes : float
+        So many more votes are shared out by the classes' sizes, so that none has probability zero: by
+        default `predict_proba` is (votes + prior) / (k + 1). They never change the winner. 0 gives the plain
+        shares of the vote.
     tune : "cv", "cv1se" or "loo"
 
     Examples
@@ -273,16 +296,20 @@ class KNNClassifier(_Neighbours, Classifier):
     >>> from betahat.data.examples import load_example
     >>> wine = load_example("wine")
     >>> model = KNNClassifier("cultivar ~ .", n_neighbors=5).fit(wine)
-    >>> model.predict(wine[:1]).tolist(), model.predict_proba(wine[:1]).tolist()
-    (['class_0'], [[1.0, 0.0, 0.0]])
+    >>> model.predict(wine[:1]).tolist(), model.predict_proba(wine[:1]).round(2).tolist()
+    (['class_0'], [[0.89, 0.07, 0.04]])
     """
+
+    prior_votes: float = 1.0
 
     _title: ClassVar[str] = "Nearest-neighbour classification"
 
-    def predict_proba(self, X: Any) -> Matrix:
-        """Each class's share of the vote. The winner of a tie is ahead by a rounding error."""
-        return self._map_rows(X, self._chosen.vote_shares)
+    def _prior_votes(self) -> float:
+        if not isinstance(self.prior_votes, Real) or not 0 <= float(self.prior_votes) < np.inf:
+            raise InputError(f"prior_votes must be a number of at least 0, not {self.prior_votes!r}.")
+        return float(self.prior_votes)
 
-    def predict_log_proba(self, X: Any) -> Matrix:
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+    def predict_proba(self, X: Any) -> Matrix:
+        """Each class's share of the votes, the prior's among them."""
+        chosen = self._chosen
+        return self._map_rows(X, lambda rows: chosen.averages(rows)[:, 0])

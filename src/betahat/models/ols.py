@@ -6,14 +6,16 @@ from math import isclose
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from betahat.core.arrays import EPSILON, Indices, Mask, Matrix, Vector, column_squares
 from betahat.core.errors import InputError, check_choice, counted
 from betahat.core.path import Grid, LinearPath, Path
 from betahat.core.problem import Problem, Scaling, SummaryProblem
-from betahat.core.rows import Block, MemoryRows, Rows
+from betahat.core.rows import Block, Rows
 from betahat.core.threads import use_threads
 from betahat.data.dataset import Dataset, Wanted, with_dataset
+from betahat.data.pairing import names_of, square_by_name
 from betahat.inference import sandwich
 from betahat.inference.estimates import Basis, mean_errors
 from betahat.inference.least_squares import SumsOfSquares, whitened_summary
@@ -43,6 +45,7 @@ class LeastSquaresFit:
     is_perfect: Mask
     moments: Matrix  # each column's and response's centre, deviation and correlation with y: see `anova`
     is_generalized: bool
+    covariance: str
 
 
 @estimator
@@ -53,10 +56,12 @@ class OLS(LeastSquaresResults):
 
     Parameters
     ----------
-    covariance : "classical", "hc0", "hc1", "hc2", "hc3" or "cluster"
-        For "cluster", pass the clusters to `fit` as `groups`.
-    weight_type : "precision" or "frequency"
-        Whether inference reads a weight as the inverse of a row's variance, as R does, or as a count of rows.
+    covariance : "classical", "hc0", "hc1", "hc2", "hc3" or "cluster", optional
+        By default "cluster" if `fit` is given `groups`, "hc1" for sampling weights, and otherwise
+        "classical".
+    weight_type : "precision", "frequency" or "sampling"
+        Whether inference reads a weight as the inverse of a row's variance, as R does; as a count of rows; or
+        as the inverse of the chance that the row was sampled.
 
     Examples
     --------
@@ -83,10 +88,14 @@ class OLS(LeastSquaresResults):
 
         `error_covariance`, rows x rows and known up to a factor, gives generalised least squares.
         """
-        if error_covariance is not None and (sample_weight is not None or self.covariance != "classical"):
+        if error_covariance is not None and (
+            sample_weight is not None or groups is not None or self.covariance not in (None, "classical")
+        ):
             raise InputError(
-                "error_covariance describes the errors fully, so it takes no weights or robust covariance."
+                "error_covariance describes the errors, so it takes no weights, groups or robust covariance."
             )
+        if isinstance(error_covariance, pd.DataFrame):
+            error_covariance = _by_rows(error_covariance, X, y)
 
         def fit_to(dataset: Dataset) -> None:
             sample = Sample(dataset.rows)
@@ -100,8 +109,7 @@ class OLS(LeastSquaresResults):
         return self
 
     def _wanted(self) -> Wanted:
-        check_choice("covariance", self.covariance, sandwich.KINDS)
-        check_choice("weight_type", self.weight_type, ("precision", "frequency"))
+        check_choice("weight_type", self.weight_type, ("precision", "frequency", "sampling"))
         return super()._wanted()
 
     def _whiten(self, dataset: Dataset, part: Part, covariance: Matrix) -> None:
@@ -169,23 +177,26 @@ class OLS(LeastSquaresResults):
         rounding = 4 * EPSILON * (response_sizes + np.abs(chosen.coef) @ sizes)
         is_perfect = np.sqrt(squares.residual / problem.weight) <= rounding
         basis, roots, df = None, None, squares.df_resid
+        kind = sandwich.chosen_kind(
+            self.covariance, rows, rows.is_weighted and self.weight_type == "sampling"
+        )
         if df <= 0:
             note(self._saturation(problem, squares))
         else:
             basis = Basis.of(problem)
-            note_aliases(problem, rows.layout, note)
+            note_aliases(problem, basis, rows.layout, note)
             for k in is_perfect.nonzero()[0]:
                 owner = f" for {dataset.schema.response_names[k]}" * (len(is_perfect) > 1)
                 cause = "The fit is perfect" if squares.total[k] else "The response is constant"
                 note(f"{cause}, so there are no tests{owner}: the residuals are only rounding error.")
-            if self.covariance != "classical":
+            if kind != "classical":
                 roots = [
-                    self._robust_root(rows, problem, basis, coef, k, squares.n, note)
+                    self._robust_root(rows, problem, basis, coef, k, squares.n, kind, note)
                     for k, coef in enumerate(chosen.coef)
                 ]
-                df = rows.n_groups - 1 if self.covariance == "cluster" else df
+                df = sandwich.degrees_of_freedom(kind, rows, df)
         is_generalized = "log precision" in part.state
-        return LeastSquaresFit(squares, aliased, basis, roots, df, is_perfect, moments, is_generalized)
+        return LeastSquaresFit(squares, aliased, basis, roots, df, is_perfect, moments, is_generalized, kind)
 
     def _sums_of_squares(self, dataset: Dataset, part: Part) -> SumsOfSquares:
         problem = self._problem(part)
@@ -195,7 +206,7 @@ class OLS(LeastSquaresResults):
             whole = round(problem.weight)
             n = whole if isclose(problem.weight, whole, rel_tol=1e-13) else problem.weight
         elif dataset.schema.weights is not None:
-            log_precision = _log_weights(dataset.rows)
+            log_precision = dataset.rows.weight_total(np.log)
         total = problem.variances * _varies(problem) * problem.weight
         rank, rss = problem.triangle.rank, part.state["rss", self.fit_intercept]
         residual = np.minimum(rss, total) if rank else total
@@ -224,11 +235,12 @@ class OLS(LeastSquaresResults):
         coef: Vector,
         k: int,
         n: float,
+        kind: str,
         note: Callable[[str], None],
     ) -> Matrix:
         errors, response_errors = np.split(mean_errors(problem), [problem.n_columns])
         centre, line = problem.y_centre[k], np.append(response_errors[k] - errors @ coef, coef)
-        needs_leverage = self.covariance in ("hc2", "hc3")
+        needs_leverage = kind in ("hc2", "hc3")
 
         def scores(block: Block) -> sandwich.Scores:
             centred = basis.centred(block.X)
@@ -238,7 +250,7 @@ class OLS(LeastSquaresResults):
             return sandwich.Scores(coordinates, leverage)
 
         frequencies = self.weight_type == "frequency"
-        return sandwich.sandwich_root(rows, scores, self.covariance, frequencies, n, True, note)
+        return sandwich.sandwich_root(rows, scores, kind, frequencies, n, True, note)
 
 
 def _varies(problem: Problem) -> Mask:
@@ -246,7 +258,10 @@ def _varies(problem: Problem) -> Mask:
     return np.asarray(Scaling.of(problem.y_centre, problem.variances, False).multiplier > 0)
 
 
-def _log_weights(rows: Rows) -> float:
-    if isinstance(rows, MemoryRows):  # no need to encode the columns again
-        return float(np.log(rows.everything.row_weights).sum())
-    return float(rows.total(lambda block: np.log(block.row_weights).sum()))
+def _by_rows(covariance: "pd.DataFrame", *data: object) -> object:
+    """In the order of the rows, where those have labels."""
+    index = next((each.index for each in data if isinstance(each, pd.Series | pd.DataFrame)), None)
+    index = covariance.index if index is None else index
+    if covariance.index.equals(index) and covariance.columns.equals(index):
+        return covariance
+    return square_by_name(covariance, names_of(index), "error_covariance")

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from betahat.core.arrays import Matrix, Vector, column_squares, dense
+from betahat.core.arrays import Matrix, Vector, column_squares
 from betahat.core.errors import InputError, check_choice, listing, unknown
 from betahat.core.rows import Block
 from betahat.core.threads import use_threads
 from betahat.data.new_rows import row_labels
+from betahat.data.pairing import check_rows
+from betahat.data.table import in_memory, unmasked
 from betahat.inference.diagnostics import influence
 from betahat.inference.estimates import TABLE_COLUMNS, Estimates
 from betahat.inference.least_squares import SumsOfSquares
@@ -100,7 +102,8 @@ class LeastSquaresResults(LinearSmoother, Inferential):
         k, result, basis = self._response_place(response), self._result, self._basis()
         values = self._parameter_values(k)[None]
         root = basis.transform * np.sqrt(result.squares.variance[k])
-        classical = Estimates(values, basis, root, result.df, np.full(values.shape, not result.is_perfect[k]))
+        testable = np.full(values.shape, not result.is_perfect[k])
+        classical = Estimates(values, basis, root, result.df, testable, self._confounded)
         return classical if result.roots is None else classical.robust(basis.transform @ result.roots[k])
 
     def _index(self) -> Any:
@@ -168,16 +171,7 @@ class LeastSquaresResults(LinearSmoother, Inferential):
             raise InputError(
                 "Leverage and smoother weights assume independent errors, and this fit had error_covariance."
             )
-        block = super()._training_block(X, y, weights, needs_response)
-        values = np.hstack([dense(block.X), block.y]) if needs_response else dense(block.X)
-        centre, deviation = self._result.moments[:2, : values.shape[1]]
-        found = np.sqrt(np.average((values - centre) ** 2, axis=0, weights=block.weights))
-        if (differs := np.abs(found - deviation) > 1e-6 * deviation + 1e-14 * np.abs(centre)).any():
-            name = [*self.columns_, *self._fitted.schema.response_names][differs.argmax()]
-            raise InputError(
-                f"This needs the data that the model was fitted to, and {name!r} or the weights differ."
-            )
-        return block
+        return super()._training_block(X, y, weights, needs_response)
 
     def diagnostics(self, X: Any, y: Any = None, sample_weight: Any = None, *, response: Any = None) -> Any:
         """For each training row: its fit, residual, leverage, studentized residual, Cook's distance and more.
@@ -206,13 +200,7 @@ class LeastSquaresResults(LinearSmoother, Inferential):
         facts = [
             f"{name}: " * (len(names) > 1) + fact for k, name in enumerate(names) for fact in self._quality(k)
         ]
-        robust = f"{self.covariance.upper()} standard errors"
-        if self.covariance == "cluster":
-            robust = f"standard errors robust to {number(result.df + 1)} clusters"
-        assumed = [robust] * (result.roots is not None)
-        assumed += [f"{self.weight_type} weights"] * (schema.weights is not None)
-        assumed += ["a known error covariance"] * result.is_generalized
-        return facts + [f"With {' and '.join(assumed)}"] * bool(assumed)
+        return facts + self._assumptions(self.weight_type, "a known error covariance" * result.is_generalized)
 
     def _quality(self, k: int) -> Iterator[str]:
         squares, test = self._result.squares, self.f_test(k)
@@ -224,20 +212,22 @@ class LeastSquaresResults(LinearSmoother, Inferential):
             yield f"{name}: {number(squares.r_squared[k])}, adjusted: {number(adjusted)}"
         if not np.isnan(test.p_value):
             freedom = f"{number(test.df)} and {number(test.df_resid)} degrees of freedom"
-            yield f"F: {number(test.statistic)} on {freedom}, p-value: {p_value(test.p_value)}"
+            name = "Wald F" if self._is_robust else "F"
+            yield f"{name}: {number(test.statistic)} on {freedom}, p-value: {p_value(test.p_value)}"
         if not self._result.is_perfect[k]:
-            if untested := list(self._index()[~self._estimates(k).testable[0, 1 - self._has_intercept :]]):
-                yield f"No test of {listing(untested)}: the robust variance is zero, for want of residuals"
+            yield from self._without_variance(self._estimates(k))
             aic, bic = (number(squares.information(rule)[k], 6) for rule in ("aic", "bic"))
             yield f"Log-likelihood: {number(squares.log_likelihood[k], 6)}, AIC: {aic}, BIC: {bic}"
 
 
 def _precisions(X: Any, weights: Any, n_rows: int) -> Vector:
     if isinstance(weights, str):
+        X = in_memory(X)
         if weights not in (columns := list(getattr(X, "columns", ()))):
             raise unknown("column", weights, columns)
         weights = X[weights]
-    weights = np.asarray(1.0 if weights is None else weights, dtype=np.float64)
+    check_rows(X=X, sample_weight=weights)
+    weights = np.asarray(1.0 if weights is None else unmasked(weights), dtype=np.float64)
     if weights.shape not in ((), (n_rows,)) or (weights <= 0).any():
         raise InputError(f"sample_weight must be a positive number, or one for each of the {n_rows:,} rows.")
     return np.asarray(weights)

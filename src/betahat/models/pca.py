@@ -14,6 +14,7 @@ from betahat.core.folds import Subset
 from betahat.core.path import Grid, LinearPath, Path
 from betahat.core.problem import Problem
 from betahat.data.dataset import Dataset, Wanted
+from betahat.data.pairing import by_name
 from betahat.models.base import Estimator, estimator
 from betahat.models.components import COMPONENTS
 from betahat.tuning.sample import Part, Sample
@@ -121,7 +122,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type
 
     def inverse_transform(self, X: Any) -> Matrix:
         """The encoded rows, as far as their scores tell."""
-        return np.asarray(np.asarray(X) @ self.components_ * self.scale_ + self.mean_)
+        scores = np.asarray(by_name(X, self.get_feature_names_out().tolist(), "X"), dtype=np.float64)
+        return np.asarray(scores @ self.components_ * self.scale_ + self.mean_)
 
     def _facts(self) -> list[str]:
         return [

@@ -21,12 +21,15 @@ from betahat.tuning.sample import Part
 
 RELAX = Axis("relax", 0.0, 1.0, automatic=(0.0, 0.5, 1.0))
 POWER = Axis("q", 0.0, np.inf, automatic=(0.5, 1.0, 1.5, 2.0))
+L2_RATIO = "l2_ratio"  # in a grid, 1 - l1_ratio to every digit
 LEAST_L1_RATIO = 1e-3  # ridge never empties the model, so its automatic grid starts where this ratio's would
 
 
 def column_penalty(grid: Grid, factor: Any, bounds: Any, layout: Layout, scaling: Scaling) -> Penalty:
     """The elastic-net penalty along one run of a grid."""
     penalty = Penalty.elastic(grid["alpha"], grid.get("l1_ratio", 1.0), layout.n_columns)
+    if L2_RATIO in grid:
+        penalty = replace(penalty, ridge=grid["alpha"] * grid[L2_RATIO])
     if factor is None and bounds is None:
         return penalty
     factors = per_column("penalty_factor", factor, layout, 1.0)
@@ -81,6 +84,7 @@ class _Penalized(TunedRegressor):
                 solved[key], shortfall = (solution.coef, relaxed), shortfall or solution.shortfall
             coef, relaxed = solved[key]
             parts.append(coef if relaxed is None else (1 - relax) * coef + relax * relaxed)
+        grid = {name: values for name, values in grid.items() if name != L2_RATIO}
         return problem.path(grid, parts[0] if len(parts) == 1 else np.concatenate(parts), shortfall)
 
     def _df(self, part: Part, path: Path) -> Vector:
@@ -149,6 +153,8 @@ class ElasticNet(Lasso):
     Parameters
     ----------
     alpha, l1_ratio : float, sequence or None
+        Without `alpha`, `l1_ratio` is the mix for a response of variance 1, so that the response's unit does
+        not matter. `alpha_` and `l1_ratio_` are then the same penalty in the units of the data.
     penalty_factor, bounds, relax
         As for `Lasso`.
 
@@ -167,6 +173,19 @@ class ElasticNet(Lasso):
 
     def _axes(self) -> tuple[Axis, ...]:
         return (PENALTY, L1_RATIO, *super()._axes()[1:])
+
+    def _grid(self, part: Part) -> Grid:
+        """The lasso's penalty has the response's unit, and ridge's has none."""
+        grid = super()._grid(part)
+        if not self._is_automatic():
+            return grid
+        l1, l2 = grid["l1_ratio"], (1 - grid["l1_ratio"]) / (np.sqrt(self._problem(part).variance) or 1.0)
+        return {
+            **grid,
+            "alpha": grid["alpha"] * (l1 + l2),
+            "l1_ratio": l1 / (l1 + l2),
+            L2_RATIO: l2 / (l1 + l2),
+        }
 
 
 @estimator

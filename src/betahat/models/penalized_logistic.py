@@ -96,7 +96,7 @@ class PenalizedLogistic(Tuned, LinearClassifier):
         penalty = self._penalty(part, {"alpha": np.ones(1)})
         largest = largest_strength(problem, classes, penalty) if len(present) > 1 else 0.0
         largest, share = penalties(largest, False)[0] * (1 + 1e-6), max(setting["l1_ratio"], LEAST_L1_RATIO)
-        depth = 1e-3 if problem.n_columns < problem.weight else 1e-2
+        depth = 1e-3 if problem.n_columns < part.size else 1e-2
         return np.asarray(largest * np.geomspace(1 / share, depth, N_PENALTIES))
 
     def _extend(self, grid: Grid) -> Grid | None:
@@ -146,7 +146,7 @@ class PenalizedLogistic(Tuned, LinearClassifier):
         return np.concatenate([along(run) for run in runs(path.parameters)])
 
     def _criterion(self, part: Part, path: Path) -> Curve:
-        n = self._problem(part).weight
+        n = part.size
         score = score_now(Request(path, part.subset, [LOG_LOSS]), part)
         assert score is not None
         error = criteria.information(self.tune, -n * score.means[0], self._df(part, path), n)

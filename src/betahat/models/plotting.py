@@ -39,6 +39,7 @@ def _path(
     run, name = _run(model), next(iter(fit.path.parameters))
     scales = on_rows.deviations(model, data) if data else scales
     coef = fit.path.coef[run] * (1.0 if scales is None else scales)
+    coef = -coef if fit.schema.class_order == [1, 0] else coef
     norms = np.abs(coef).reshape(len(coef), -1).sum(axis=1)
     quantity = "Coefficient, in the units of the data" if scales is None else "Standardised coefficient"
     if coef.ndim == 3:

@@ -13,6 +13,7 @@ from betahat.core.folds import Subset
 from betahat.core.path import Grid, LinearPath, Path
 from betahat.core.problem import Problem
 from betahat.core.rows import Layout
+from betahat.data.pairing import is_labelled
 from betahat.models.base import Estimator, Tuned, estimator
 from betahat.tuning import criteria
 from betahat.tuning.curve import Curve
@@ -23,11 +24,12 @@ from betahat.tuning.scoring import Request, score_now
 
 @estimator
 class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R-squared, over the complete rows."""
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R-squared on the scale of the predictions, over the usable rows. It takes what `fit` takes."""
         from sklearn.metrics import r2_score
 
-        return self._score(r2_score, self.predict(X), y, sample_weight)
+        truth, predicted, weights = self._scored(X, y, sample_weight, self._fitted.chosen.predict)
+        return float(r2_score(truth, predicted, sample_weight=weights))
 
     def predict(self, X: Any) -> Vector:
         """One prediction for each row: NaN for a row with a gap, unless the model fills gaps."""
@@ -84,42 +86,41 @@ class TunedRegressor(Tuned, LinearRegressor):
         problem = self._problem(part)
         score = score_now(Request(path, part.subset, [SQUARED_ERROR]), part)
         assert score is not None
-        mean_square, df, n = score.means[0], self._df(part, path) + problem.intercept, problem.weight
+        mean_square, df, n = score.means[0], self._df(part, path) + problem.intercept, part.size
         if n <= 1 + df.min() or np.isnan(df).any():
             raise InputError(
-                f"tune={self.tune!r} needs known degrees of freedom, and more rows than them; weights count "
-                f"as rows, and total {n:g}. Use tune='cv'."
+                f"tune={self.tune!r} needs known degrees of freedom, and more rows than them. Use tune='cv'."
             )
         if self.tune == "gcv":
             error = criteria.generalized_cv(mean_square, df, n)
         elif self.tune == "cp":
-            error = criteria.mallows_cp(mean_square, df, n, self._noise(problem))
+            error = criteria.mallows_cp(mean_square, df, n, self._noise(problem, n))
         else:
             if self._is_automatic():
-                self._noise(problem)
+                self._noise(problem, n)
             likelihood = criteria.gaussian_log_likelihood(
                 np.maximum(mean_square, 1e-26 * problem.variance), n
             )
             error = criteria.information(self.tune, likelihood, df + 1, n)
         return Curve(error, np.full(len(error), np.nan))
 
-    def _noise(self, problem: Problem) -> float:
+    def _noise(self, problem: Problem, n: float) -> float:
         """The error variance, from the model with every column."""
         wide = problem.n_columns > 2 * problem.n_rows
-        df_resid = 0 if wide else problem.weight - problem.triangle.rank - problem.intercept
+        df_resid = 0 if wide else n - problem.triangle.rank - problem.intercept
         if df_resid <= 0:
             raise InputError(
                 f"tune={self.tune!r} needs more rows than columns: with {problem.n_columns:,} columns and "
                 f"{problem.n_rows:,} rows, it would favour a model that fits the noise exactly. Use "
                 "tune='cv'."
             )
-        return float(problem.triangle.remainder[0] * problem.weight / df_resid)
+        return float(problem.triangle.remainder[0] * n / df_resid)
 
 
 def per_column(name: str, given: Any, layout: Layout, default: float) -> Vector:
     """A value for each encoded column, from a scalar, a sequence, or a mapping by column or by term."""
     values = np.full(layout.n_columns, default)
-    if isinstance(given, pd.Series) and not isinstance(given.index, pd.RangeIndex):
+    if isinstance(given, pd.Series) and is_labelled(given.index):
         given = given.to_dict()
     try:
         if isinstance(given, Mapping):

@@ -1,6 +1,6 @@
 """Ridge regression and general Tikhonov regularisation (ESL 3.4.1)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from betahat.core.errors import InputError
 from betahat.core.path import Grid, Path
 from betahat.core.problem import Problem
 from betahat.data.dataset import Dataset
+from betahat.data.pairing import square_by_name
 from betahat.models.axes import N_PENALTIES, PENALTY, Axis, weaker_penalties
 from betahat.models.base import chosen_value, estimator
 from betahat.models.regressor import per_column
@@ -82,14 +83,15 @@ class Ridge(TunedSmoother):
                 prior = per_column("prior_mean", self.prior_mean, part.rows.layout, 0.0) / (
                     multiplier + (multiplier == 0)
                 )
-            return standard_form(problem, self._matrix(problem.n_columns), prior)
+            return standard_form(problem, self._matrix(part.rows.layout.names), prior)
 
         return part.kept(("ridge", id(self)), compute)
 
-    def _matrix(self, size: int) -> Matrix | None:
+    def _matrix(self, names: Sequence[str]) -> Matrix | None:
         if self.penalty_matrix is None:
             return None
-        given = self.penalty_matrix
+        given: Any = square_by_name(self.penalty_matrix, names, "penalty_matrix")
+        size = len(names)
         matrix = np.asarray(dense(given) if hasattr(given, "toarray") else given, dtype=np.float64)
         if (
             matrix.shape != (size, size)

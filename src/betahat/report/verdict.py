@@ -37,6 +37,12 @@ def verdict(
             f"Nothing beats the baseline beyond doubt: no method predicts {response} clearly better than "
             f"using no predictors, whose {metric} is {number(errors['baseline'])}.{closest} {cause}"
         )
+    if best == "baseline":
+        return (
+            f"The columns do carry information about {response}, but no method turns it into a lower "
+            f"{metric} than the {number(errors[best])} of using no predictors. Try another metric, and look "
+            "for outliers."
+        )
     sentences = [
         f"The best predictor of {response} is {best}: its {metric} on held-out rows is "
         f"{number(errors[best])}, "
@@ -54,13 +60,8 @@ def verdict(
     size += f" ({in_words(terms)})" if terms and len(terms) <= 10 else ""
     advice = ": prefer it if the model must be explained" if is_linear else ""
     if simplest == best:
-        return " ".join([*sentences, f"It is also the simplest of them, with {size}."])
-    return " ".join(
-        [
-            *sentences,
-            f"The simplest of them is {simplest}, with {size}{advice}.",
-        ]
-    )
+        return " ".join([*sentences, f"No simpler one comes within 1% of its error. It has {size}."])
+    return " ".join([*sentences, f"The simplest within 1% of its error is {simplest}, with {size}{advice}."])
 
 
 def repairs(filled: Mapping[str, int], pooled: Mapping[str, Sequence[Any]]) -> Iterator[str]:

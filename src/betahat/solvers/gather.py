@@ -37,8 +37,13 @@ def gather(rows: Rows, cells: Cells | None = None, precise: bool = False) -> dic
             return {cell: sums.result() for cell, sums in started.items()}
 
     summaries = rows.reduce(summarise, _merge)
-    if not all(np.isfinite(summary.squares().sum()) for summary in summaries.values()):
-        rows.refuse_values()
+    with np.errstate(invalid="ignore", over="ignore"):
+        sizes = [np.abs(each.mean) + np.sqrt(each.squares() / each.weight) for each in summaries.values()]
+    largest = np.max(sizes, axis=0)
+    may_vary = largest > 0
+    if not may_vary.all():  # values about zero whose squares underflow still show in their cross-products
+        may_vary |= np.any([each.spread.any(axis=0) for each in summaries.values()], axis=0)
+    rows.check_sizes(largest, may_vary)
     return summaries
 
 

@@ -97,8 +97,7 @@ class Search:
         """About `count` sites for each query, and up to `most` where the last are tied."""
         queries, count = _canonical(queries, self.is_sparse), min(count, self.n_sites)
         with np.errstate(over="ignore", invalid="ignore"):
-            size = np.sqrt(_squared_lengths(queries * self.multiplier))
-            slack = 2 * EPSILON * (size + np.linalg.norm(self.centre * self.multiplier))
+            slack = self._slack(queries)
             if self._uses_tree(count):
                 distances, sites = self._tree.query(np.clip(self._scaled(queries), -1e150, 1e150), count + 1)
                 reach = distances[:, -1].copy()
@@ -106,6 +105,22 @@ class Search:
                 distances, sites, reach = self._screened(queries, count, slack)
         if most is not None and most < distances.shape[1]:
             reach = np.minimum(reach, distances[:, most])
+        return self._lists(distances, sites, reach, slack)
+
+    def remeasured(self, lists: Lists, asked: Indices, weights: Vector) -> Lists:
+        """The neighbours with weight of some sites, from lists made under multipliers no larger than its own.
+
+        No distance can then have shrunk, so a site that was out of reach still is.
+        """
+        queries = _canonical(self.sites[asked], self.is_sparse)
+        sites, counts = _with_weight(lists.starts[asked], lists.starts[asked + 1], lists.sites, weights)
+        return self._lists(*self._measured(queries, sites, counts), lists.reach[asked], self._slack(queries))
+
+    def _slack(self, queries: Any) -> Vector:
+        size = np.sqrt(_squared_lengths(queries * self.multiplier))
+        return np.asarray(2 * EPSILON * (size + np.linalg.norm(self.centre * self.multiplier)))
+
+    def _lists(self, distances: Matrix, sites: Indices, reach: Vector, slack: Vector) -> Lists:
         within = distances < reach[:, None]
         starts = np.append(0, within.sum(axis=1).cumsum())
         return Lists(
@@ -155,13 +170,16 @@ class Search:
         reach = radius * (1 + 4 * self.relative_slack) + 4 * slack
         reach[~np.isfinite(reach) | (count == self.n_sites)] = np.inf
         sites, counts = _not_ruled_out(bounds, minima, screen.limit(reach, lengths))
+        reach[counts == self.n_sites] = np.inf
+        return *self._measured(queries, sites, counts), reach
+
+    def _measured(self, queries: Any, sites: Indices, counts: Indices) -> tuple[Matrix, Indices]:
+        """The distances to each query's first `counts` sites, and those sites, the nearest first."""
         if self.is_sparse:
             squares = _sparse_squares(*_parts(queries), *_parts(self.sites), self.multiplier, sites, counts)
         else:
             squares = _dense_squares(queries, self.sites, self.multiplier, sites, counts)
-        order = squares.argsort(axis=1)
-        reach[counts == self.n_sites] = np.inf
-        return np.sqrt(np.take_along_axis(squares, order, 1)), np.take_along_axis(sites, order, 1), reach
+        return _in_order(squares, sites, squares.argsort(axis=1))
 
 
 class _Screen:
@@ -233,6 +251,31 @@ def _not_ruled_out(bounds: Matrix, minima: Matrix, limits: Vector) -> tuple[Indi
             sites[i, place] = found[start + place]
         start += counts[i]
     return sites, counts
+
+
+@kernel
+def _with_weight(
+    starts: Indices, stops: Indices, listed: Indices, weights: Vector
+) -> tuple[Indices, Indices]:
+    """The sites of each list that have any weight, and their number."""
+    sites, counts = np.zeros((len(starts), (stops - starts).max()), np.int32), np.zeros(len(starts), np.intp)
+    for i in range(len(starts)):
+        count = 0
+        for place in range(starts[i], stops[i]):
+            sites[i, count] = listed[place]
+            count += weights[listed[place]] > 0
+        counts[i] = count
+    return sites[:, : counts.max()].copy(), counts
+
+
+@kernel
+def _in_order(squares: Matrix, sites: Indices, order: Indices) -> tuple[Matrix, Indices]:
+    distances, ordered = np.empty_like(squares), np.empty_like(sites)
+    for i in range(len(order)):
+        for place in range(order.shape[1]):
+            distances[i, place] = np.sqrt(squares[i, order[i, place]])
+            ordered[i, place] = sites[i, order[i, place]]
+    return distances, ordered
 
 
 @kernel(reorder=True)

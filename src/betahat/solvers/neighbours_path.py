@@ -12,7 +12,7 @@ from betahat.core.lazy import lazy
 from betahat.core.path import ABSENT, Path
 from betahat.core.threads import checkpoint, parallel_map
 from betahat.solvers.neighbours import Lists, Search
-from betahat.solvers.neighbours_vote import TIED_VOTES, Ballot, break_ties
+from betahat.solvers.neighbours_vote import TIED_VOTES, Ballot, to_probabilities
 
 # From a ballot, and the numbers of its queries among all those asked about, a result for each.
 Reading = Callable[[Ballot, Indices], Matrix]
@@ -38,7 +38,7 @@ class NeighbourPath(Path):
     totals : array
         For each site, the weighted sum of the response less `origin`; or the weight of each class.
     smoothing : float
-        How many votes `predict` adds, shared out by the prior, so that no class has probability zero.
+        How many votes are added, shared out by the prior, so that no class has probability zero.
     """
 
     points: Matrix | list[Vector] = field(repr=False)
@@ -81,21 +81,17 @@ class NeighbourPath(Path):
 
     @lazy
     def counts(self) -> Vector:
-        """The values of k that need a search: those that do not take in every row."""
+        """The values of k that need a search: those that do not take in every row, or any if votes tie."""
+        if (self._total >= self._total.max() * (1 - TIED_VOTES)).sum() > 1 and len(self) == 1:
+            return np.minimum(self.grid, self.weight, dtype=np.float64)
         return np.asarray(self.grid[self.grid < self.weight * (1 - TIED_VOTES)], dtype=np.float64)
 
     def predict(self, X: Any) -> Matrix:
-        return self._finished(self._read(X, self.counts, self._averages(self.counts, self.smoothing)))
+        return self._finished(self.averages(X))
 
-    def vote_shares(self, X: Any) -> Matrix:
-        """Rows x classes at the first point, without smoothing."""
-        counts = np.minimum(self.grid[:1], self.weight)
-        if counts[0] == self.weight and (self._total >= self._total.max() * (1 - TIED_VOTES)).sum() == 1:
-            counts = counts[:0]  # every row votes and one class leads, so distance does not matter
-        return self._read(X, counts, self._averages(counts, 0.0, n_points=1))[:, 0]
-
-    def likeliest(self, X: Any) -> Indices:
-        return np.asarray(self.vote_shares(X).argmax(axis=1))
+    def averages(self, X: Any) -> Matrix:
+        """Rows x points x columns of `totals`: for classes, the probabilities."""
+        return self._read(X, self.counts, self._averages())
 
     def site_shares(self, X: Any) -> Matrix:
         """The weight in each prediction, at the first point, of a unit of weight at each site (ESL 2.26)."""
@@ -143,16 +139,9 @@ class NeighbourPath(Path):
             everyone, min(sites_needed(counts[0] + withheld.max(), self.typical_weight), search.n_sites)
         )
 
-    def _averages(
-        self,
-        counts: Vector,
-        smoothing: float,
-        withheld: Vector | None = None,
-        withheld_totals: Matrix | None = None,
-        n_points: int | None = None,
-    ) -> Reading:
+    def _averages(self, withheld: Vector | None = None, withheld_totals: Matrix | None = None) -> Reading:
         """Reads queries x points x columns of `totals`. The points before `counts` average every row."""
-        n_points, classifies = n_points or len(self), self.totals.shape[1] > 1
+        counts, classifies = self.counts, self.totals.shape[1] > 1
 
         def read(ballot: Ballot, queries: Indices) -> Matrix:
             sums, total = ballot.tally(self.totals), np.tile(self._total, (len(queries), 1))
@@ -161,13 +150,11 @@ class NeighbourPath(Path):
                 sums -= ballot.own_fraction()[..., None] * withheld_totals[queries, None]
                 total, weight = total - withheld_totals[queries], weight - withheld[queries, None]
             prior, votes = ratio(total, weight), np.minimum(counts, weight)[..., None]
-            if smoothing:
-                sums += smoothing * prior[:, None]
-            sums /= votes + smoothing
             if classifies:
                 distances = ballot.tally(self.totals, by_distance=True)
-                break_ties(sums, distances, ballot.slack * counts.max(initial=0), prior)
-            return np.concatenate([prior[:, None].repeat(n_points - len(counts), axis=1), sums], axis=1)
+                to_probabilities(sums, distances, ballot.slack * counts.max(initial=0), prior, self.smoothing)
+            sums /= votes + self.smoothing
+            return np.concatenate([prior[:, None].repeat(len(self) - len(counts), axis=1), sums], axis=1)
 
         return read
 
@@ -180,25 +167,33 @@ class NeighbourPath(Path):
 
 @dataclass(frozen=True)
 class FoldPath(NeighbourPath):
-    """The fit to part of a sample. Other sites have weight zero; `lists` hold every site's neighbours."""
+    """The fit to part of a sample. Other sites have weight zero; `lists` hold every site's neighbours.
+
+    They were found under `listed_multiplier`, which is nowhere larger than the part's own.
+    """
 
     site_of_row: Indices = field(repr=False)
     lists: Lists | None = field(repr=False)
+    listed_multiplier: Vector = field(repr=False)
 
     def predict_own(self, X: Any, numbers: Indices) -> Matrix:
         sites, places = np.unique(self.site_of_row[numbers], return_inverse=True)
-        read = self._averages(self.counts, self.smoothing)
+        read = self._averages()
         return np.asarray(self._from_lists(sites, read, np.zeros(len(sites)))[places])
 
     def predict_left_out(self, numbers: Indices, weights: Vector, totals: Matrix) -> Matrix:
         """For some of its own rows, given their weights and totals: each as predicted by all the others."""
-        read = self._averages(self.counts, self.smoothing, weights, totals)
+        read = self._averages(weights, totals)
         return self._from_lists(self.site_of_row[numbers], read, weights)
 
     def _from_lists(self, sites: Indices, read: Reading, withheld: Vector) -> Matrix:
-        if self.lists is None:
+        if self.lists is None or not len(self.counts) or (self.multiplier < self.listed_multiplier).any():
             return self._finished(self._read(self.sites[sites], self.counts, read, withheld))
-        ballot = Ballot.of(self.lists, sites, self.weights, self.counts, withheld)
+        lists, places = self.lists, sites
+        if (self.multiplier > self.listed_multiplier).any():
+            search = Search(self.sites, self.multiplier, self.relative_slack)
+            lists, places = search.remeasured(lists, sites, self.weights), np.arange(len(sites))
+        ballot = Ballot.of(lists, places, self.weights, self.counts, withheld)
         result, short = read(ballot, np.arange(len(sites))), ballot.ran_out.nonzero()[0]
         if len(short):
             result[short] = self._read(

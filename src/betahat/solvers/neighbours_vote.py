@@ -133,26 +133,39 @@ def _tally(
 
 
 @kernel
-def break_ties(shares: Matrix, distances: Matrix, slack: Vector, prior: Matrix) -> None:
-    """Of classes tied for the lead, raise the nearest in total, or else the commonest, by a rounding error.
+def to_probabilities(
+    votes: Matrix, distances: Matrix, slack: Vector, prior: Matrix, prior_votes: float
+) -> None:
+    """Add the prior's votes, and keep the winner of the neighbours' own vote ahead.
 
-    `shares` and `distances` are queries x k x classes. `slack` and `prior` have a row for each query.
+    Of classes tied for the lead, the winner is the nearest in total, or else the commonest. A class that the
+    prior lifts above it changes places with it, and one level with it stays behind by a rounding error.
+    `votes` and `distances` are queries x k x classes. `slack` and `prior` have a row for each query.
     """
-    n_queries, n_points, n_classes = shares.shape
+    n_queries, n_points, n_classes = votes.shape
     for i in range(n_queries):
         for point in range(n_points):
-            lead, winner, contested = 0.0, -1, False
+            lead, winner = 0.0, -1
             for c in range(n_classes):
-                lead = max(lead, shares[i, point, c])
+                lead = max(lead, votes[i, point, c])
             for c in range(n_classes):
-                if shares[i, point, c] < lead * (1 - TIED_VOTES):
+                if votes[i, point, c] < lead * (1 - TIED_VOTES):
                     continue
                 if winner < 0:
                     winner = c
                     continue
-                contested, gain = True, distances[i, point, winner] - distances[i, point, c]
+                gain = distances[i, point, winner] - distances[i, point, c]
                 if abs(gain) <= slack[i] + 1e-9 * distances[i, point, c]:
                     gain = prior[i, c] - prior[i, winner] * (1 + TIED_VOTES)
                 winner = c if gain > 0 else winner
-            if contested:
-                shares[i, point, winner] = lead * (1 + 1e-14)
+            rival = 1 if winner == 0 else 0
+            for c in range(n_classes):
+                votes[i, point, c] += prior_votes * prior[i, c]
+                if c != winner and votes[i, point, c] > votes[i, point, rival]:
+                    rival = c
+            own, other = votes[i, point, winner], votes[i, point, rival]
+            if other >= own * (1 - TIED_VOTES):
+                votes[i, point, winner], votes[i, point, rival] = (
+                    max(own, other) * (1 + 1e-14),
+                    min(own, other),
+                )

@@ -14,7 +14,8 @@ from betahat.solvers.compile import kernel
 def _scores(spectrum: Spectrum, most: int) -> Matrix:
     scores = np.zeros((min(most, len(spectrum.variances)), len(spectrum.variances)))
     if len(scores):
-        _fill_scores(spectrum.variances / spectrum.variances[0], spectrum.projections.copy(), scores)
+        unit = np.abs(spectrum.projections).max() or 1.0
+        _fill_scores(spectrum.variances / spectrum.variances[0], spectrum.projections / unit, scores)
     return scores
 
 

@@ -1,34 +1,43 @@
 """Fit and tune every method on the same folds, and rank them by nested cross-validation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from betahat.core.arrays import Vector
 from betahat.core.errors import InputError, check_choice, recorded_warnings, warn
 from betahat.core.folds import Round
 from betahat.core.path import Path
 from betahat.core.rows import Rows
 from betahat.core.threads import use_threads
-from betahat.data.dataset import Dataset, Wanted, with_dataset
+from betahat.data.dataset import Dataset, Wanted, prepare, with_dataset
 from betahat.data.holdout import split_by_column
+from betahat.data.table import in_memory
 from betahat.report.progress import progress_bar
 from betahat.report.text import number
 from betahat.studies.comparison import Comparison, Evidence
 from betahat.studies.held_out import held_out_classes, test_scores
 from betahat.studies.lineup import implied_task, line_up, named_methods, shared_setting
-from betahat.tuning import search, ties
-from betahat.tuning.curve import Curve
-from betahat.tuning.metrics import AUC, ERROR_RATE, LOG_LOSS, Metric, metric_named
+from betahat.studies.ranking import rank
+from betahat.tuning import search
+from betahat.tuning.metrics import AUC, ERROR_RATE, LOG_LOSS, SQUARED_ERROR, Metric, metric_named
 from betahat.tuning.sample import Sample
+from betahat.tuning.scoring import Score
 from betahat.tuning.splits import Folds, make_rounds, partition_of
 
 LEAST_ROWS = 4
 # Folds are repeated, at most so often, until so many rows have been held out or so many values read.
 MOST_REPEATS, ENOUGH_ROWS, ENOUGH_VALUES = 5, 1500, 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """The rows under one encoding. Most methods share the same."""
+
+    dataset: Dataset
+    sample: Sample
 
 
 def compare(
@@ -92,7 +101,7 @@ def compare(
     >>> result.table["tied"].sort_index().to_dict()
     {'baseline': False, 'lasso': True, 'ols': True}
     """
-    named = named_methods(methods)
+    named, X = named_methods(methods), in_memory(X)
     check_choice("tune", tune, search.CROSS_VALIDATED)
     if task is not None:
         check_choice("task", task, ("regression", "classification"))
@@ -111,6 +120,7 @@ def compare(
     wanted = Wanted(
         formula,
         classify,
+        is_task_given=task is not None,
         drop=drop,
         drop_identifiers=True,
         missing=missing,
@@ -140,40 +150,47 @@ def compare(
             "n_jobs": n_jobs,
         }
         models, left_out = line_up(named, sample, n_fits, {"tune": tune}, shared)
-        tunings = _tune_all(models, left_out, named is not None, dataset, sample, rounds, metrics)
-        table, fold_errors = _ranking(models, tunings, rounds, metrics)
+        encoded = dict.fromkeys(models, Encoded(dataset, sample))
+        # Without an intercept, a factor has a column for every level.
+        through_origin = [name for name, model in models.items() if not getattr(model, "fit_intercept", True)]
+        if through_origin and encoder.intercept and not encoder.is_plain:
+            other = prepare(X, y, sample_weight, groups, replace(wanted, intercept=False))
+            encoded |= dict.fromkeys(through_origin, Encoded(other, Sample(other.rows, partition_of(rounds))))
+        tunings = _tune_all(models, left_out, named is not None, encoded, rounds, metrics)
+        ranking = rank(tunings, np.array([models[name].df_ for name in tunings]), rows, rounds, metrics)
+        table = ranking.table
         dataset.warn_of_dropped_rows()
         n_test_rows = 0
         if test is not None:
             by_row = [m for m in metrics if m.by_row or m is metrics[0]]
-            scores, n_test_rows = test_scores(
-                {name: models[name]._fitted.chosen for name in table.index},
-                dataset.final_schema,
-                test,
-                by_row,
-            )
-            table["test_error"] = [score.means[0, 0] for score in scores.values()]
+            scores: dict[str, Score] = {}
+            for each in dict.fromkeys(encoded.values()):
+                chosen = {name: models[name]._fitted.chosen for name in table.index if encoded[name] is each}
+                found, n_test_rows = test_scores(chosen, each.dataset.final_schema, test, by_row)
+                scores |= found
+            table["test_error"] = [scores[name].means[0, 0] for name in table.index]
             if ERROR_RATE in by_row:
                 table["test_error_rate"] = [
-                    score.means[by_row.index(ERROR_RATE), 0] for score in scores.values()
+                    scores[name].means[by_row.index(ERROR_RATE), 0] for name in table.index
                 ]
         table["tuning"] = [_setting(models[name]._fitted.chosen) for name in table.index]
-        classes = (
-            held_out_classes(tunings[table.index[0]], sample, rounds[0].splits) if rows.n_classes else None
-        )
+        samples, best = {name: encoded[name].sample for name in table.index}, table.index[0]
+        classes = held_out_classes(tunings[best], samples[best], rounds[0].splits) if rows.n_classes else None
         sizes = (len(rounds[0].splits), len(rounds), n_test_rows)
-        evidence = Evidence(sample, rounds, metrics[0], sample.deviations(), classes, *sizes, n_jobs)
+        evidence = Evidence(samples, rounds, metrics[0], sample.deviations(), classes, *sizes, n_jobs)
         ranked = {name: models[name] for name in table.index}
-        return Comparison(table, ranked, fold_errors, left_out, notes, evidence)
+        return Comparison(table, ranked, ranking.fold_errors, left_out, notes, evidence)
 
     with use_threads(n_jobs), progress_bar(), recorded_warnings() as notes:
         return with_dataset(X, y, sample_weight, groups, wanted, compare_on)
 
 
 def _metrics(name: str | None, rows: Rows) -> list[Metric]:
-    """The one that ranks, then those shown beside it."""
+    """The one that ranks, then those shown beside it or needed to test for signal."""
     beside = (
-        [LOG_LOSS, ERROR_RATE, *[AUC] * (rows.n_classes == 2 and rows.in_memory)] if rows.n_classes else []
+        [LOG_LOSS, ERROR_RATE, *[AUC] * (rows.n_classes == 2 and rows.in_memory)]
+        if rows.n_classes
+        else [SQUARED_ERROR]
     )
     return list(dict.fromkeys([metric_named(name, rows.n_classes), *beside]))
 
@@ -194,60 +211,34 @@ def _tune_all(
     models: dict[str, Any],
     left_out: dict[str, str],
     were_named: bool,
-    dataset: Dataset,
-    sample: Sample,
+    encoded: Mapping[str, Encoded],
     rounds: list[Round],
     metrics: list[Metric],
 ) -> dict[str, search.Tuning]:
     """Fits the models in place, and adds those that cannot run to `left_out`."""
-    results = search.tune([model._method() for model in models.values()], sample, rounds, metrics)
-    search.nest(results, sample, rounds, metrics[0])
-    tunings = dict(zip(models, results, strict=True))
+    found: dict[str, search.Tuning] = {}
+    for each in dict.fromkeys(encoded.values()):
+        methods = {name: model._method() for name, model in models.items() if encoded[name] is each}
+        results = search.tune(list(methods.values()), each.sample, rounds, metrics)
+        search.nest(results, each.sample, rounds, metrics[0])
+        found |= zip(methods, results, strict=True)
+    tunings = {name: found[name] for name in models}
     if tunings["baseline"].failure:
         raise tunings["baseline"].failure
     for name, tuning in list(tunings.items()):
         with recorded_warnings(silently=True) as messages:
-            tuning.attempt(models[name]._store, dataset, sample, tuning, metrics[0].name)
+            tuning.attempt(
+                models[name]._store, encoded[name].dataset, encoded[name].sample, tuning, metrics[0].name
+            )
         for message in messages:
             warn(f"{name}: {message}")
-        if tuning.failure and were_named:
+        if isinstance(tuning.failure, InputError) and were_named:
             raise InputError(f"{name} cannot run. {tuning.failure}") from tuning.failure
         if tuning.failure:
             left_out[name] = str(tunings.pop(name).failure)
+    if len(tunings) == 1 and (failure := next(filter(None, (t.failure for t in found.values())), None)):
+        raise failure
     return tunings
-
-
-def _ranking(
-    models: dict[str, Any], tunings: dict[str, search.Tuning], rounds: list[Round], metrics: list[Metric]
-) -> tuple[Any, Any]:
-    splits = [split for each in rounds for split in each.splits]
-    weights = np.array([tunings["baseline"].scores[split].weight for split in splits])
-    scores = np.stack([search.nested_scores(tuning, splits) for tuning in tunings.values()], axis=-1)
-    curves = [Curve.of_errors(scores[:, i], weights, len(rounds)) for i in range(len(metrics))]
-    if np.isnan(curves[0].error).all():
-        raise InputError(
-            f"The metric {metrics[0].name!r} is undefined on every fold, since none holds both classes."
-        )
-    df = np.array([models[name].df_ for name in tunings])
-    order = _order(curves[0].error, df)
-    p_values = ties.p_values_of_worse(scores[:, 0], weights, int(order[0]), rounds[0].held_out_ratio)
-    columns = {
-        "error": curves[0].error,
-        "std_error": curves[0].std_error,
-        "df": df,
-        "tied": p_values > ties.LEVEL,
-    }
-    for metric, curve in zip(metrics, curves, strict=True):
-        if metric is not metrics[0] or metric in (AUC, ERROR_RATE):
-            columns[metric.name] = 1 - curve.error if metric is AUC else curve.error
-    table = pd.DataFrame(columns, index=pd.Index(list(tunings), name="method")).iloc[order].copy()
-    return table, pd.DataFrame(scores[:, 0], columns=list(tunings))[table.index].rename_axis("fold")
-
-
-def _order(errors: Vector, df: Vector) -> Vector:
-    """By error. Where only rounding differs, the simpler goes first."""
-    rounded = [float(f"{error:.9e}") if error > 1e-24 * errors.max() else 0.0 for error in errors]
-    return np.asarray(np.lexsort((df.round(6), np.array(rounded))))
 
 
 def _setting(chosen: Path) -> str:

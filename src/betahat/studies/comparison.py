@@ -17,12 +17,15 @@ from betahat.studies.held_out import HeldOutClasses
 from betahat.tuning.metrics import Metric
 from betahat.tuning.sample import Sample
 
+# A simpler model is recommended only if its estimated error is within this share of the least.
+MARGIN, BASELINE_MARGIN = 0.01, 0.02
+
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the report draws on besides the ranking. The sample refers to the user's data and is no copy."""
+    """What the report draws on besides the ranking. The samples refer to the user's data and are no copy."""
 
-    sample: Sample | None
+    samples: dict[str, Sample]  # by method
     rounds: list[Round]
     metric: Metric
     deviations: Vector  # of the columns, by which coefficients are put on one scale
@@ -35,7 +38,7 @@ class Evidence:
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds no rows."""
         rest = (self.deviations, self.classes, self.n_folds, self.repeats, self.n_test_rows, self.n_jobs)
-        return Evidence, (None, [], self.metric, *rest)
+        return Evidence, ({}, [], self.metric, *rest)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -71,9 +74,15 @@ class Comparison:
 
     @lazy
     def simplest(self) -> str:
-        """Of the methods tied with the best, the one with the fewest degrees of freedom."""
-        tied = self.table[self.table["tied"]]
-        return "baseline" if "baseline" in tied.index else str(tied["df"].fillna(np.inf).round(6).idxmin())
+        """Of the methods tied with the best and within 1% of its error, the one with the least `df`."""
+        errors, tied = self.table["error"], self.table["tied"]
+        excess = errors - errors.iloc[0]
+        if tied["baseline"] and excess["baseline"] <= BASELINE_MARGIN * errors.iloc[0]:
+            return "baseline"
+        close = (tied & (excess <= MARGIN * errors.iloc[0] + 1e-24 * errors.max())) | (
+            errors.index == self.best
+        )
+        return str(self.table["df"][close].fillna(np.inf).round(6).idxmin())
 
     @property
     def _fit(self) -> Any:
@@ -114,12 +123,15 @@ class Comparison:
 
     @lazy
     def coefficients(self) -> Any:
-        """The linear models side by side, by term. For two classes, the log odds of the second."""
+        """The linear models side by side, by term. For two classes, the log odds against the reference."""
+        schema = self._fit.schema
+        sign = -1.0 if schema.class_order == [1, 0] else 1.0
         lines = {
-            name: np.append(model.intercept_, model.coef_)
+            name: sign * np.append(model.intercept_, model.coef_) + 0.0
             for name in self.table.index.drop("baseline")
             if hasattr(model := self.models[name], "coef_") and np.size(model.intercept_) == 1
-            if not self._fit.schema.classes or type(model).__name__ != "IndicatorRegression"
+            if model.columns_ == schema.encoder.names
+            if not schema.classes or type(model).__name__ != "IndicatorRegression"
         }
         return pd.DataFrame(
             lines, index=pd.Index(["Intercept", *self._fit.schema.encoder.names], name="term")
@@ -144,11 +156,7 @@ class Comparison:
     @property
     def heading(self) -> str:
         """What was compared, and how."""
-        evidence, classes, fit = (
-            self.evidence,
-            [level_name(level) for level in self._fit.schema.classes],
-            self._fit,
-        )
+        evidence, classes, fit = self.evidence, self._fit.schema.class_names, self._fit
         kind = (
             f" ({len(classes)} classes)"
             if len(classes) > 2
@@ -169,8 +177,9 @@ class Comparison:
     @lazy
     def verdict(self) -> str:
         """The best predictor and the simplest model tied with it, in plain words."""
-        encoder, terms = self._fit.schema.encoder, None
-        if hasattr(model := self.models[self.simplest], "coef_"):
+        model, terms = self.models[self.simplest], None
+        encoder = model._fitted.schema.encoder
+        if hasattr(model, "coef_"):
             used = np.unique(encoder.term_of_column[np.atleast_2d(model.coef_).any(axis=0)])
             terms = [encoder.term_names[term] for term in used] if len(used) < len(encoder.terms) else None
         found = words.verdict(

@@ -103,6 +103,8 @@ def line_up(
             )
         settings = {**(by_name if isinstance(method, str) else {}), **shared}
         known = model.get_params(deep=False)
+        if "tune" in known and not model._tunes_by(settings["metric"]):  # it is then only ranked by that
+            settings["metric"] = model.metric
         models[label] = model.set_params(**{key: value for key, value in settings.items() if key in known})
         model._wanted()  # which checks its parameters
     return models, left_out

@@ -83,7 +83,7 @@ def _facts(comparison: Comparison) -> list[tuple[str, str, str]]:
         (metric, error, f"standard error {margin}" if margin else ""),
         (
             "Tied with the best",
-            f"{table['tied'].sum() - 1} of {len(table) - 1}",
+            f"{table['tied'].iloc[1:].sum()} of {len(table) - 1}",
             "of its rivals",
         ),
         ("Simplest to trust", shortened(simplest), freedom[simplest]),
@@ -143,7 +143,7 @@ def _coefficients(comparison: Comparison) -> Iterator[Part]:
     unit = (
         shortened(comparison.response)
         if confusion is None
-        else f"the log odds of {shortened(confusion.index[1])}"
+        else f"the log odds of {shortened(comparison.models['baseline']._fitted.schema.class_names[1])}"
     )
     yield Text(
         f"A standardised coefficient is the change in {unit} for one standard deviation more of a column, "
@@ -184,7 +184,11 @@ def _coefficient_pictures(comparison: Comparison) -> Iterator[Picture]:
 def _coefficients_by_class(comparison: Comparison) -> Iterator[Part]:
     """With several classes each model has a table of its own, so only the best linear one is shown."""
     for name, model in comparison.models.items():
-        if name != "baseline" and hasattr(model, "coef_"):
+        if (
+            name != "baseline"
+            and hasattr(model, "coef_")
+            and model.columns_ == list(comparison.coefficients.index[1:])
+        ):
             values = np.column_stack([model.intercept_, model.coef_]).T
             classes = comparison.confusion.index[-values.shape[1] :]
             table = pd.DataFrame(values, comparison.coefficients.index, classes).iloc[

@@ -33,10 +33,10 @@ CAUSES = {
 }
 
 
-def _sample(comparison: Comparison) -> Sample:
-    if comparison.evidence.sample is None:
+def _sample(comparison: Comparison, name: str) -> Sample:
+    if not comparison.evidence.samples:
         raise InputError("This needs the rows, which a pickled comparison does not keep. Run compare again.")
-    return comparison.evidence.sample
+    return comparison.evidence.samples[name]
 
 
 def _skipped(reason: object) -> Text:
@@ -45,10 +45,12 @@ def _skipped(reason: object) -> Text:
 
 def decomposition(comparison: Comparison) -> Any:
     """The variance, and the squared bias plus noise, of each method at its chosen point."""
-    sample, evidence = _sample(comparison), comparison.evidence
+    evidence = comparison.evidence
     with use_threads(evidence.n_jobs), recorded_warnings(silently=True):
         rows = {
-            name: resampled_table(model, sample, evidence.rounds[:1], model._fitted.chosen.parameters).iloc[0]
+            name: resampled_table(
+                model, _sample(comparison, name), evidence.rounds[:1], model._fitted.chosen.parameters
+            ).iloc[0]
             for name, model in comparison.models.items()
         }
     return pd.DataFrame(rows).T[["variance", "bias2_plus_noise", "error"]].astype(float)
@@ -121,9 +123,10 @@ def bias_and_variance(comparison: Comparison) -> Iterator[Part]:
     )
 
 
-def _thinned_rows(comparison: Comparison, model: Any, least_squares: Any) -> list[Any]:
+def _thinned_rows(comparison: Comparison, name: str, least_squares: Any) -> list[Any]:
     """Residuals of a model, and the diagnostics of least squares if given, for evenly spaced rows."""
-    sample, step = _sample(comparison), -(-comparison.n_rows // MOST_ROWS)
+    model, sample = comparison.models[name], _sample(comparison, name)
+    step = -(-comparison.n_rows // MOST_ROWS)
 
     def measure(block: Block) -> list[Any]:
         members = np.arange(-block.start % step, len(block), step)
@@ -144,9 +147,10 @@ def residuals(comparison: Comparison) -> Iterator[Part]:
     if errors[name] <= PERFECT * errors["baseline"]:
         yield Text(f"The fit of {shortened(name)} is perfect: its residuals are only rounding error.")
         return
-    exact = next((name for name, model in models.items() if "leverage" in plotting.kinds(model)), None)
+    alike = (other for other in models if models[other].columns_ == models[name].columns_)
+    exact = next((other for other in alike if "leverage" in plotting.kinds(models[other])), None)
     try:
-        own, *leverages = _thinned_rows(comparison, models[name], models[exact] if exact else None)
+        own, *leverages = _thinned_rows(comparison, name, models[exact] if exact else None)
     except (InputError, OSError) as error:
         yield _skipped(error)
         return

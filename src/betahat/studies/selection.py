@@ -96,10 +96,11 @@ def split_tests(
     table = pd.DataFrame(
         dense(rest.X[:, columns]), columns=[dataset.rows.layout.names[j] for j in columns.tolist()]
     )
-    response = pd.Categorical.from_codes(rest.classes, classes) if classes else rest.y[:, 0]
+    response: Any = pd.Categorical.from_codes(rest.classes, classes) if classes else rest.y[:, 0]
+    if classes:
+        response = response.reorder_categories([classes[place] for place in dataset.schema.class_order])
     judge = (betahat.Logistic if classes else betahat.OLS)(
-        fit_intercept=dataset.rows.layout.intercept,
-        covariance="classical" if whole.groups is None else "cluster",
+        fit_intercept=dataset.rows.layout.intercept, covariance=None if whole.groups is None else "cluster"
     )
     return judge.fit(
         table, response, rest.weights, None if whole.groups is None else whole.groups[~choosing]

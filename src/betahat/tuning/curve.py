@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import Matrix, Vector, ratio
+from betahat.core.errors import NumericalError
 from betahat.core.path import Grid, runs
 from betahat.tuning.scoring import Score
 
@@ -23,7 +24,7 @@ class Curve:
     @classmethod
     def of_errors(cls, errors: Matrix, weights: Vector, repeats: int = 1) -> "Curve":
         """The mean over all held-out rows. Repeats reuse them, so they do not shrink the standard error."""
-        defined = ~np.isnan(errors[:, 0])
+        defined = ~np.isnan(errors).all(axis=1)
         errors, weights = errors[defined], weights[defined]
         if not len(errors):
             return cls(np.full(errors.shape[1], np.nan), np.full(errors.shape[1], np.nan))
@@ -31,6 +32,11 @@ class Curve:
         unit = np.abs(error) + (error == 0)  # so that squares of errors cannot overflow
         variance = weights @ ((errors - error) / unit) ** 2 / weights.sum()
         return cls(error, unit * np.sqrt(ratio(variance, len(errors) / repeats - 1, np.nan)))
+
+    def checked(self) -> "Curve":
+        if np.isnan(self.error).any() or not np.isfinite(self.error).any():
+            raise NumericalError("its estimated error is undefined")
+        return self
 
     def minimum(self) -> int:
         """The first point that only rounding separates from the lowest."""

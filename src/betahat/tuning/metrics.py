@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import Matrix, Vector
-from betahat.core.errors import unknown
+from betahat.core.errors import InputError, unknown
 
 # A probability counts as no less than this, so that one impossible row cannot make a loss infinite.
 LEAST_LOG_PROBABILITY = float(np.log(1e-15))
@@ -77,3 +77,10 @@ def metric_named(name: str | None, n_classes: int) -> Metric:
         if name in (None, metric.name):
             return metric
     raise unknown("metric, for this response, called", name, [metric.name for metric in known])
+
+
+def undefined_metric(metric: Metric) -> InputError:
+    return InputError(
+        f"The metric {metric.name!r} is undefined on every fold, since none holds both classes. Use fewer "
+        "folds, or another metric."
+    )

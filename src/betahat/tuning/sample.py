@@ -134,6 +134,14 @@ class Part:
         weights = self.rows.whole.row_weights
         return weights if self.subset is None else weights * np.bincount(self.indices, minlength=len(weights))
 
+    @property
+    def size(self) -> float:
+        """How many observations it has: its total weight if weights are counts, or else its rows."""
+        if self.rows.in_memory:
+            return float(self.weights.sum() if self.rows.weights_are_counts else len(self.indices))
+        summary = self.summary()
+        return summary.weight if self.rows.weights_are_counts else summary.n_rows
+
     def block(self) -> Block:
         """Its rows, copied unless it is the whole."""
         return self.rows.whole if self.subset is None else self.rows.whole.take(self.indices)
@@ -176,8 +184,10 @@ class Part:
                 problem = RowProblem(
                     self.sample.design, self.rows.whole.y, self.weights, intercept, standardize
                 )
-            if not np.isfinite(problem.scaling.deviation.sum() + problem.variance):
-                self.rows.refuse_values()
+                centres = np.abs(np.append(problem.scaling.centre, problem.y_centre))
+                sizes = centres + np.append(problem.scaling.deviation, np.sqrt(problem.variances))
+            if self.subset is None:
+                self.rows.check_sizes(sizes, np.ones(len(sizes), dtype=bool))
             return problem
 
         return self.kept(("rows", intercept, standardize), compute)

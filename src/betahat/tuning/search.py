@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from betahat.core.arrays import Vector
-from betahat.core.errors import InputError, Unforeseen
+from betahat.core.errors import InputError, NumericalError, Unforeseen
 from betahat.core.folds import Round, Split, Subset
 from betahat.core.path import Grid, Path, grid_size
 from betahat.core.threads import checkpoint, parallel_map
 from betahat.tuning.curve import Curve
-from betahat.tuning.metrics import Metric
+from betahat.tuning.metrics import Metric, undefined_metric
 from betahat.tuning.sample import Part, Sample
 from betahat.tuning.scoring import Request, Score, score_in_one_pass, score_now
 
@@ -47,7 +47,7 @@ class Tuning:
     scores: dict[Split, Score] = field(default_factory=dict)
     choices: dict[Subset, int] = field(default_factory=dict)  # the point chosen on each outer training set
     fold_shortfall: str = ""
-    failure: InputError | None = None
+    failure: InputError | NumericalError | None = None
 
     @property
     def choice(self) -> int:
@@ -69,6 +69,29 @@ class Tuning:
                 raise
             except InputError as error:
                 self.failure = error
+            except (ArithmeticError, np.linalg.LinAlgError) as error:
+                self.failure = error if isinstance(error, NumericalError) else NumericalError(error)
+                self.failure.__cause__ = error.__cause__ if self.failure is error else error
+
+    def validate(self, splits: Sequence[Split], metric: Metric, repeats: int = 1) -> Curve:
+        """The cross-validated curve, which must be defined throughout, lest a failure pick the model."""
+        curve = Curve.of_folds([self.scores[split] for split in splits], repeats)
+        if not metric.by_row and np.isnan(curve.error).all():
+            raise undefined_metric(metric)
+        return curve.checked()
+
+    def choose_for(self, train: Subset, splits: Sequence[Split], metric: Metric) -> None:
+        self.choices[train] = self.validate(splits, metric).choice(self.method.rule or "", self.grid)
+
+    def conclude(
+        self, whole: Part, splits: Sequence[Split], metric: Metric, repeats: int, extend: bool
+    ) -> None:
+        """Draw the curve, and lengthen the grid if its best point calls for that."""
+        if not self.by_criterion:
+            self.curve = self.validate(splits, metric, repeats)
+        assert self.curve is not None
+        if extend and (longer := self.method.extend(whole, self.grid, self.curve.minimum())):
+            self.grid, self.path = longer, None
 
 
 def tune(
@@ -82,18 +105,11 @@ def tune(
     pending = tunings
     for attempt in range(MOST_EXTENSIONS + 1):
         evaluate(pending, sample, splits, metrics, "Cross-validation", whole=True)
-        extended = []
         for tuning in pending:
-            if tuning.failure or tuning.method.rule is None:
-                continue
-            if not tuning.by_criterion:
-                tuning.curve = Curve.of_folds([tuning.scores[split] for split in splits], len(rounds))
-            assert tuning.curve is not None
-            longer = tuning.method.extend(sample.whole, tuning.grid, tuning.curve.minimum())
-            if longer and attempt < MOST_EXTENSIONS:
-                tuning.grid = longer
-                extended.append(tuning)
-        if not (pending := extended):
+            if tuning.method.rule is not None:
+                extend = attempt < MOST_EXTENSIONS
+                tuning.attempt(tuning.conclude, sample.whole, splits, metrics[0], len(rounds), extend)
+        if not (pending := [tuning for tuning in pending if tuning.path is None and not tuning.failure]):
             break
     return tunings
 
@@ -111,9 +127,8 @@ def nest(tunings: Sequence[Tuning], sample: Sample, rounds: list[Round], metric:
     splits = [split for splits in inner.values() for split in splits if split not in outer]
     evaluate(choosing, sample, list(dict.fromkeys(splits)), [metric], "Nested cross-validation")
     for tuning in choosing:
-        for train, splits in {} if tuning.failure else inner.items():
-            curve = Curve.of_folds([tuning.scores[split] for split in splits])
-            tuning.choices[train] = curve.choice(tuning.method.rule or "", tuning.grid)
+        for train, splits in inner.items():
+            tuning.attempt(tuning.choose_for, train, splits, metric)
 
 
 def nested_scores(tuning: Tuning, splits: Sequence[Split]) -> Vector:
@@ -141,7 +156,9 @@ def evaluate(
 
     def fit(tuning: Tuning, part: Part) -> None:
         path, train = tuning.method.path(part, tuning.grid), part.subset
-        curve = tuning.method.criterion(part, path) if tuning.by_criterion else None
+        if not path.is_finite:
+            raise NumericalError("some coefficients are not finite")
+        curve = tuning.method.criterion(part, path).checked() if tuning.by_criterion else None
         if train is None:
             tuning.path, tuning.curve = path, curve
             return

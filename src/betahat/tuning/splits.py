@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import Indices, Mask
+from betahat.core.arrays import Indices, Mask, Vector
 from betahat.core.errors import InputError, counted, warn
 from betahat.core.folds import (
     RUN,
@@ -19,7 +19,7 @@ from betahat.core.folds import (
     Round,
     ShuffledCells,
 )
-from betahat.core.rows import Rows
+from betahat.core.rows import Block, Rows
 
 Pair = tuple[Indices, Indices]
 
@@ -49,11 +49,20 @@ def make_rounds(cv: Any, rows: Rows, random_state: Any, kept: Mask | None = None
     if hasattr(cv, "split") and not isinstance(cv, str):
         if hasattr(cv, "test_fold"):
             return _listed_rounds(_renumbered(cv.split(), rows, kept), rows)
-        y, groups = (rows.whole.y[:, 0], rows.whole.groups) if rows.in_memory else (None, None)
+        y, groups = _strata(rows)
         return _listed_rounds(_renumbered(cv.split(np.empty((rows.n_rows, 0)), y, groups), rows, None), rows)
     if isinstance(cv, Iterable) and not isinstance(cv, str):
         return _listed_rounds(_renumbered(cv, rows, kept), rows)
     raise InputError(f"cv must be a number of folds, a splitter or a list of (train, test) rows, not {cv!r}.")
+
+
+def _strata(rows: Rows) -> tuple[Vector, Indices | None]:
+    """The response and the groups, by which a splitter may divide the rows."""
+    parts = (
+        [rows.whole] if rows.in_memory else rows.collect(lambda b: Block(None, b.y.copy(), groups=b.groups))
+    )
+    groups = [part.groups for part in parts if part.groups is not None]
+    return np.concatenate([part.y[:, 0] for part in parts]), np.concatenate(groups) if groups else None
 
 
 def partition_of(rounds: list[Round]) -> Cells | None:
@@ -88,7 +97,9 @@ def _random_rounds(folds: Folds, rows: Rows, random_state: Any) -> list[Round]:
 def _renumbered(pairs: Iterable[Any], rows: Rows, kept: Mask | None) -> list[Pair]:
     numbers = np.arange(rows.n_rows) if kept is None else np.where(kept, kept.cumsum() - 1, -1)
     try:
-        chosen = [(numbers[np.asarray(train)], numbers[np.asarray(test)]) for train, test in pairs]
+        chosen = [
+            (numbers[_places(train, rows, kept)], numbers[_places(test, rows, kept)]) for train, test in pairs
+        ]
     except (IndexError, TypeError) as error:
         raise InputError(f"Each split in cv must be a pair of lists of row numbers: {error}.") from None
     usable = [(train[train >= 0], test[test >= 0]) for train, test in chosen]
@@ -97,7 +108,25 @@ def _renumbered(pairs: Iterable[Any], rows: Rows, kept: Mask | None) -> list[Pai
         raise InputError("cv has no split with both training and held-out rows. A generator works only once.")
     if any(np.isin(test, train).any() for train, test in usable):
         warn("A split in cv holds out rows that it also trains on, so its errors are too low.")
+    if rows.n_groups and (groups := _strata(rows)[1]) is not None:
+        for train, test in usable:
+            if np.isin(groups[test], groups[train]).any():
+                raise InputError(
+                    "A split in cv has rows of one group on both sides. Give a number of folds, or a "
+                    "splitter that keeps groups whole, such as GroupKFold."
+                )
     return usable
+
+
+def _places(given: Any, rows: Rows, kept: Mask | None) -> Indices:
+    """A pandas index, or a series of truth values, is about labels. Those must be the rows' numbers."""
+    places, labels = np.asarray(given), rows.whole.labels if rows.in_memory else None
+    is_series = hasattr(given, "iloc") and places.dtype == bool
+    if labels is not None and (is_series or hasattr(given, "get_indexer")):
+        numbers = np.arange(rows.n_rows) if kept is None else kept.nonzero()[0]
+        if not np.array_equal(np.asarray(given.index)[numbers] if is_series else numbers, labels):
+            raise InputError("The splits in cv are positions, and these are labels. Use index.get_indexer.")
+    return places
 
 
 def _listed_rounds(pairs: list[Pair], rows: Rows) -> list[Round]:

@@ -162,9 +162,12 @@ def read_encoding(section: Any, reading: Reading) -> Schema:
     if (means := optional(ARRAY).read(section.get("means"))) is not None:
         pairs = zip(encoder.inputs, means.tolist(), strict=True)
         encoder = replace(encoder, means={name: mean for name, mean in pairs if np.isfinite(mean)})
+    responses = sequence(_VARIABLE).read(section["responses"])
+    if not all(0 <= response.reference < len(response.levels or "0") for response in responses):
+        raise ValueError("its reference is none of its classes")
     return Schema(
         encoder,
-        sequence(_VARIABLE).read(section["responses"]),
+        responses,
         optional(TEXT).read(section["weights"]),
         reading,
     )

@@ -10,6 +10,7 @@ from betahat.models.saving.values import (
     COUNT,
     FLAG,
     NUMBER,
+    TEXT,
     Codec,
     by_name,
     optional,
@@ -32,6 +33,7 @@ _LEAST_SQUARES = record(
     is_perfect=ARRAY,
     column_moments=("moments", ARRAY),
     is_generalized=FLAG,
+    covariance=TEXT,
 )
 _LIKELIHOOD = record(
     LogisticFit,
@@ -47,6 +49,10 @@ _LIKELIHOOD = record(
     is_finite=("finite", ARRAY),
     separating_directions=("escapes", ARRAY),
     column_moments=("moments", ARRAY),
+    covariance=TEXT,
+    test_df=("df", NUMBER),
+    n=NUMBER,
+    weight_type=TEXT,
 )
 _CLASSES = record(
     DiscriminantDetails,

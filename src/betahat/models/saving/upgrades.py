@@ -123,6 +123,13 @@ def _from_1(old: Sections) -> Sections:
             key: {"type": "number", "shape": [width], "values": row}
             for key, row in zip(["variances", "shrinkage"], rows, strict=True)
         }
+    if name in ("OLS", "Logistic"):
+        details["covariance"] = parameters["covariance"]
+    if name == "Logistic":  # its weights were counts, and its tests normal
+        parameters["weight_type"] = details["weight_type"] = "frequency"
+        details |= {"test_df": "inf", "n": sum(details["class_weights"]["values"])}
+    if name == "KNNClassifier":  # its probabilities were the plain shares of the vote
+        parameters["prior_votes"] = new["predictor"]["prior_votes"] = 0.0
     if name in ("KNNRegressor", "KNNClassifier"):
         details = dict(zip(["place_of_row", "row_weights"], details, strict=True))
     return new | {"inference" if name in ("OLS", "Logistic") else "statistics": details}
