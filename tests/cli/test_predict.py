@@ -65,6 +65,8 @@ REMEMBERED = {
     "NA as a gap": (["EU", "AS", "NA"], "--missing NA", ["NA", "AS", "EU"], [np.nan, 1, 0]),
     "text": (["007", "7", "07"], "--text x", ["7", "07"], [1, 2]),
     "codes": (["1", "2", "3+"], "", ["2"], [1]),
+    "codes saved as floats": (["1", "2", "3+"], "", ["2.0", "1.0"], [1, 0]),
+    "a level like a total": (["Good", "Average", "Total", "Poor"], "", ["Good", "Poor", "Total"], [0, 3, 2]),
     "multipliers": (["0", "1K", "2K"], "", ["500", "1M"], [0.5, 1000]),
     "percent": (["0%", "1%", "2%"], "", ["5%"], [5]),
 }
@@ -119,6 +121,8 @@ def test_a_model_from_a_frame_reads_files_by_what_it_knows():
         ("x\n1\n\n3\n", [1, np.nan, 3]),
         ('x\n1\n""\n3\n', [1, np.nan, 3]),
         ("name,x\nAnn Lee,1\nBo Li,2\nCy Wu,\n", [1, 2, np.nan]),
+        ("name,x\nAnn,1\nBo,2\nMary Ann,\n", [1, 2, np.nan]),
+        ("name,x,u,v\nAnn,,tbd,tbd\nBo,2,3,4\nCy,1,5,6\n", [np.nan, 2, 1]),
     ],
 )
 def test_one_prediction_for_each_row(text, expected):
@@ -136,6 +140,14 @@ def test_kept_cells_are_as_written():
         io.StringIO(run("predict m.json new.csv --keep id,x").stdout), dtype=str, na_filter=False
     )
     assert found[["id", "x"]].equals(pd.read_csv("new.csv", dtype=str, na_filter=False))
+
+
+@pytest.mark.parametrize("ids", [[12345678901, 1234567890123456], ["v1.2", 2.5]])
+def test_kept_cells_of_a_workbook_are_as_shown(ids):
+    train(["0", "1", "2"])
+    pd.DataFrame({"id": ids, "x": [1, 2]}).to_excel("new.xlsx", index=False)
+    found = pd.read_csv(io.StringIO(run("predict m.json new.xlsx --keep id").stdout), dtype=str)
+    assert found["id"].tolist() == list(map(str, ids))
 
 
 @pytest.mark.parametrize("rule", ["fill", "drop"])

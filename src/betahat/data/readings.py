@@ -53,6 +53,11 @@ class Expectation:
     responses: tuple[str, ...]
     spellings: dict[str, tuple[str, ...]]  # the text that it knows in each column of categories
 
+    @property
+    def words(self) -> frozenset[str]:
+        """A row that is labelled with one of these is data, however like a total or a note it looks."""
+        return frozenset(word for words in self.spellings.values() for word in words)
+
 
 def are_strays(word_counts: list[int], n_numbers: int, n_different: int) -> bool:
     """Whether the words in a column of numbers are slips, and not a sign that its values are codes.

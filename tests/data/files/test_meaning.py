@@ -151,7 +151,23 @@ def test_units(column):
     assert column(["1 year", "2 years"]) == ["1 year", "2 years"]
 
 
+def test_money_as_spreadsheets_save_it(column, save):
+    assert column([" $ 1,200.00 ", " $ -   ", " $   (35.00)"]) == [1200, 0, -35]
+    assert column(["5,50 €", "- €"], ";") == [5.5, 0]
+    pounds = "price,y\n" + "".join(f"£{7 * i},{i % 4}\n" for i in range(50))
+    with pytest.warns(BetahatWarning, match="not Unicode"):
+        assert scan(save(pounds.encode("cp1252"))).read()["price"].tolist() == list(range(0, 350, 7))
+
+
+@pytest.mark.filterwarnings("ignore:.*two digits")
+@pytest.mark.parametrize("cell", ["31-JAN-24", "31jan2024", "2024-01-31 00:00:00 UTC"])
+def test_dates_as_databases_export_them(column, cell):
+    assert column([cell]) == [pd.Timestamp("2024-01-31")]
+
+
 def test_multipliers(column):
+    with pytest.warns(BetahatWarning, match="multipliers"):
+        assert column(["£1.5m", "£950k"]) == [1.5e6, 95e4]
     with pytest.warns(BetahatWarning, match="multipliers"):
         assert column(["1.2K", "950", "3M"]) == [1200, 950, 3e6]
     with pytest.warns(BetahatWarning, match="multipliers"):
@@ -195,6 +211,8 @@ def test_long_whole_numbers_stay_apart(column):
         ["T", "F"],
         ["a", "b", "1"],
         ["18-24", "25-34"],
+        ["50-", "55-", "60-"],
+        ["(1)", "(2)"],
         ["0", "1", "2", "3+"],
         ["1 - Poor", "2", "3", "4", "5 - Good"],
         ["1. Male", "1. Male"],

@@ -35,6 +35,15 @@ class Cells:
     def is_text(self) -> bool:
         return bool(self.values.type in (pa.string(), pa.large_string(), pa.null()))
 
+    @property
+    def text(self) -> Any:
+        """A workbook stores the identifier 12345678901 as a float, which Arrow would give an exponent."""
+        text = self.values.cast(pa.string())
+        if not pa.types.is_float64(self.values.type):
+            return text
+        is_whole = pc.and_(pc.equal(pc.floor(self.values), self.values), pc.less(pc.abs(self.values), 1e18))
+        return pc.coalesce(pc.if_else(is_whole, self.values, None).cast(pa.int64()).cast(pa.string()), text)
+
     def without(self, markers: Collection[str]) -> Any:
         return without(self.values, markers)
 

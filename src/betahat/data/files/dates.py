@@ -20,7 +20,8 @@ ISO = "ISO8601"
 MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
 DATE_SHAPE = (
     r"^([A-Z][a-z]+,? )?(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/](\d\d){1,2}|\d\d?\.\d\d?\.\d{4}"
-    rf"|\d\d\.\d\d\.\d\d|\d\d?[- /]{MONTH}[- /]\d{{2,4}}|{MONTH} \d\d?,? \d{{4}}|(19|20)\d\d-(0[1-9]|1[0-2]))"
+    rf"|\d\d\.\d\d\.\d\d|\d\d?[- /]{MONTH}[- /]\d{{2,4}}|\d\d{MONTH}\d{{4}}|{MONTH} \d\d?,? \d{{4}}"
+    r"|(19|20)\d\d-(0[1-9]|1[0-2]))"
     r"($|,? \d|T\d)"
 )
 SHORT_YEAR = re.compile(r"^(\d\d?[-/. ]\w+[-/. ])\d\d(?!\d)")
@@ -29,7 +30,8 @@ YEARS_AHEAD = 10  # two-digit years that end further in the future are taken to 
 
 
 def formats_of(example: str) -> list[str]:
-    """With the day first, and with the month. pandas knows only full years and morning hours."""
+    """With the day first, and with the month. pandas knows only full years, mornings and "Jan"."""
+    example = re.sub(MONTH, lambda month: month[0].title(), example)
     example, is_short = SHORT_YEAR.subn(r"\g<1>1996", HALF_DAY.sub(r"11\1AM", example))
     with warnings.catch_warnings(action="ignore"):
         found = [guess_datetime_format(example, dayfirst=first) for first in (True, False)]
@@ -48,6 +50,7 @@ def parse_dates(text: Any, date_format: str, first_year: int | None = None) -> A
         with contextlib.suppress(pa.ArrowInvalid):
             return text.cast(TIMESTAMP)
         text = pc.if_else(pc.match_substring_regex(text, r"^\d{4}\D"), text, None)
+        text = pc.replace_substring(text, " UTC", "Z")
     distinct = pc.unique(text)
     times = pd.to_datetime(distinct.to_pandas(), format=date_format, errors="coerce", utc=True)
     if first_year is not None and "%y" in date_format:

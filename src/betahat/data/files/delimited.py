@@ -38,6 +38,7 @@ CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 MARKUP = re.compile(r'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html|table)', re.IGNORECASE)
 SEVERAL_NUMBERS = re.compile(rf"(^|\s){NUMERAL.pattern}( +(?!\d{{3}}\b)|  +){NUMERAL.pattern}(\s|$)")
 LONG_CELL = re.compile(r'(?<![^,;|\s])(?:"(?:[^"]|""){100,}+(?:"|\Z)|[^,;|\s"]{100,})')
+SPACED_CELL = re.compile(r'"[^"]*"|\S+')
 UNQUOTED_TAB = re.compile(r'("[^"]*")|\t')
 
 csv.field_size_limit(max(csv.field_size_limit(), MOST_ROW_BYTES))
@@ -54,7 +55,7 @@ class Delimited(Source):
         sample = "".join(lines)
         if not sample.strip():
             raise without_rows(self.label)
-        if len(CONTROL.findall(sample)) > len(sample) / 100 or MARKUP.match(sample):
+        if len(CONTROL.findall(sample)) > 2 + len(sample) / 100 or MARKUP.match(sample):
             raise self._not_text()
         self.separator = options.separator or _find_separator(lines, options)
         # Arrow knows neither runs of spaces nor spaces before an opening quote.
@@ -137,8 +138,8 @@ class Delimited(Source):
                 yield table.select(positions).rename_columns(columns)
 
     def _misfit(self, text: str, n_cells: int) -> InputError | None:
-        """The error for a line with the wrong number of cells, unless it is blank or a note."""
-        if not text.strip(self.separator + " \t\x1a"):
+        """The error for a line with the wrong number of cells, unless it is blank, a rule or a note."""
+        if not text.strip(self.separator + " \t\x1a\0-+="):
             return None
         if is_note(text, 1 if self.separator == " " and not re.search(r"\d", text) else n_cells):
             self.notices.append(note_notice(self.label, text))
@@ -232,7 +233,8 @@ def _first_lines(stream: Iterable[str]) -> list[str]:
 
 def _find_separator(lines: list[str], options: Options) -> str:
     """Columns that are lined up with spaces may have tabs among them."""
-    filled = [line.strip(" ") for line in LONG_CELL.sub("x", "".join(lines)).split("\n") if line.strip()]
+    text = LONG_CELL.sub("x", "".join(lines).replace("\0", "x"))  # CleverCSV refuses a NUL
+    filled = [line.strip(" ") for line in text.split("\n") if line.strip()]
     if options.expected and [folded(filled[0].strip('"'))] == list(map(folded, options.expected.inputs)):
         return NO_SEPARATOR
     sample = re.sub(" +", " ", "\n".join(filled[: max(6, SNIFFED_CHARACTERS // len(filled[-1]))]))
@@ -240,7 +242,14 @@ def _find_separator(lines: list[str], options: Options) -> str:
     separator = (
         max(DIALECTS, key=lambda dialect: DIALECTS[dialect] * (scores[dialect].Q or 0.0)).delimiter or ","
     )
-    return " " if separator == "\t" and all(map(SEVERAL_NUMBERS.search, filled[-3:])) else separator
+    return " " if separator == "\t" and _are_lined_up(filled) else separator
+
+
+def _are_lined_up(lines: list[str]) -> bool:
+    """Whether spaces part numbers, and part every line with the usual tabs alike, the names included."""
+    n_tabs = lines[-1].count("\t")
+    widths = {len(SPACED_CELL.findall(line)) for line in lines if line.count("\t") == n_tabs}
+    return len(widths) == 1 and all(map(SEVERAL_NUMBERS.search, lines[-3:]))
 
 
 def _check_first_name(records: list[Record], label: str, separator: str, options: Options) -> None:

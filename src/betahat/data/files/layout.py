@@ -18,6 +18,7 @@ MOST_SUBHEADERS = 3
 UNNAMED = re.compile(r"|row\.names|rownames|Unnamed: 0(\.\d+)?|__index_level_\d+__")
 DATED = re.compile(r"\d+[-/.:]\d+[-/.:]\d+.*")
 AMOUNT = re.compile(r"[-(]?[$£€]? ?[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)? ?[%$£€)]?")
+NO_ANSWER = re.compile(r"(?i)unknown|refused|pending|tb[acd]|n[./]?d\.?|not (known|available|applicable)")
 DESCRIPTION = re.compile(r"[(\[{].*[)\]}]|[%$£€]|°[CF]|[kcm]?m|[km]?g|m?[ls]|USD|EUR|GBP|years|days")
 
 Record = tuple[int, list[str]]  # the line on which a row that is not blank ends, and its stripped cells
@@ -81,7 +82,7 @@ def find_layout(records: Sequence[Record], label: str, options: Options) -> Layo
     check_distinct(names.values(), label)
     positions = {name: position for position, name in names.items()}
     regular = [row for row in body[n_subheaders:] if len(row) == width]
-    margins = find_margins(header, regular, positions, row_labels, keeps_blanks=options.expected is not None)
+    margins = find_margins(header, regular, positions, row_labels, options.expected)
     lines_above = line_ends[start + has_header + n_subheaders]
     return Layout(lines_above, width, positions, row_labels, has_header, margins, notices)
 
@@ -139,6 +140,8 @@ def _numbered(width: int, options: Options) -> list[str]:
 def _fitted_header(header: list[str], body: Rows, label: str) -> tuple[list[str], int]:
     """A cell for each column, and their number."""
     width, used = _shape(body)
+    if header[0] == "#" and len(header) == width + 1:
+        header = header[1:]  # NumPy's savetxt writes the names as a comment
     if len(header) == width - 1 and width - 1 in used and len({row[0] for row in body}) == len(body):
         header = ["", *header]  # R's write.table gives the row labels no cell in the header
     elif width not in range(len(_trimmed(header)), len(header) + 1) and max(used) >= len(header):
@@ -162,7 +165,8 @@ def _shape(rows: Rows) -> tuple[int, set[int]]:
 
 def _header_index(rows: Rows) -> int:
     """The first row that fills the columns in use. A title, padded or not, fills too few of them."""
-    for index, row in enumerate(rows[: min(MOST_TITLE_ROWS, len(rows) - 1)]):
+    first = _count_comments(rows)
+    for index, row in enumerate(rows[first : min(first + MOST_TITLE_ROWS, len(rows) - 1)], first):
         below = rows[index + 1 :]
         width, used = _shape(below)
         named = {position for position, cell in enumerate(row) if cell}
@@ -176,7 +180,20 @@ def _header_index(rows: Rows) -> int:
         )
         if 2 * len(named) >= len(used) and len(below[0]) == width and not next_is_header:
             return index
-    return 0
+    return first
+
+
+def _count_comments(rows: Rows) -> int:
+    """The first rows that begin with #. If no names follow them, the last may hold the names."""
+
+    def is_comment(row: list[str]) -> bool:
+        return row[0].startswith("#") and not (len(row) == len(rows[-1]) and any(map(NUMERAL.fullmatch, row)))
+
+    count = next((index for index, row in enumerate(rows[:-1]) if not is_comment(row)), 0)
+    if not count:
+        return 0
+    has_numbers, next_has_numbers = (any(map(NUMERAL.fullmatch, row)) for row in rows[count : count + 2])
+    return count if next_has_numbers and not has_numbers else count - 1
 
 
 def _form(cell: str) -> str:
@@ -226,22 +243,25 @@ def _are_names(numbers: list[float], columns: list[list[float]], width: int) -> 
 
     steps = {round(after - before, 9) for before, after in pairwise(numbers)}
     if numbers == list(range(width)) and width > 1:
-        return True  # as pandas numbers its columns
+        could_be_data = width < 4 and all(n in values for n, values in zip(numbers, columns, strict=True))
+        return None if could_be_data else True  # as pandas numbers its columns
     are_years = all(map(is_year, numbers)) and not all(
         is_year(value) for values in columns for value in values
     )
+    are_in_order = are_years and (steps in ({1}, {-1}) or (len(numbers) > 4 and min(steps) > 0))
     if not numbers or 0 in steps or not (are_years or (len(numbers) > 2 and len(steps) == 1)):
         return False
     are_apart = all(
         abs(2 * n - min(v) - max(v)) > 3 * (max(v) - min(v)) for n, v in zip(numbers, columns, strict=True)
     )
-    return True if are_apart or (are_years and steps in ({1}, {-1})) else None
+    return True if are_apart or are_in_order else None
 
 
 def _count_subheaders(body: Rows, width: int, options: Options) -> int:
     """How many rows below the names have only words of their own where the rest have numbers."""
     if all(map(NUMERAL.fullmatch, body[0])):
         return 0
+    known = options.expected.words if options.expected else frozenset()
     for index, row in enumerate(body[: min(MOST_SUBHEADERS, len(body) - 1) + 1]):
         columns = list(zip(row, _columns(body[index + 1 :], width), strict=False))
         above_numbers = [cell for cell, (form, _) in columns if form in ("number", "date")]
@@ -249,7 +269,9 @@ def _count_subheaders(body: Rows, width: int, options: Options) -> int:
         if (
             not words
             or any(_form(cell) != "word" or cell[0].isdigit() or cell[0] in "<>" for cell in words)
+            or any(map(NO_ANSWER.fullmatch, words))
             or any(cell in cells for cell, (_, cells) in columns)
+            or any(cell in known for cell in row)
             or (len(words) == 1 and not DESCRIPTION.fullmatch(words[0]))
         ):
             return index

@@ -39,6 +39,7 @@ class Speller:
     name: str
     reading: Levels
     notify: Callable[[str], None]
+    aliases: dict[str, str]
     spellings: dict[str, str] = field(default_factory=dict)
     paddings: dict[str, str] = field(default_factory=dict)
 
@@ -48,7 +49,7 @@ class Speller:
         return self
 
     def convert(self, cells: Cells) -> Any:
-        text = cells.values.cast(pa.string())
+        text = cells.text
         distinct = pc.unique(text).drop_null()
         found = distinct.to_pylist()
         if (spelt := list(map(self._level, found))) != found:
@@ -65,6 +66,8 @@ class Speller:
                 f"it is a level, pass --not-missing {level!r}."
             )
             return None
+        if level in self.aliases:
+            return self.aliases[level]
         level = level if level.isascii() else unicodedata.normalize("NFC", level)
         if len(self.paddings) >= MOST_REMEMBERED:
             return level if self.reading.keep_case else self.spellings.get(folded(level), level)

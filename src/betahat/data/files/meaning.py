@@ -19,6 +19,7 @@ from betahat.data.readings import ColumnReading, Dates, Levels, Numbers, are_str
 
 MANY_NUMBERS = 20  # this many different numbers are measurements
 ANSWER = r"^\d+ ?(\+|[-.:)=] *\pL)"  # such as "3+" and "1 - Poor"
+BAND = r"^(\d+-|\(\d+\))$"  # throughout a column, "50-" is an age band and "(1)" a code: neither is negative
 
 
 @dataclass(frozen=True)
@@ -186,7 +187,8 @@ class Interpreter:
         are_long_codes = width > 19 and matching(tally.texts, rf"^\d{{{min(width, 999)}}}$") == len(
             tally.texts
         )
-        if are_long_codes or 2 * tally.matching(r"\pN|^[-+]?(?i:inf)").total < tally.total:
+        are_bands = tally.matching(BAND).total == tally.total
+        if are_long_codes or are_bands or 2 * tally.matching(r"\pN|^[-+]?(?i:inf)").total < tally.total:
             return self._levels(evidence, missing)
         reading = replace(self._marks(tally), missing=missing)
         if numbers.plain_numbers(tally.texts, reading.decimal) is not None:
@@ -250,7 +252,10 @@ class Interpreter:
         keep_case = self.options.keep_case or bool(known and known.keep_case)
         reading = Levels(missing, tuple(sorted(not_missing)), keep_case)
         by_count = [level for _, level in sorted(zip((-tally.counts).tolist(), levels, strict=True))]
-        speller = Speller(evidence.name, reading, self.notify).learn([*spellings, *by_count])
+        # A new file that has only the digits among such levels is often saved with them as floats.
+        aliases = {f"{word}.0": word for word in spellings if word.isdigit()}
+        aliases = {alias: aliases[alias] for alias in aliases.keys() - spellings}
+        speller = Speller(evidence.name, reading, self.notify, aliases).learn([*spellings, *by_count])
         could_be_codes = all(level.isupper() and 1 < len(level) < 6 for level in levels)
         return Meaning(reading, speller.convert, notice, not (is_open and could_be_codes))
 

@@ -26,11 +26,12 @@ UNIT = rf" ?(?:(?:{MULTIPLIER})? ?(?:{CURRENCY})|{MULTIPLIER}|{MEASURE})| \pL[\p
 KNOWN_UNIT = rf"^(?:{CURRENCY}|{MEASURE}|)$"
 # The sign may stand before the currency, after it, or at the end; accountants use brackets.
 PARTS = (
-    rf"^(?P<open>[-+(]?) ?(?P<prefix>{CURRENCY})? ?(?P<sign>[-+(]?)"
+    rf"^(?P<open>[-+(]?) *(?P<prefix>{CURRENCY})? *(?P<sign>[-+(]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*[\d.,])?(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
     rf"(?P<suffix>{UNIT})? ?(?P<close>[-)]?)$"
 )
 SCALED = rf"^(?P<before>{CURRENCY})? ?(?P<multiplier>{MULTIPLIER}) ?(?P<after>{CURRENCY})?$"
+ZERO = rf"^({CURRENCY}) *-$|^- *({CURRENCY})$"  # as a spreadsheet's accounting format shows it
 LABELLED = r"^\d+[.,] \pL"  # "1. Male" is a label, and not one male
 TWO_WAYS = r"^[1-9]\d{0,2}[.,]\d{3}$"
 SIGNS = pa.array(["", "+", "-", "()"])
@@ -65,7 +66,7 @@ def plain_numbers(text: Any, decimal: str | None) -> Any | None:
 
 def split_multipliers(units: Any) -> tuple[Any, Any]:
     """Each unit without its multiplier, and that as a number."""
-    parts = pc.extract_regex(units, SCALED)
+    parts = pc.extract_regex(pc.replace_substring_regex(units, rf"^({CURRENCY})m$", r"\1M"), SCALED)
     before, multiplier, after = (pc.struct_field(parts, name) for name in ("before", "multiplier", "after"))
     sizes = pa.array(list(MULTIPLIERS.values())).take(pc.index_in(multiplier, pa.array(list(MULTIPLIERS))))
     return pc.coalesce(pc.binary_join_element_wise(before, after, ""), units), sizes.fill_null(1.0)
@@ -93,6 +94,9 @@ class Written:
         if not pc.all(pc.string_is_ascii(text)).as_py():
             text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), "[\u2212\u2013]", "-")
             text = pc.replace_substring(text, "\u2019", "'")
+            text = pc.replace_substring(text, "Ł", "£")  # the same byte, in cp1250 and in cp1252
+        if pc.any(pc.match_substring(text, "-")).as_py():
+            text = pc.replace_substring_regex(text, ZERO, r"\1\20")
         parts = pc.extract_regex(pc.if_else(pc.match_substring_regex(text, LABELLED), "", text), PARTS)
 
         def joined(*names: str) -> Any:

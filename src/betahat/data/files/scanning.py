@@ -392,4 +392,4 @@ def _first_rows(parts: list[Part], count: int) -> list[Part]:
 
 def _as_written(cells: Cells) -> Any:
     with cells.converting():
-        return cells.values.cast(pa.string()).to_numpy()
+        return cells.text.to_numpy()

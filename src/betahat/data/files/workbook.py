@@ -13,9 +13,9 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from betahat.core.errors import InputError, listing, unknown
-from betahat.data.files.body import NUMERAL, data_rows, text_table
+from betahat.data.files.body import data_rows, text_table
 from betahat.data.files.layout import SAMPLE_ROWS, find_layout
-from betahat.data.files.numbers import decimal_mark
+from betahat.data.files.numbers import Written, decimal_mark
 from betahat.data.files.source import File, Options, Source, without_rows
 from betahat.data.limits import MOST_SHEET_CELLS, MOST_WORKBOOK_BYTES
 
@@ -144,7 +144,8 @@ def _column(cells: list[Any]) -> Any:
         return pa.array(np.array([np.nan if cell == "" else cell for cell in cells], float), from_pandas=True)
     if datetime.timedelta in kinds and kinds <= {datetime.timedelta, datetime.time}:
         return pa.array([_duration(cell) for cell in cells], pa.duration("us"))
-    if any(isinstance(cell, str) and NUMERAL.search(cell) and re.search(r"\d[.,]\d", cell) for cell in cells):
+    marked = [cell for cell in cells if isinstance(cell, str) and re.search(r"\d[.,]\d", cell)]
+    if marked and Written.parse(pa.array(marked)).is_number().true_count:
         # Stored numbers are written without a mark, lest they be taken as evidence of what the text's means.
         cells = [_without_mark(cell) if isinstance(cell, float) and cell % 1 else cell for cell in cells]
     return pa.array(
