@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ import typer
 import betahat
 from betahat.cli import options as o
 from betahat.cli.options import option
+from betahat.core.output import remove_temporary_files
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -87,9 +89,20 @@ def _run(command: str, arguments: dict[str, Any]) -> None:
         import_module(f"betahat.cli.{command}").run(SimpleNamespace(**arguments))
 
 
+def _terminate(number: int, _: object) -> None:
+    """End as the signal would have. An exception could be swallowed, or wait for threads as it unwinds."""
+    remove_temporary_files()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    os._exit(128 + number)  # a container's first process outlives a signal that it does not handle
+
+
 def run() -> None:
     """The program. Most of its objects come from imports and live to the end, so it seldom collects them."""
     gc.set_threshold(200_000)
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
+            signal.signal(number, _terminate)
     try:
         app(prog_name="betahat")
     finally:

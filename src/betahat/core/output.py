@@ -1,15 +1,25 @@
 """Writing a file so that a failure leaves whatever was there before."""
 
+import atexit
 import os
 import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
 from betahat.core.errors import InputError
+
+temporary_files: set[Path] = set()  # which must not outlast the process
+
+
+@atexit.register
+def remove_temporary_files() -> None:
+    for path in list(temporary_files):
+        with suppress(OSError):
+            path.unlink()
 
 
 def check_destination(path: str | os.PathLike[str]) -> Path:
@@ -37,6 +47,7 @@ def written_atomically(path: str | os.PathLike[str]) -> Iterator[TextIO]:
             yield stream
         return
     draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}")
+    temporary_files.add(draft)
     try:
         with open(draft, "x", encoding="utf-8", newline="") as stream:
             if target.exists():
@@ -47,3 +58,4 @@ def written_atomically(path: str | os.PathLike[str]) -> Iterator[TextIO]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+        temporary_files.discard(draft)
