@@ -1,6 +1,5 @@
 """From what the user names to open sources. The format comes from a file's first bytes, not its name."""
 
-import atexit
 import glob
 import os
 import re
@@ -13,6 +12,7 @@ from typing import BinaryIO
 from urllib.parse import unquote
 
 from betahat.core.errors import InputError, listing
+from betahat.core.output import temporary_files
 from betahat.data.files.source import File, Options, Source
 
 Location = str | os.PathLike[str]
@@ -110,6 +110,6 @@ def _open(file: File, options: Options) -> Source:
 def _spool(stream: BinaryIO) -> str:
     """A copy that can be read again, which a pipe cannot. It lasts until the process ends."""
     with tempfile.NamedTemporaryFile(prefix="betahat-", delete=False) as copy:
-        atexit.register(Path(copy.name).unlink, missing_ok=True)
+        temporary_files.add(Path(copy.name))
         shutil.copyfileobj(stream, copy)
     return copy.name
