@@ -66,7 +66,7 @@ def map_rows(schema: Schema, X: Any, function: Callable[[Any], Matrix], owner: s
         result[~gaps] = values
         return result, novelties
 
-    values, novelties = zip(*source.each(names or source.columns[:1], apply_to_table), strict=True)
+    values, novelties = zip(*source.in_order(names or source.columns[:1], apply_to_table), strict=True)
     for notice in sum(novelties, Novelties()).notices(fills=True):
         warn(notice, NewRowsWarning)
     return _joined(list(values))

@@ -4,7 +4,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ from betahat.core.arrays import ALL, Indices, Mask, Matrix, slices
 from betahat.core.errors import InputError, Unforeseen
 from betahat.core.folds import RUN
 from betahat.core.rows import BLOCK_VALUES, Block, MemoryRows, Rows, numbered
-from betahat.core.threads import checkpoint, listener, workers
+from betahat.core.threads import checkpoint, listener, thread_pool, workers
 from betahat.data.encoder import Encoder
 from betahat.data.filling import Means
 from betahat.data.holdout import ClusterScan, LoadedScan, is_scan
@@ -57,6 +57,10 @@ class Source(ABC):
     @abstractmethod
     def each(self, names: Sequence[str], function: Callable[[Table], Result]) -> list[Result]:
         """A result for each chunk, in order."""
+
+    def in_order(self, names: Sequence[str], function: Callable[[Table], Result]) -> list[Result]:
+        """The same, for results that the user will pair with the rows by position."""
+        return self.each(names, function)
 
     @abstractmethod
     def rows(self, selection: Selection, survey: Survey) -> Rows: ...
@@ -242,7 +246,7 @@ class StreamedRows(SurveyedRows):
         blocks = (block for table in self._tables() for block in blocks_of(table, self.survey))
         results: list[Result] = []
         running: deque[Future[Result]] = deque()
-        with ThreadPoolExecutor(workers()) as pool:
+        with thread_pool(workers()) as pool:
             for block in numbered(blocks, 0, 0 * self.class_counts):
                 running.append(pool.submit(function, [block]))
                 if len(running) > workers():
