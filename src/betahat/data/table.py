@@ -203,6 +203,10 @@ def to_column(values: Any, name: str) -> Column:
     """Numbers, with times as days since 1970 and durations as days; or categories."""
     if type(values).__module__.startswith("polars"):
         values = (values.cast(str) if str(values.dtype).startswith("Categorical") else values).to_pandas()
+    if hasattr(type(values), "__dask_graph__"):
+        from betahat.data.row_order import check_pairable
+
+        check_pairable(values)
     if not isinstance(values, pd.Series):
         values = values if isinstance(values, pd.Categorical) else np.asarray(unmasked(values))
         if values.ndim != 1:
