@@ -93,6 +93,15 @@ def _side(frame: Any, marker: str, training: bool) -> Any:
     return frame[marks_training(frame[marker], marker) == training]
 
 
+def computed_together(*tables: Any) -> Sequence[Any]:
+    """Dask frames that were cut from one table, such as training and test rows, must not overlap."""
+    if not all(hasattr(table, "__dask_graph__") and hasattr(table, "columns") for table in tables):
+        return tables
+    from betahat.data.row_order import repeatable
+
+    return repeatable(*tables)
+
+
 def split_by_column(data: Any, marker: str) -> tuple[Any, Any]:
     """The training rows and the test rows."""
     if isinstance(data, ClusterScan):
@@ -108,6 +117,7 @@ def split_by_column(data: Any, marker: str) -> tuple[Any, Any]:
     if is_scan(data):
         return ScanView(data, data.columns, marker, True), ScanView(data, data.columns, marker, False)
     if not is_frame(data):
+        (data,) = computed_together(data)
         train, test = (data.map_partitions(_side, marker, side, meta=data._meta) for side in (True, False))
         return train, test
     training = marks_training(data[marker], marker)

@@ -13,7 +13,7 @@ from betahat.core.path import Path
 from betahat.core.rows import Rows
 from betahat.core.threads import use_threads
 from betahat.data.dataset import Dataset, Wanted, prepare, with_dataset
-from betahat.data.holdout import split_by_column
+from betahat.data.holdout import computed_together, split_by_column
 from betahat.data.table import in_memory
 from betahat.report.progress import progress_bar
 from betahat.report.text import number
@@ -114,6 +114,8 @@ def compare(
                 "With train_column, give y, weights and groups as column names, and no other test rows."
             )
         (X, test), drop = split_by_column(X, train_column), [*drop, train_column]
+    elif all(isinstance(given, str | None) for given in (y, sample_weight, groups)):
+        X, test = computed_together(X, test)
     classify = implied_task(named) if task is None else task == "classification"
     cv = list(cv) if isinstance(cv, Iterator) else cv
     missing = shared_setting(named, "missing", missing, None)
