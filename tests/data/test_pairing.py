@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.model_selection import cross_val_predict, cross_val_score
 
@@ -69,3 +71,34 @@ def test_groups_without_effect_and_leaking_splits_are_noticed(frame):
         bh.OLS("y ~ a").fit(frame, groups="colour")
     with pytest.warns(bh.BetahatWarning, match="also trains on"):
         bh.Ridge("y ~ a", cv=[(range(100), range(90, 120))]).fit(frame)
+
+
+def test_rows_that_slipped_and_masked_values_are_refused(frame):
+    X, y = frame[["a"]], frame["y"]
+    with pytest.raises(bh.InputError, match="other row labels"):
+        bh.OLS().fit(X.drop(0), y.drop(119))
+    with pytest.raises(bh.InputError, match="another order"):
+        bh.OLS().fit(X.to_numpy(), y, y.abs()[::-1])
+    masked = np.ma.masked_array(y.abs().to_numpy(), np.arange(120) == 7)
+    for rows in (X, X.to_numpy()):
+        for arguments in [(masked,), (y, masked)]:
+            with pytest.raises(bh.InputError, match=r"missing .* row 7"):
+                bh.OLS().fit(rows, *arguments)
+    with pytest.raises(bh.InputError, match="these are labels"):
+        bh.Ridge("y ~ a", cv=[(X.index[:90], X.index[90:])]).fit(frame[::-1])
+    with pytest.raises(bh.InputError, match="one column"):
+        bh.OLS("y ~ a").fit(frame, groups=["b", "colour"])
+    with pytest.raises(bh.InputError, match="one column"):
+        bh.OLS("y ~ a").fit(frame, groups=frame[["b", "colour"]])
+
+
+def test_several_responses_are_matched_by_name(frame):
+    model = bh.OLS().fit(frame[["a"]], frame[["y", "b"]])
+    assert model.score(frame, frame[["b", "y"]]) == model.score(frame) == pytest.approx(model.r_squared_.mean())
+
+
+@pytest.mark.parametrize("convert", [pa.Table.from_pandas, lambda frame: pl.from_pandas(frame).lazy()])
+def test_arrow_tables_and_lazy_frames_are_tables(frame, convert):
+    table, expected = convert(frame), bh.Ridge("y ~ .").fit(frame).predict(frame)
+    np.testing.assert_allclose(bh.Ridge("y ~ .").fit(table).predict(table), expected)
+    assert bh.compare(table, "y ~ a", methods=["ols"], test=table).best == "ols"

@@ -80,7 +80,7 @@ def lda(X, y="kind", **options):
 
 def assert_no_leak(result):
     """The errors equal those of one pass's rows in memory, and noise does no better than a coin."""
-    blocks = result.evidence.sample.rows.collect(lambda block: (block.X, block.classes))
+    blocks = result.evidence.samples["baseline"].rows.collect(lambda block: (block.X, block.classes))
     X, y = map(np.concatenate, zip(*blocks, strict=True))
     np.testing.assert_allclose(result.fold_errors["lda"], lda(X, y).fold_errors["lda"], rtol=1e-9)
     assert result.table.loc["lda", "error"] > np.log(2)
@@ -125,7 +125,7 @@ def test_training_and_test_rows_do_not_overlap(graph, by_column):
     train, test = frame.random_split([0.5, 0.5], random_state=0)
     split = {"X": frame, "train_column": "train"} if by_column else {"X": train, "test": test}
     result = bh.compare(y="y ~ x1", methods=["ols"], cv=3, repeats=1, **split)
-    trained = np.concatenate(result.evidence.sample.rows.collect(lambda block: block.X[:, 0]))
+    trained = np.concatenate(result.evidence.samples["baseline"].rows.collect(lambda block: block.X[:, 0]))
     rest = table()[~table()["x1"].isin(trained)]
     error = np.mean((rest["y"] - result.models["ols"].predict(rest)) ** 2)
     assert result.table.loc["ols", "test_error"] == pytest.approx(error, rel=1e-9)

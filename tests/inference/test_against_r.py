@@ -39,7 +39,11 @@ def test_coefficients_and_statistics(case):
     model = fit(case)
     table = model.coef_table(level=0.9)
     assert model.aliased_ == list(table.index[case["aliased"]])
-    agree(table.drop(model.aliased_), case["table"])
+    expected = pd.DataFrame(case["table"], table.index.drop(model.aliased_), dtype=float)
+    if "twice" in model.aliased_:  # R tests whichever of two copies comes first
+        assert table.loc["x"][1:].isna().all()
+        expected.loc["x", 1:] = np.nan
+    agree(table.drop(model.aliased_), expected)
     agree(estimable_covariance(model), case["covariance"])
     for name, value in case["statistics"].items():
         agree(getattr(model, name), value)

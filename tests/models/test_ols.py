@@ -168,7 +168,9 @@ def test_a_redundant_column_is_aliased(extra, reason):
     table, plain = model.coef_table(), bh.OLS("y ~ a + b + c").fit(data)
     assert (model.aliased_, model.rank_, model.df_resid_, table.estimate["extra"]) == (["extra"], 4, 36, 0)
     assert table.loc["extra"][1:].isna().all()
-    assert_allclose(table.drop("extra"), plain.coef_table())
+    expected = plain.coef_table()
+    expected.loc[[name for name in "ab" if name in reason.partition(" of ")[2]], "std_error":] = np.nan
+    assert_allclose(table.drop("extra"), expected)
     assert_allclose(model.predict_interval(data), plain.predict_interval(data))
     with pytest.warns(bh.BetahatWarning, match="do not determine the prediction for 40 rows"):
         assert model.predict_interval(data.assign(extra=data.extra + 1)).lower.isna().all()

@@ -186,3 +186,28 @@ def test_any_damage_gives_a_model_or_a_clear_error(stored, data):
     except bh.InputError as error:
         outcome = error
     assert isinstance(outcome, bh.OLS | bh.InputError)
+
+
+def places_in(value, path=()):
+    yield path
+    children = value.items() if isinstance(value, dict) else enumerate(value[:2]) if isinstance(value, list) else ()
+    for key, child in children:
+        yield from places_in(child, (*path, key))
+
+
+@pytest.mark.parametrize("name", ["Lasso", "binary", "responses", "QDA", "LDA", "KNNClassifier", "PCA", "Stepwise"])
+@pytest.mark.filterwarnings("ignore")
+def test_an_edited_model_with_a_fresh_digest_works_or_is_refused(name, tmp_path):
+    text, rng = (SAVED / "version2" / f"{name}.json").read_text(), np.random.default_rng(0)
+    places = [path for path in places_in(json.loads(text)) if len(path) > 1]
+    for place in rng.permutation(len(places))[:EDITS]:
+        document = json.loads(text)
+        *parents, key = places[place]
+        owner = reduce(getitem, parents, document)
+        owner[key] = [None, -1, 10**6, "x", [], {}, True, 0, 0.5][rng.integers(9)]
+        document["sha256"] = digest({key: value for key, value in document.items() if key not in HEADER})
+        (tmp_path / "edited.json").write_text(json.dumps(document))
+        with suppress(bh.InputError):
+            model = bh.load(tmp_path / "edited.json")
+            numbers_of(model, name), str(model.summary())
+            assert isinstance(model, bh.PCA) or len(model.predict(rows_for(name))) == 3

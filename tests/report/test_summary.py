@@ -17,9 +17,9 @@ DATA = pd.DataFrame({"x": [1, 2, 3, 4, 5, 6, 7, None], "y": [1.2, 1.9, 3.4, 3.8,
 PAGE = """\
 Least squares: y ~ x + I(2*x), on 7 rows (1 more dropped for missing values)
 
-           estimate  std_error  statistic   p_value  conf_low  conf_high
-Intercept    0.1429     0.2470     0.5783     0.588   -0.4921     0.7779
-x            0.9929    0.05524      17.97  9.79e-06    0.8509      1.135
+           estimate  std_error  statistic  p_value  conf_low  conf_high
+Intercept    0.1429     0.2470     0.5783    0.588   -0.4921     0.7779
+x            0.9929
 I(2 * x)          0
 
 Residual standard error: 0.2923 on 5 degrees of freedom
@@ -27,7 +27,8 @@ R-squared: 0.9848, adjusted: 0.9817
 F: 323.1 on 1 and 5 degrees of freedom, p-value: 9.79e-06
 Log-likelihood: -0.144656, AIC: 6.28931, BIC: 6.12704
 
-- 1 column aliased, with coefficient 0: I(2 * x) is a combination of x."""
+- 1 column aliased, with coefficient 0: I(2 * x) is a combination of x. No test of x, whose
+  estimates are arbitrary: x is determined by I(2 * x)."""
 
 
 def test_the_page():
@@ -61,7 +62,9 @@ def test_names_stay_text(name):
     summary = bh.OLS(f"y ~ `{name}` + copy").fit(data).summary()
     page = ElementTree.fromstring(summary._repr_html_())
     assert not {element.tag for element in page.iter()} & {"script", "i"}
-    assert "".join(page.itertext()).count(text.printable(name)) == 3  # the title, the row and the note
+    assert (
+        "".join(page.itertext()).count(text.printable(name)) == 5
+    )  # the title, the row, and thrice in the note
     assert all(line.isprintable() for line in str(summary).split("\n"))
 
 

@@ -96,7 +96,7 @@ def test_on_pure_noise_nothing_beats_the_baseline():
     results = [
         bh.compare(rng.standard_normal((60, 8)), rng.standard_normal(60), cv=5, repeats=2) for rng in rngs
     ]
-    assert sum(r.simplest == "baseline" and r.verdict.startswith("Nothing beats") for r in results) >= 19
+    assert sum(r.table["tied"]["baseline"] and r.verdict.startswith("Nothing beats") for r in results) >= 19
 
 
 def test_a_clear_winner_stands_alone():

@@ -76,6 +76,7 @@ def test_curves_equal_refitting(cls, data):
     model = cls(cv=splits).fit(X, y, weights)
     curve = model.cv_.iloc[np.linspace(0, len(model.cv_) - 1, 5).astype(int)]
     name = curve.columns[0]
+    model.set_params(**{other: curve[other].iloc[0] for other in list(model.path_.parameters)[1:]})
     expected = refitted_errors(model, name, curve[name].tolist(), X, y, splits, weights)
     np.testing.assert_allclose(curve["error"], expected, rtol=1e-7)
 
@@ -94,6 +95,7 @@ def test_curves_equal_refitting(cls, data):
 @pytest.mark.filterwarnings("ignore")
 def test_any_splitter_and_loss(cv, metric, loss):
     (X, y), groups, alphas = regression(30), np.arange(30) % 7, [1.0, 0.1, 0.0]
+    groups = groups if isinstance(cv, GroupKFold) else None
     model = bh.Lasso(alpha=alphas, cv=cv, metric=metric).fit(X, y, groups=groups)
     expected = refitted_errors(model, "alpha", alphas, X, y, list(cv.split(X, y, groups)), loss=loss)
     np.testing.assert_allclose(model.cv_["error"], expected, rtol=1e-10)

@@ -17,6 +17,7 @@ import typer
 import betahat
 from betahat.cli import options as o
 from betahat.cli.options import option
+from betahat.core.errors import Options
 from betahat.core.output import remove_temporary_files
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -61,6 +62,7 @@ def _reported() -> Iterator[None]:
     logger, handler = logging.getLogger("betahat"), _Notices()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
+    Options.are_flags = True
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -82,6 +84,7 @@ def _reported() -> Iterator[None]:
         raise typer.Exit(130) from None
     finally:
         logger.removeHandler(handler)
+        Options.are_flags = False
 
 
 def _run(command: str, arguments: dict[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import shlex
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
@@ -96,3 +97,17 @@ def bad_value(owner: str, value: float, row: object) -> InputError:
     if math.isinf(value):
         return InputError(f"{owner} has an infinite value ({value}) in row {row}. Drop or correct that row.")
     return InputError(f"{owner} has the value {value:g} in row {row}, which is too large. Rescale it.")
+
+
+class Options:
+    """How the user of this process sets an option: by a keyword, or by a command's flag."""
+
+    are_flags = False
+
+
+def option(name: str, value: object = None, flag: str | None = None) -> str:
+    """An option in a message, as its reader would write it. `flag` is its other name in the commands."""
+    if not Options.are_flags:
+        return f"{name}=" if value is None else f"{name}={value!r}"
+    flag = f"--{'no-' * (value is False)}{(flag or name).replace('_', '-')}"
+    return flag if value is None or isinstance(value, bool) else f"{flag} {shlex.quote(str(value))}"

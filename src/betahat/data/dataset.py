@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from betahat.core.arrays import Mask
-from betahat.core.errors import InputError, Unforeseen, check_choice, counted, listing, unknown, warn
+from betahat.core.errors import InputError, Unforeseen, check_choice, counted, listing, option, unknown, warn
 from betahat.core.rows import Rows
 from betahat.data.arrays import array_rows, response_columns, to_matrix
 from betahat.data.encoder import positional_names
@@ -89,8 +89,10 @@ class Dataset:
         if lost and not self.may_lose_most and lost > self.rows.n_rows:
             raise InputError(
                 f"{lost:,} of {lost + self.rows.n_rows:,} rows have missing values, which is over half: "
-                f"{by_count(self.dropped.by_column)}. Leave out those columns; or pass --incomplete drop "
-                "to fit the complete rows, or --incomplete fill to fill the gaps, which biases tests."
+                f"{by_count(self.dropped.by_column)}. Leave out those columns; or pass "
+                f"{option('missing', 'drop', 'incomplete')} "
+                f"to fit the complete rows, or {option('missing', 'fill', 'incomplete')} to fill the gaps, "
+                f"which biases tests."
             )
 
     def warn_of_dropped_rows(self) -> None:

@@ -15,6 +15,8 @@ def check_rows(**given: object) -> None:
         for first, ours in indexes[:place]:
             if len(ours) != len(theirs) or ours.equals(theirs):
                 continue
+            if any(a.has_duplicates and not is_labelled(b) for a, b in [(ours, theirs), (theirs, ours)]):
+                continue
             if (shared := theirs.to_flat_index().isin(ours.to_flat_index())).any():
                 fault = (
                     "the row labels of {}, in another order" if shared.all() else "other row labels than {}"

@@ -243,7 +243,7 @@ class Inferential(Estimator):
             warn(
                 f"The standard errors take the {dataset.rows.n_groups:,} groups as clusters."
                 if self.covariance is None
-                else f"With covariance={self.covariance!r} the groups change nothing. Use 'cluster'."
+                else "The groups change nothing here. To allow for them, set covariance to 'cluster'."
             )
         super()._store(dataset, sample, tuning, metric)
         if dataset.schema.encoder.filled:

@@ -10,6 +10,7 @@ from betahat.models import catalogue
 from betahat.models.base import Estimator
 from betahat.models.baseline import Mean, Prior
 from betahat.models.subsets import BestSubset
+from betahat.report.verdict import in_words
 from betahat.tuning.sample import Sample
 
 # Arithmetic, over all the folds, beyond which one method would keep the user waiting for the rest.
@@ -120,14 +121,22 @@ def _objection(name: str, sample: Sample, n_fits: int) -> str:
     if name in ("knn", "penalized_logistic") and not rows.in_memory:
         return "it needs all the rows in memory, and they are being streamed."
     size, classes = min(n, p), max(rows.n_classes - 1, 1)
+    scores = n_fits * n * max(classes - 9, 0)  # a few classes cost no more than the search or fit itself
     work = {
         "elastic_net": 30.0 * size**3 * n_fits,
-        "logistic": 10.0 * 11 * (p * classes) ** 2 * (min(n, 5000) + p * classes),
+        "logistic": 10.0 * 11 * (p * classes + 60 * (classes - 1)) ** 2 * (min(n, 5000) + p * classes),
+        "penalized_logistic": 2000.0 * (p + 30) * scores,
+        "knn": 6e4 * scores,
         "qda": 10.0 * 11 * classes * size**3,
-        "rda": 50.0 * classes * size**3 * n_fits,
+        "rda": 50.0 * classes * size**3 * n_fits + 4e4 * scores,
     }
     if work.get(name, 0) > FACTORISATIONS or (name == "knn" and n**2 * (p + 30.0) > NEIGHBOUR_SEARCH):
-        return f"with {p:,} columns{f' and {n:,} rows' if rows.in_memory else ''}, {slow}"
+        sizes = [
+            f"{p:,} columns",
+            f"{n:,} rows" * rows.in_memory,
+            f"{rows.n_classes:,} classes" * (classes > 1),
+        ]
+        return f"with {in_words(list(filter(None, sizes)))}, {slow}"
     if name == "best_subset":
         probe, n_terms = BestSubset(budget=SUBSET_SEARCH / n_fits), len(rows.layout.term_names)
         if n_terms > 100 or probe._path(sample.whole, probe._grid(sample.whole)).shortfall:

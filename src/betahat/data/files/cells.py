@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from betahat.core.arrays import Indices
-from betahat.core.errors import InputError, Unforeseen
+from betahat.core.errors import InputError, Unforeseen, option
 
 MOST_TALLIED = 200_000  # so many different values show what a column is
 
@@ -56,7 +56,7 @@ class Cells:
             raise InputError(
                 f"Column {self.name!r} is stored as {self.values.type} from {self.place(0)}, which cannot be "
                 "used or does not match the rows before. Save it as numbers or text, or leave it out "
-                "with --drop."
+                f"with {option('drop')}."
             ) from error
 
     def error(self, is_bad: Any, reason: str) -> Unforeseen:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
+from betahat.core.errors import option
 from betahat.data.files.cells import MISSING_NUMBER, Cells, count, matching, unparsed
 from betahat.data.readings import Dates
 
@@ -106,10 +107,10 @@ def convert_dates(cells: Cells, reading: Dates) -> Any:
         raise cells.error(
             unparsed(text, times),
             f"which is not a date in the column's format ({reading.formats[0]}). Correct it, or give the "
-            "format with --date-format.",
+            f"format with {option('date_format')}.",
         )
     for other in others:
         if pc.any(differs := pc.not_equal(times, other)).as_py():
-            flags = " or ".join(f"--date-format '{form}'" for form in reading.formats)
+            flags = " or ".join(option("date_format", form) for form in reading.formats)
             raise cells.error(differs, f"where the day or the month could come first. Pass {flags}.")
     return times.to_numpy(zero_copy_only=False)

@@ -16,7 +16,7 @@ import pyarrow.csv
 from clevercsv.consistency import ConsistencyDetector
 from clevercsv.dialect import SimpleDialect
 
-from betahat.core.errors import InputError
+from betahat.core.errors import InputError, option
 from betahat.data.files.body import NUMERAL, data_rows, is_note, note_notice, text_table
 from betahat.data.files.layout import SAMPLE_ROWS, Record, find_layout, ragged
 from betahat.data.files.numbers import decimal_mark
@@ -99,14 +99,14 @@ class Delimited(Source):
         if (name := codecs.lookup(name).name) not in UNICODE:
             self.notices.append(
                 f"{self.label} is not Unicode, and is read as {name}. If its text looks wrong, name the "
-                "encoding with --encoding."
+                f"encoding with {option('encoding')}."
             )
         return name.replace("ascii", "utf-8")
 
     def _not_text(self) -> InputError:
         return InputError(
             f"{self.label} is not delimited text, Parquet or a workbook (JSON, XML and HTML are not read). "
-            "Save the table in one of those formats, or name its encoding with --encoding."
+            f"Save the table in one of those formats, or name its encoding with {option('encoding')}."
         )
 
     def _records(self, lines: Iterable[str], lines_before: int) -> Iterator[Record]:
@@ -260,5 +260,5 @@ def _check_first_name(records: list[Record], label: str, separator: str, options
     if all(len(row) == 2 and all(map(NUMERAL.fullmatch, row)) for row in rows[1:]):
         raise InputError(
             f"{label} has one column name, but its rows contain {separator!r}. Name the separator "
-            "with --separator; for a single column, name one that does not occur, such as ';'."
+            f"with {option('separator')}; for a single column, name one that does not occur, such as ';'."
         )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from betahat.core.errors import InputError, counted, listing
+from betahat.core.errors import InputError, counted, listing, option
 from betahat.data.files.body import NUMERAL, Margins, find_margins, size_of
 from betahat.data.files.cells import MISSING_NUMBER
 from betahat.data.files.source import Options, without_rows
@@ -58,13 +58,13 @@ def find_layout(records: Sequence[Record], label: str, options: Options) -> Layo
         if options.header is None:
             notices.append(
                 f"{label} has no column names, so its columns are called {listing(header, 3)}. If its first "
-                "row does hold names, pass --header."
+                f"row does hold names, pass {option('header', True)}."
             )
     if start:
         title, height = listing(filter(None, rows[0]), 3), line_ends[start + 1] - 1
         notices.append(
             f"Skipped {counted(height, 'line')} above the table in {label} ({title[:40]!r}). "
-            "If it begins elsewhere, give the number of lines above it with --skip."
+            f"If it begins elsewhere, give the number of lines above it with {option('skip')}."
         )
     n_subheaders = _count_subheaders(body, width, options) if has_header else 0
     if n_subheaders:
@@ -95,8 +95,9 @@ def check_distinct(names: Iterable[str], label: str) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(
             f"{label} has more than one column named {listing(map(repr, repeated))}. Rename them; or if that "
-            "row is not the header, give the number of lines above the header with --skip, or pass "
-            "--no-header."
+            f"row is not the header, give the number of lines above the header with {option('skip')}, or "
+            f"pass "
+            f"{option('header', False)}."
         )
 
 
@@ -104,7 +105,7 @@ def ragged(label: str, expected: int, found: int, text: str) -> InputError:
     return InputError(
         f"{label} has a row with {counted(found, 'value')} where {expected} are expected: {text[:80]!r}. "
         "Correct or delete that row; the file may be cut short, or a value may need quotes. "
-        "If the table was misread, set --separator or --skip."
+        f"If the table was misread, set {option('separator')} or {option('skip')}."
     )
 
 
@@ -230,7 +231,7 @@ def _holds_names(row: list[str], body: Rows, label: str) -> bool:
     if verdict is None:
         raise InputError(
             f"The first row of {label} ({listing(row, 4)}) could be column names or data. Say which with "
-            "--header or --no-header."
+            f"{option('header', True)} or {option('header', False)}."
         )
     return verdict
 

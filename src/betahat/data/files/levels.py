@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from betahat.core.errors import InputError
+from betahat.core.errors import InputError, option
 from betahat.data.files.cells import MISSING, Cells, unparsed
 from betahat.data.readings import Levels
 from betahat.data.table import folded
@@ -63,7 +63,7 @@ class Speller:
         if level in MISSING and level not in self.reading.not_missing:
             self.notify(
                 f"{level!r} is read as a missing value among categories: first in column {self.name!r}. If "
-                f"it is a level, pass --not-missing {level!r}."
+                f"it is a level, pass {option('not_missing', level)}."
             )
             return None
         if level in self.aliases:
@@ -84,11 +84,12 @@ class Speller:
             if GENOTYPE.fullmatch(key):
                 raise InputError(
                     f"Column {self.name!r} has the levels {usual!r} and {level!r}, which differ only in "
-                    "case, as genotypes do. Keep them apart with --keep-case, or spell them alike."
+                    f"case, as genotypes do. Keep them apart with {option('keep_case', True)}, or spell "
+                    f"them alike."
                 )
             self.notify(
                 f"Column {self.name!r} has levels that differ only in case or spacing: {level!r} is read as "
-                f"{usual!r}. Keep them apart with --keep-case."
+                f"{usual!r}. Keep them apart with {option('keep_case', True)}."
             )
         return usual
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from betahat.core.errors import InputError
+from betahat.core.errors import InputError, option
 from betahat.data.files import dates, numbers
 from betahat.data.files.cells import MISSING, MISSING_NUMBER, Cells, Tally, count, matching
 from betahat.data.files.levels import Speller, convert_dictionary, na_is_a_code, stored_levels
@@ -83,9 +83,7 @@ class Interpreter:
         name, stored = evidence.name, evidence.stored
         missing = tuple(sorted(self.options.missing.union(known.missing if known else ())))
         if pa.types.is_nested(stored.value_type if pa.types.is_dictionary(stored) else stored):
-            raise InputError(
-                f"Column {name!r} holds {stored}, which a model cannot use. Leave it out with --drop."
-            )
+            raise InputError(f"Column {name!r} holds {stored}, which a model cannot use. Leave it out.")
         if isinstance(known, Levels) or (name in self.options.text and known is None):
             return self._levels(evidence, missing, known, spellings)
         if stored in (pa.string(), pa.large_string(), pa.null()):
@@ -127,7 +125,8 @@ class Interpreter:
             return replace(
                 self._levels(evidence, missing),
                 notice=f"Column {name!r} is read as categories, since some of its cells are not dates in "
-                f"one format{example}. For dates, correct them, or pass --missing or --date-format.",
+                f"one format{example}. For dates, correct them, or pass {option('missing')} or "
+                f"{option('date_format')}.",
             )
         return self._numbers(evidence, tally, missing)
 
@@ -218,7 +217,7 @@ class Interpreter:
         if words.total and not are_strays(words.counts.tolist(), figures.total, len(figures.texts)):
             notice = (
                 f"Column {name!r} mixes numbers with text such as {words.commonest[:40]!r}, so it is read as "
-                "categories. If that text marks missing values, name it with --missing."
+                f"categories. If that text marks missing values, name it with {option('missing')}."
             )
             return replace(
                 self._levels(evidence, missing), notice=notice * (figures.total >= words.total / 4)
@@ -247,7 +246,7 @@ class Interpreter:
             if evidence.tally.matching(r"^\s*NA\s*$").total:
                 notice = (
                     f"Column {evidence.name!r} holds codes, so 'NA' is read as one of them. If it marks "
-                    "missing values, pass --missing NA."
+                    f"missing values, pass {option('missing', 'NA')}."
                 )
         keep_case = self.options.keep_case or bool(known and known.keep_case)
         reading = Levels(missing, tuple(sorted(not_missing)), keep_case)
@@ -263,12 +262,14 @@ class Interpreter:
 def _unit_notice(name: str, reading: Numbers) -> str:
     if reading.multiplied:
         return (
-            f"Column {name!r} has multipliers, which are applied: 1.2K is 1,200. For categories, use --text."
+            f"Column {name!r} has multipliers, which are applied: 1.2K is 1,200. For categories, use "
+            f"{option('text')}."
         )
     if reading.unit == "%":
         return f"Column {name!r} holds percentages, which are read as fractions: 5% is 0.05."
     if any(map(str.isalpha, reading.unit)):
         return (
-            f"Column {name!r} is read as numbers with the unit {reading.unit!r}. For categories, use --text."
+            f"Column {name!r} is read as numbers with the unit {reading.unit!r}. For categories, use "
+            f"{option('text')}."
         )
     return ""

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from betahat.core.errors import option
 from betahat.data.files.cells import MISSING_NUMBER, Cells, count, matching, unparsed
 from betahat.data.readings import Numbers
 from betahat.data.table import LONG_INTEGER
@@ -154,14 +155,16 @@ def _parsed(cells: Cells, reading: Numbers, decimal: str | None) -> Any:
     if count(numbers) < count(text):
         raise cells.error(
             unparsed(text, numbers),
-            "but otherwise holds numbers. Correct or delete it, declare it missing with --missing, or "
-            "read the column as categories with --text. (--decimal sets the decimal mark.)",
+            f"but otherwise holds numbers. Correct or delete it, declare it missing with "
+            f"{option('missing')}, or "
+            f"read the column as categories with {option('text')}. ({option('decimal')} sets the decimal "
+            f"mark.)",
         )
     if pc.any(differs := pc.not_equal(readings[0], readings[-1])).as_py():
         raise cells.error(
             differs,
             "where the mark could be a decimal mark or separate thousands. "
-            "Give the decimal mark with --decimal '.' or --decimal ','.",
+            f"Give the decimal mark with {option('decimal', '.')} or {option('decimal', ',')}.",
         )
     units = written.units
     if reading.multiplied:
@@ -184,7 +187,7 @@ def _check_units(cells: Cells, units: Any, unit: str, may_be_bare: Any) -> None:
         raise cells.error(
             is_foreign,
             f"which has {found}, where the column's numbers have {usual}. Convert them to one unit, or "
-            "read the column as categories with --text.",
+            f"read the column as categories with {option('text')}.",
         )
 
 

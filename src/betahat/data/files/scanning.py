@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from betahat.core.errors import InputError, Unforeseen, unknown, warn
+from betahat.core.errors import InputError, Unforeseen, option, unknown, warn
 from betahat.core.lazy import lazy
 from betahat.data.files.cells import Cells, joined
 from betahat.data.files.meaning import Evidence, Interpreter, Meaning
@@ -126,7 +126,7 @@ class Scan:
             point, comma = (next(s for s in sources if s.shown_decimal == mark) for mark in ".,")
             raise InputError(
                 f"{comma.label} has decimal commas and {point.label} does not. Save the files alike, "
-                "or give the mark with --decimal."
+                f"or give the mark with {option('decimal')}."
             )
         usual = "." if all(source.usual_decimal for source in sources) else None
         self._interpreter = Interpreter(options, next(iter(marks), None), usual, self._notify)
@@ -332,7 +332,7 @@ class Scan:
             return Cells(name, joined([part.table[name] for part in parts]), place)
         except pa.ArrowException as error:
             raise InputError(
-                f"The files store column {name!r} in types that do not mix. Leave it out with --drop."
+                f"The files store column {name!r} in types that do not mix. Leave it out."
             ) from error
 
     def _converted(self, parts: Sequence[Part], name: str) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from betahat.core.errors import InputError, check_choice, unknown
+from betahat.core.errors import InputError, check_choice, option, unknown
 from betahat.data.readings import Expectation
 
 SEPARATOR_NAMES = {r"\t": "\t", "tab": "\t", "space": " "}
@@ -123,7 +123,7 @@ class Source(ABC):
     def undecodable(self) -> InputError:
         return InputError(
             f"{self.label} has bytes that are not text in the encoding that it is read in. "
-            "Name the right one, as in --encoding 'cp1252'."
+            f"Name the right one, as in {option('encoding', 'cp1252')}."
         )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from betahat.core.errors import InputError, listing, unknown
+from betahat.core.errors import InputError, listing, option, unknown
 from betahat.data.files.body import data_rows, text_table
 from betahat.data.files.layout import SAMPLE_ROWS, find_layout
 from betahat.data.files.numbers import Written, decimal_mark
@@ -71,7 +71,7 @@ class Workbook(Source):
                         if chosen is None and len(book.sheet_names) > 1:
                             self.notices.append(
                                 f"Read the sheet {name!r} of {self.label}, which has "
-                                f"{listing(book.sheet_names)}. Choose another with --sheet."
+                                f"{listing(book.sheet_names)}. Choose another with {option('sheet')}."
                             )
                         return cells, [] if "content.xml" in parts else sheet.merged_cell_ranges
         except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError, EOFError) as error:

@@ -24,6 +24,8 @@ _ROWS = Codec(
     lambda rows: sequence(ARRAY, list).read(rows) if isinstance(rows, list) else ARRAY.read(rows),
 )
 
+_OTHER_COUNTS = record(dict, **_CANDIDATES, prior_votes=("smoothing", NUMBER))
+
 # By kind and link.
 _PREDICTORS: dict[tuple[str, str], tuple[type, dict[str, Any]]] = {
     ("linear", "identity"): (LinearPath, _LINEAR),
@@ -79,15 +81,13 @@ def read_predictor(section: Any, n_columns: int) -> Path:
 
 def write_path(path: Path) -> dict[str, Any]:
     """Every k shares the predictor's rows, so those are not written again."""
-    return (
-        record(dict, **_CANDIDATES).write(path) if isinstance(path, NeighbourPath) else write_predictor(path)
-    )
+    return _OTHER_COUNTS.write(path) if isinstance(path, NeighbourPath) else write_predictor(path)
 
 
 def read_path(section: Any, predictor: Path, n_columns: int) -> Path:
     if "kind" in section or not isinstance(predictor, NeighbourPath):
         return read_predictor(section, n_columns)
-    return replace(predictor, **record(dict, **_CANDIDATES).read(section))
+    return replace(predictor, **_OTHER_COUNTS.read(section))
 
 
 def _check_neighbours(path: NeighbourPath, n_columns: int) -> None:

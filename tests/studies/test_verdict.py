@@ -1,0 +1,74 @@
+"""Signal and the recommendation. benchmarks/verdicts.py measures their error rates at length."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import betahat as bh
+from betahat.tuning.ties import evidence_of_signal
+
+pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
+
+
+def dense(seed, rows=100, share=0.3):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((rows, 10))
+    return X, X.sum(axis=1) * np.sqrt(share / (1 - share) / 10) + rng.standard_normal(rows)
+
+
+def test_a_weak_dense_signal_is_found_and_the_recommendation_loses_little():
+    results = [
+        bh.compare(*dense(seed), methods=["ridge", "lasso", "stepwise"], repeats=1, test=dense(99, 3000))
+        for seed in range(20)
+    ]
+    assert sum(not r.table["tied"]["baseline"] for r in results) >= 18
+    assert sum(r.table["test_error"][r.simplest] > 1.1 * r.table["test_error"][r.best] for r in results) <= 2
+    assert all(r.table["error"][r.simplest] <= 1.02 * r.table["error"][r.best] for r in results)
+
+
+@pytest.mark.parametrize("dependence", ["groups", "sample_weight"])
+def test_repeats_and_large_weights_are_no_evidence(dependence):
+    alarms = 0
+    for seed in range(20):
+        X, y = dense(seed, 20, 0.0)
+        given = np.arange(20).repeat(30) if dependence == "groups" else np.full(20, 1000.0)
+        copies = len(given) // 20
+        result = bh.compare(X[:, :2].repeat(copies, 0), y.repeat(copies), methods=["ridge"], **{dependence: given})
+        alarms += not result.table["tied"]["baseline"]
+    assert alarms <= 1
+
+
+def test_one_fold_cannot_undo_the_others():
+    errors, sizes = np.full((10, 1), 0.5), np.full(10, 30.0)
+    errors[3] = 34.0
+    assert evidence_of_signal(errors, np.full(10, 0.69), sizes, 1, False) > np.log(20)
+
+
+def test_with_signal_no_method_that_loses_to_the_baseline_is_tied():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((600, 3))
+    rows = pd.DataFrame(X).add_prefix("x").assign(y=rng.random(600) < 1 / (1 + np.exp(3 - X[:, 0])))
+    for metric in ("log_loss", "error_rate"):
+        result = bh.compare(rows, "y", methods=["logistic", bh.KNNClassifier(n_neighbors=1)], metric=metric)
+        table = result.table
+        assert not table["tied"][table["error"] >= table["error"]["baseline"]].any()
+        assert "Nothing beats" not in result.verdict
+
+
+def test_a_method_without_an_intercept_has_its_own_columns(tmp_path):
+    rng = np.random.default_rng(0)
+    g, x = rng.integers(0, 3, 90), rng.standard_normal(90)
+    rows = pd.DataFrame({"g": np.array(list("abc"))[g], "x": x, "y": 10 + g + x + rng.standard_normal(90)})
+    result = bh.compare(rows, "y", methods={"origin": bh.OLS(fit_intercept=False), "ols": "ols"}, test=rows)
+    np.testing.assert_allclose(result.fold_errors["origin"], result.fold_errors["ols"])
+    assert result.table["test_error"]["origin"] == pytest.approx(result.table["test_error"]["ols"])
+    assert "g[a]" in result.models["origin"].columns_
+    assert "origin" in result.to_html()
+
+
+def test_hundreds_of_classes_leave_out_the_methods_that_would_not_finish():
+    rng = np.random.default_rng(0)
+    y = np.arange(3000) % 300
+    result = bh.compare(rng.standard_normal((300, 4))[y] + rng.standard_normal((3000, 4)), y.astype(str))
+    assert "lda" in result.models
+    assert all("300 classes" in result.left_out[name] for name in ("knn", "logistic", "penalized_logistic"))
