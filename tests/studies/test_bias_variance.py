@@ -85,11 +85,7 @@ def test_scikit_learn_regressors_are_simulated():
         (bh.OLS(), 20),
         (bh.OLS(), 60),
         (bh.Ridge(alpha=100), 40),
-        pytest.param(
-            bh.Lasso(alpha=0.08),
-            40,
-            marks=pytest.mark.xfail(strict=True, reason="the halves' extra bias hides part of the variance"),
-        ),
+        (bh.Lasso(alpha=0.08), 40),
         (bh.KNNRegressor(n_neighbors=6), 3),
         (bh.KNNRegressor(n_neighbors=1), 10),
     ],
@@ -100,10 +96,60 @@ def test_resampling_finds_about_the_true_variance(model, p):
         return X[:, :3].sum(axis=1) / 2
 
     rng = np.random.default_rng(3)
-    known = bh.bias_variance(model, lambda rng: rng.normal(size=(180, p)), truth, 1.0, n_simulations=60)
+    at = rng.normal(size=(1000, p))
+    known = bh.bias_variance(
+        model, lambda rng: rng.normal(size=(180, p)), truth, 1.0, at=at, n_simulations=100
+    )
     samples = rng.normal(size=(50, 200, p))
     found = [bh.bias_variance(model, X, truth(X) + rng.normal(size=200)).table.variance[0] for X in samples]
-    assert np.mean(found) == pytest.approx(known.table.variance[0], rel=0.3)
+    assert np.mean(found) == pytest.approx(known.table.variance[0], rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("cv", "n_trained"),
+    [(KFold(2), 100), (5, 160), (ShuffleSplit(2, train_size=0.6, test_size=0.2, random_state=0), 120)],
+    ids=["halves", "fifths", "listed"],
+)
+def test_the_variance_is_that_of_the_training_sets_size(cv, n_trained):
+    rng, model = np.random.default_rng(5), bh.Ridge(alpha=0, cv=cv)
+    found = [
+        bh.bias_variance(model, rng.normal(size=(200, 20)), rng.normal(size=200)).table.variance[0]
+        for _ in range(40)
+    ]
+    of_least_squares = (1 + 1 / n_trained) * (n_trained - 2) / (n_trained - 22) - 1
+    assert np.mean(found) == pytest.approx(of_least_squares, rel=0.1)
+
+
+@pytest.mark.parametrize("n_groups", [3, 4, 7, 30])
+def test_copies_within_a_group_are_one_weighted_row(n_groups):
+    rng = np.random.default_rng(6)
+    groups, counts, y = np.arange(40) % n_groups, rng.integers(1, 4, 40), curve(X) + rng.normal(size=40)
+    model, copies = bh.Ridge(alpha=[30, 1], cv=3), np.arange(40).repeat(counts)
+    weighted = bh.bias_variance(model, X, y, sample_weight=counts, groups=groups).table
+    pd.testing.assert_frame_equal(
+        weighted, bh.bias_variance(model, X[copies], y[copies], groups=groups[copies]).table
+    )
+    assert (weighted.variance > 0).all()
+
+
+def test_the_variance_of_class_shares_is_counted_although_folds_are_stratified():
+    rng, model = np.random.default_rng(7), bh.PenalizedLogistic(alpha=100.0)
+    found = [
+        bh.bias_variance(model, rng.normal(size=(100, 1)), rng.integers(3, size=100)).table.variance[0]
+        for _ in range(60)
+    ]
+    assert np.mean(found) == pytest.approx(3 * (1 / 3) * (2 / 3) / 90 / 2, rel=0.15)
+
+
+def test_moments_and_rows_give_the_same_table(monkeypatch):
+    from_moments = bh.bias_variance(bh.Lasso(alpha=[1, 0.1]), X, curve(X)).table
+    monkeypatch.setattr("betahat.tuning.sample.MOMENT_BYTES", 0)
+    pd.testing.assert_frame_equal(from_moments, bh.bias_variance(bh.Lasso(alpha=[1, 0.1]), X, curve(X)).table)
+
+
+@pytest.mark.parametrize("model", [bh.OLS(), bh.Lasso(alpha=0.1), bh.KNNRegressor(n_neighbors=3)], ids=type)
+def test_a_constant_response_has_no_variance(model):
+    assert bh.bias_variance(model, X, np.ones(40)).table.variance[0] == pytest.approx(0, abs=1e-20)
 
 
 @pytest.mark.parametrize("cv", [10, KFold(2), ShuffleSplit(3, random_state=0)], ids=type)
@@ -132,7 +178,7 @@ def test_streamed_rows_give_the_same_table(name, model, tmp_path):
     pd.testing.assert_frame_equal(*tables, rtol=1e-6)
 
 
-def test_parts_are_missing_where_half_the_rows_are_too_few():
+def test_parts_are_missing_where_the_small_fits_have_too_few_rows():
     rows = np.random.default_rng(4).normal(size=(40, 25))
     table = bh.bias_variance(bh.PCR(), rows, rows[:, 0]).table
     assert table.variance.isna().iloc[[0, -1]].tolist() == [False, True]

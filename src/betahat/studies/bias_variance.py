@@ -30,7 +30,8 @@ class BiasVariance:
     table : DataFrame
         One row for each tuning value, simplest first: the parameters, `df`, `noise`, `bias2`, `variance`
         and their sum, `error`. Unless it is exact, the last three have a Monte Carlo `*_std_error`, and a
-        `bias2` near zero may be negative. For real data, `bias2_plus_noise` replaces those two parts.
+        `bias2` near zero may be negative. For real data, `bias2_plus_noise` replaces those two parts,
+        and all are for a fit to as many rows as a training fold has.
     points : DataFrame or None
         The same for each tuning value and test `point`, with the `truth` and the signed `bias`.
     coefficients : DataFrame or None

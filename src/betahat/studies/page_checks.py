@@ -69,8 +69,8 @@ def explanation(parts: Any, tied: Any, loss: str) -> str:
     """Why the methods rank as they do. `parts` is in the order of the ranking."""
     unsplit = [shortened(name) for name in parts.index[parts["variance"].isna()]]
     caveat = [
-        f"The error of {in_words(unsplit)} cannot be split, since half the rows are too few to fit so many "
-        "degrees of freedom."
+        f"The error of {in_words(unsplit)} cannot be split, since that needs fits to 60% of the rows, "
+        "which are too few for so many degrees of freedom."
     ] * bool(unsplit)
     if (parts := parts.dropna()).empty:
         return caveat[0]
@@ -116,9 +116,9 @@ def bias_and_variance(comparison: Comparison) -> Iterator[Part]:
     )
     yield Text(
         "Variance is how much the predictions move when a method is refitted to other rows, and is "
-        "estimated from fits to halves of the data. The rest is squared bias plus noise, which cannot be "
-        "told apart without the true function; the noise is the same for every method. Each method is held "
-        "at its tuned setting, so the totals differ from the ranking's.",
+        "estimated from how fits to overlapping parts of the data differ. The rest is squared bias plus "
+        "noise, which cannot be told apart without the true function; the noise is the same for every "
+        "method. Each method is held at its tuned setting, so the totals differ from the ranking's.",
         is_aside=True,
     )
 

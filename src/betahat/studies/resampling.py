@@ -1,138 +1,266 @@
 """Variance, and squared bias plus noise, where the truth is unknown (ESL 7.9).
 
-Fits f1 and f2 to disjoint halves of a training set are independent, so on held-out rows (y - f1)(y - f2)
-has the mean (y - Ef)^2: squared bias plus noise. The rest of the cross-validated error is variance. The
-product is 2 (y - (f1 + f2) / 2)^2 less the mean of the two squared errors, so ordinary scores supply it.
+Half the mean squared difference of two fits is their spread, D. For fits to disjoint rows it is the variance
+V, but one sample holds no two disjoint training sets. So D is measured on fits that overlap, at rows that
+neither has seen, and extrapolated to no overlap.
 
-The bias is that of fits to half the rows. It is too large, and the variance too small, where bias falls
-with the sample size, as it does for shrinkage and selection. Nearest neighbours need no such step: the
-variance of an average is known up to a factor, so that of the halves, (f1 - f2)^2 / 2, is rescaled.
+If the fits have the error E and differ in a share t of their rows, their residuals on the shared rows have
+the correlation 1 - D / E. So the share of what they learn from that differs is u = t + (1 - t) D / E. For
+least squares and ridge with many rows, D = V u, whatever the design and the truth. A fit that jumps, as a
+selected subset does, has D near V sqrt(u). The model is therefore D = V u^a, and two overlaps give a. Two
+sizes of training set then give the trend that leads to the size of the cross-validation's.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import combinations
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from betahat.core.arrays import Indices, Matrix, Vector
+from betahat.core.arrays import Indices, Matrix, Vector, ratio
 from betahat.core.errors import InputError
-from betahat.core.folds import ListedCells, Round, Split, Subset
+from betahat.core.folds import RUN, Cells, GroupCells, ListedSplits, Round, ShuffledCells, Split, Subset
 from betahat.core.path import Grid, LinearPath, Path
+from betahat.core.rows import add_up
 from betahat.core.threads import parallel_map
 from betahat.models.base import Estimator
-from betahat.models.ridge import Ridge
-from betahat.solvers.neighbours_path import NeighbourPath
 from betahat.tuning.curve import Curve
-from betahat.tuning.metrics import BRIER, SQUARED_ERROR
+from betahat.tuning.metrics import BRIER, SQUARED_ERROR, Metric
 from betahat.tuning.sample import Part, Sample
 from betahat.tuning.scoring import Request, Score, score_in_one_pass, score_now
 from betahat.tuning.search import task_cost
 
 MOST_ROUNDS = 2
+N_CELLS = 10
+# Limits on estimates that are noisy where few rows decide a fit. The true exponent is at most 1.
+EXPONENTS, TRENDS = (0.2, 1.3), (-3.0, 3.0)
+
+Design: TypeAlias = tuple[frozenset[int], ...]  # the cells that each fit leaves out, as many for each
+
+
+def _designs(n_cells: int) -> list[Design]:
+    """Large fits, which leave out two cells, and small ones, which overlap each other by two amounts.
+
+    The small ones form a balanced block design: any two cells are left out together equally often. Chance
+    differences between cells then affect the spreads at both overlaps alike, and cancel in the exponent.
+    """
+    large = [frozenset({cell, (cell + 1) % n_cells}) for cell in range(n_cells)]
+    small = [frozenset(cells) for cells in combinations(range(n_cells), 3)]
+    if n_cells == N_CELLS:
+        # A cell is a way to halve six things, and each pair of things stays together in four of the ten.
+        halves = [{0, *others} for others in combinations(range(1, 6), 2)]
+        small = [
+            frozenset(cell for cell, half in enumerate(halves) if (one in half) == (other in half))
+            for one, other in combinations(range(6), 2)
+        ]
+    return [tuple(large), tuple(small)][: max(n_cells - 2, 0)]
+
+
+def _random_cells(sample: Sample) -> Cells:
+    """Groups stay whole. Classes are not stratified, since their shares vary from sample to sample."""
+    rows, folds, rng = sample.rows, sample.cells, np.random.default_rng(0)
+    count = min(N_CELLS, rows.n_groups or rows.count_up_to(N_CELLS))
+    is_random = isinstance(folds, GroupCells) or (isinstance(folds, ShuffledCells) and not rows.n_classes)
+    if folds and is_random and folds.n_cells == count:
+        return folds
+    if rows.n_groups:
+        return GroupCells(rows.n_groups, count, rng)
+    return ShuffledCells([rows.count_up_to(RUN)], count, rng)
 
 
 @dataclass(frozen=True)
-class _Average(Path):
-    """The mean of two paths' values, or of their probabilities."""
+class _Stack(Path):
+    """Several paths, whose predictions lie along a new first axis."""
 
     paths: list[Path]
 
     def predict(self, X: Any) -> Matrix:
-        return _mean(*(path.predict(X) for path in self.paths))
+        return self._stacked([path.predict(X) for path in self.paths])
 
     def predict_own(self, X: Any, numbers: Indices) -> Matrix:
-        return _mean(*(path.predict_own(X, numbers) for path in self.paths))
+        return self._stacked([path.predict_own(X, numbers) for path in self.paths])
+
+    @staticmethod
+    def _stacked(predictions: list[Matrix]) -> Matrix:
+        """Fits x rows x points x outputs, which are one value or the probability of each class."""
+        stack = np.stack(predictions)
+        return stack[..., None] if stack.ndim == 3 else np.exp(stack, out=stack)
 
 
-def _mean(one: Matrix, other: Matrix) -> Matrix:
-    return np.asarray((one + other) / 2 if one.ndim == 2 else np.logaddexp(one, other) - np.log(2))
+def _mean_square(contrasts: Matrix, y: Vector, predictions: Matrix, weights: Vector) -> Vector:
+    """Of some combinations of the fits' residuals. Those of classes are halved, as in the Brier score."""
+    n_outputs = predictions.shape[-1]
+    observed = y[:, None] if n_outputs == 1 else y[:, None] == np.arange(n_outputs)
+    combined = np.tensordot(contrasts, predictions - observed[:, None], 1)
+    squares = weights @ np.einsum("crpo,crpo->rp", combined, combined)
+    return np.asarray(squares / min(n_outputs, 2))
 
 
-def _average(one: Path, other: Path) -> Path:
-    if isinstance(one, LinearPath) and isinstance(other, LinearPath):
-        return LinearPath(one.parameters, (one.coef + other.coef) / 2, (one.intercept + other.intercept) / 2)
-    return _Average(one.parameters, [one, other])
+def _swaps(design: Design) -> list[int]:
+    """The numbers of cells by which two fits differ, among those that leave out a cell in common."""
+    return sorted({len(one - other) for one, other in combinations(design, 2) if one & other})
 
 
-def _halves(sample: Sample, train: Subset) -> list[tuple[Subset, float]]:
-    """Two disjoint subsets, each with its share of the training set. Groups stay whole."""
-    if (count := len(train.chosen)) > 1:
-        halves = (train.chosen[::2], train.chosen[1::2])
-        return [(Subset(train.cells, half), len(half) / count) for half in halves]
-    rows, groups = Part(sample, train).indices, sample.rows.whole.groups
-    units, unit_of_row = np.unique(rows if groups is None else groups[rows], return_inverse=True)
-    sides = np.random.default_rng(0).permutation(len(units))[unit_of_row] % 2
-    cells = ListedCells([rows[sides == 0], rows[sides == 1]])
-    return [(Subset(cells, (side,)), float(np.mean(sides == side))) for side in (0, 1)] if sides.any() else []
+@cache
+def _contrasts(whole: Design, cell: int) -> list[Matrix]:
+    """Combinations of a cell's held-out residuals. Their squares sum to the error, then to each spread."""
+    design = [out for out in whole if cell in out]
+    own = np.eye(len(design))
+    contrasts = [own / np.sqrt(len(design))]
+    for count in _swaps(whole):
+        pairs = [
+            own[i] - own[j]
+            for i, j in combinations(range(len(own)), 2)
+            if len(design[i] - design[j]) == count
+        ]
+        # The triangular factor has the same sum of squares, in fewer rows.
+        contrasts.append(np.linalg.qr(np.array(pairs), mode="r") / np.sqrt(2 * len(pairs)))
+    return contrasts
 
 
-def _half_path(model: Estimator, part: Part, grid: Grid, share: float) -> Path:
-    """The fit with the same bias: k, its smoothing and the ridge penalty are measured in rows."""
-    in_rows = "alpha" if isinstance(model, Ridge) else "n_neighbors"
-    path = model._path(part, {name: v * share if name == in_rows else v for name, v in grid.items()})
-    return replace(path, smoothing=path.smoothing * share) if isinstance(path, NeighbourPath) else path
+def _score_together(
+    paths: list[Path], contrasts: list[Matrix], test: Part, precise: bool | None
+) -> Score | Request:
+    """From the moments of the held-out cell if they serve, or its rows; a request if those are streamed."""
+    lines = [path for path in paths if isinstance(path, LinearPath)]
+    if lines and precise is not None:
+        summary = test.summary(precise)
+        coef, intercept = (
+            np.array([line.coef for line in lines]),
+            np.array([line.intercept for line in lines]),
+        )
+        directions = np.concatenate([coef, np.full((*intercept.shape, 1), -1.0)], axis=2)
+        offsets = directions @ summary.mean + intercept
+        means = [
+            sum(summary.scatter_along(each.T) for each in np.tensordot(rows, directions, 1)) / summary.weight
+            + ((rows @ offsets) ** 2).sum(axis=0)
+            for rows in contrasts
+        ]
+        return Score(np.array(means), summary.weight)
+    metrics = [Metric("spread", "spread", partial(_mean_square, rows)) for rows in contrasts]
+    request = Request(_Stack(paths[0].parameters, paths), test.subset, metrics)
+    return score_now(request, test) or request
 
 
-def _variance_of_mean(counts: Vector) -> Vector:
-    """Over so many neighbours, of which the last may count in part."""
-    return np.asarray((counts // 1 + (counts % 1) ** 2) / counts**2)
+def _trained_on(cells: Cells, design: Design) -> list[Subset]:
+    return [Subset(cells, tuple(cell for cell in range(cells.n_cells) if cell not in out)) for out in design]
+
+
+def _score_design(
+    fit: Callable[[Part], Path], sample: Sample, cells: Cells, design: Design
+) -> list[Score | Request]:
+    """For each cell, the error and the spreads of the fits that leave it out."""
+
+    def fitted(train: Subset) -> tuple[Path, bool | None]:
+        part = Part(sample, train)
+        return fit(part), part.precise
+
+    fits = parallel_map(fitted, _trained_on(cells, design), task_cost(sample))
+    precise = max((precise for _, precise in fits), key=bool)
+
+    def score(cell: int) -> Score | Request:
+        paths = [path for (path, _), out in zip(fits, design, strict=True) if cell in out]
+        return _score_together(paths, _contrasts(design, cell), Part(sample, Subset(cells, (cell,))), precise)
+
+    return parallel_map(score, range(cells.n_cells), task_cost(sample))
+
+
+@dataclass(frozen=True)
+class _Spreads:
+    """What the fits of one design show. Arrays have a row for each overlap and a column for each point."""
+
+    size: float  # the share of the sample in each fit
+    error: Vector
+    spread: Matrix  # D / E
+    unshared: Matrix  # u
+
+    @classmethod
+    def of(cls, design: Design, scores: Sequence[Score]) -> "_Spreads":
+        means, n_trained = add_up(scores).means, len(scores) - len(design[0])
+        spread, swapped = ratio(means[1:], means[0]), np.array(_swaps(design))[:, None] / n_trained
+        unshared = np.minimum(swapped + (1 - swapped) * spread, 1.0)
+        return cls(n_trained / len(scores), means[0], spread, unshared)
+
+    def variance_share(self, exponent: Vector) -> Vector:
+        """V / E."""
+        return np.asarray(self.spread[0] / self.unshared[0] ** exponent)
+
+
+def _log_slope(x: Sequence[Vector | float] | Matrix, y: Sequence[Vector] | Matrix, default: float) -> Vector:
+    """The power of x that y follows from the first entry to the last, or `default` where they do not tell."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        slope = np.log(y[-1] / y[0]) / np.log(x[-1] / x[0])
+    return np.where(np.isnan(slope), default, slope)
+
+
+def _variance(large: _Spreads, small: _Spreads, size: float, error: Vector) -> Vector:
+    """Of fits to this share of the sample, which have this cross-validated error.
+
+    V / E is taken to be a power of the size, and 1 / E to be linear in 1 / size. Both hold for least squares,
+    where V / E is p / N. The cross-validated error is only a limit: the user's splits may add drift to it.
+    """
+    exponent = np.clip(_log_slope(small.unshared, small.spread, 1.0), *EXPONENTS)
+    shares = [each.variance_share(exponent) for each in (large, small)]
+    trend = np.clip(_log_slope([large.size, small.size], shares, -1.0), *TRENDS)
+    step = ratio(1 / size - 1 / large.size, 1 / small.size - 1 / large.size)
+    at_size = ratio(large.error, 1 + step * (ratio(large.error, small.error, 1.0) - 1), np.inf)
+    largest_seen = np.max([error, large.error, small.error], axis=0)
+    share = shares[0] * (size / large.size) ** trend
+    return np.asarray(np.minimum(share * np.minimum(at_size, largest_seen), error))
+
+
+def _training_share(of: Round, n_rows: int) -> float:
+    if isinstance(of, ListedSplits):
+        return float(np.mean([len(train) for train, _ in of.pairs])) / n_rows
+    return 1 / (1 + of.held_out_ratio)
 
 
 def resampled_table(model: Estimator, sample: Sample, rounds: list[Round], grid: Grid) -> Any:
     """For each point: its parameters, `df`, `bias2_plus_noise`, `variance`, `error` and `std_error`.
 
-    The error is squared error, or the Brier score. Its parts are NaN where half the rows cannot be fitted.
+    The error is squared error, or the Brier score. It and its parts are those of a fit to as many rows as
+    the training sets of `rounds` have. The parts are NaN where the small fits have too few rows.
     """
     rounds, rows = rounds[:MOST_ROUNDS], sample.rows
     metrics = [BRIER if rows.n_classes else SQUARED_ERROR]
     splits = [split for each in rounds for split in each.splits]
-    model._prepare(sample, [None, *(split.train for split in splits)], grid)
-    whole = model._path(sample.whole, grid)
+    cells = sample.shared("random cells", lambda: _random_cells(sample))
+    designs = _designs(cells.n_cells)
+    trains = [
+        *(split.train for split in splits),
+        *(t for design in designs for t in _trained_on(cells, design)),
+    ]
+    model._prepare(sample, [None, *trains], grid)
+    fit = partial(model._path, grid=grid)
+    whole = fit(sample.whole)
     df = model._df(sample.whole, whole)
-    halves = {split: _halves(sample, split.train) for split in splits}
-    if isinstance(whole, NeighbourPath):
-        supported = np.ones(len(whole), dtype=bool)
-    else:
-        share = min((share for pair in halves.values() for _, share in pair), default=0.0)
-        half_rows = rows.n_rows * share / (1 + rounds[0].held_out_ratio)
-        supported = ~(np.minimum(df, rows.n_columns) + 2 > half_rows)
-    for cells in {split.train.cells for split in splits}:
-        sample.prefetch(cells)
+    for each in {train.cells for train in trains}:
+        sample.prefetch(each)
 
-    def score(split: Split) -> list[Score | Request]:
-        """Of the training set's fit; then, if they can be made, of each half's and of their average."""
-        parts = [Part(sample, split.train), *(Part(sample, half) for half, _ in halves[split])]
-        paths = [model._path(parts[0], grid)]
-        if halves[split] and supported.any():
-            try:
-                one, other = (
-                    _half_path(model, part, grid, share)
-                    for part, (_, share) in zip(parts[1:], halves[split], strict=True)
-                )
-            except InputError:
-                pass
-            else:
-                paths += [one, other, _average(one, other)]
-        most_precise = max(parts, key=lambda part: bool(part.precise))
-        requests = [Request(path, split.test, metrics) for path in paths]
-        return [score_now(request, most_precise) or request for request in requests]
+    def score(split: Split) -> Score | Request:
+        part = Part(sample, split.train)
+        request = Request(fit(part), split.test, metrics)
+        return score_now(request, part) or request
 
-    found = parallel_map(score, splits, task_cost(sample))
-    later = iter(score_in_one_pass([r for fold in found for r in fold if isinstance(r, Request)], rows))
-    scores = [[next(later) if isinstance(r, Request) else r for r in fold] for fold in found]
-    curve = Curve.of_folds([fold[0] for fold in scores], len(rounds))
+    # Where the small fits have as many coefficients as rows, their error has a pole, and shows no trend.
+    small_rows = rows.n_rows * (1 - len(designs[-1][0]) / cells.n_cells) if designs else 0
+    at_pole = (small_rows < df + 2) & (df <= rows.n_columns) & (rows.n_columns < rows.n_rows)
+    found = [parallel_map(score, splits, task_cost(sample))]
+    if not at_pole.all():
+        with suppress(InputError):
+            found += [_score_design(fit, sample, cells, design) for design in designs]
+    later = iter(score_in_one_pass([r for each in found for r in each if isinstance(r, Request)], rows))
+    of_folds, *of_designs = ([next(later) if isinstance(r, Request) else r for r in each] for each in found)
+    curve = Curve.of_folds(of_folds, len(rounds))
     variance = np.full(len(whole), np.nan)
-    if all(len(fold) > 1 for fold in scores):
-        one, other, both = (Curve.of_folds([fold[i] for fold in scores]).error for i in (1, 2, 3))
-        product = 2 * both - (one + other) / 2
-        estimate = curve.error - product
-        if isinstance(whole, NeighbourPath):
-            halved = np.mean(
-                [_variance_of_mean(whole.grid * share) for _, share in halves[splits[0]]], axis=0
-            )
-            estimate = ((one + other) / 2 - product) * _variance_of_mean(whole.grid) / halved
-        variance[supported] = np.clip(estimate, 0, curve.error)[supported]
+    if of_designs:
+        spreads = list(map(_Spreads.of, designs, of_designs))
+        estimate = _variance(spreads[0], spreads[-1], _training_share(rounds[0], rows.n_rows), curve.error)
+        variance[~at_pole] = estimate[~at_pole]
     parts = {"bias2_plus_noise": curve.error - variance, "variance": variance, "error": curve.error}
     parameters = {name: values for name, values in whole.parameters.items() if name != "df"}
     return pd.DataFrame({**parameters, "df": df, **parts, "std_error": curve.std_error})
