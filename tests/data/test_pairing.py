@@ -94,7 +94,9 @@ def test_rows_that_slipped_and_masked_values_are_refused(frame):
 
 def test_several_responses_are_matched_by_name(frame):
     model = bh.OLS().fit(frame[["a"]], frame[["y", "b"]])
-    assert model.score(frame, frame[["b", "y"]]) == model.score(frame) == pytest.approx(model.r_squared_.mean())
+    assert (
+        model.score(frame, frame[["b", "y"]]) == model.score(frame) == pytest.approx(model.r_squared_.mean())
+    )
 
 
 @pytest.mark.parametrize("convert", [pa.Table.from_pandas, lambda frame: pl.from_pandas(frame).lazy()])

@@ -1,6 +1,10 @@
 """Saved models. The files in saved/ are of every format version: each release must open them as they are."""
 
 import json
+import os
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +16,7 @@ from sklearn.model_selection import KFold
 
 import betahat as bh
 from betahat.models.saving import files
-from tests.models.saved.make import numbers_of, unusual_models
+from tests.models.saved.make import numbers_of, rows_for, unusual_models
 from tests.support import PREDICTORS, table_for
 
 SAVED = Path(__file__).parent / "saved"
@@ -190,23 +194,26 @@ def test_any_damage_gives_a_model_or_a_clear_error(stored, data):
 
 def places_in(value, path=()):
     yield path
-    children = value.items() if isinstance(value, dict) else enumerate(value[:2]) if isinstance(value, list) else ()
+    children = (
+        value.items() if isinstance(value, dict) else enumerate(value[:2]) if isinstance(value, list) else ()
+    )
     for key, child in children:
         yield from places_in(child, (*path, key))
 
 
-@pytest.mark.parametrize("name", ["Lasso", "binary", "responses", "QDA", "LDA", "KNNClassifier", "PCA", "Stepwise"])
+@pytest.mark.parametrize(
+    "name", ["Lasso", "binary", "responses", "QDA", "LDA", "KNNClassifier", "PCA", "Stepwise"]
+)
 @pytest.mark.filterwarnings("ignore")
 def test_an_edited_model_with_a_fresh_digest_works_or_is_refused(name, tmp_path):
     text, rng = (SAVED / "version2" / f"{name}.json").read_text(), np.random.default_rng(0)
     places = [path for path in places_in(json.loads(text)) if len(path) > 1]
-    for place in rng.permutation(len(places))[:EDITS]:
+    for place in rng.permutation(len(places))[: int(os.environ.get("EDITS", 40))]:
         document = json.loads(text)
         *parents, key = places[place]
         owner = reduce(getitem, parents, document)
         owner[key] = [None, -1, 10**6, "x", [], {}, True, 0, 0.5][rng.integers(9)]
-        document["sha256"] = digest({key: value for key, value in document.items() if key not in HEADER})
-        (tmp_path / "edited.json").write_text(json.dumps(document))
+        (tmp_path / "edited.json").write_text(resealed(document))
         with suppress(bh.InputError):
             model = bh.load(tmp_path / "edited.json")
             numbers_of(model, name), str(model.summary())

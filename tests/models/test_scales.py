@@ -33,7 +33,9 @@ def test_a_tuned_model_is_the_same_in_any_unit_of_the_response(model, unit):
 def test_the_chosen_elastic_net_penalty_is_in_the_units_of_the_data():
     X, y = regression(40, noise=3.0)
     tuned = bh.ElasticNet().fit(X, 1000 * y)
-    assert_allclose(bh.ElasticNet(alpha=tuned.alpha_, l1_ratio=tuned.l1_ratio_).fit(X, 1000 * y).coef_, tuned.coef_)
+    assert_allclose(
+        bh.ElasticNet(alpha=tuned.alpha_, l1_ratio=tuned.l1_ratio_).fit(X, 1000 * y).coef_, tuned.coef_
+    )
 
 
 @pytest.mark.parametrize("cls", PREDICTORS)
@@ -41,7 +43,9 @@ def test_the_chosen_elastic_net_penalty_is_in_the_units_of_the_data():
 def test_columns_of_extreme_size_give_the_same_fit(cls, unit):
     X, y = regression(40, 3)
     y = response_for(cls, y)
-    assert_allclose(outputs(cls().fit(X * unit, y), X * unit), outputs(cls().fit(X, y), X), rtol=1e-6, atol=1e-9)
+    assert_allclose(
+        outputs(cls().fit(X * unit, y), X * unit), outputs(cls().fit(X, y), X), rtol=1e-6, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("cls", PREDICTORS)

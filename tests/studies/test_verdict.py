@@ -33,7 +33,9 @@ def test_repeats_and_large_weights_are_no_evidence(dependence):
         X, y = dense(seed, 20, 0.0)
         given = np.arange(20).repeat(30) if dependence == "groups" else np.full(20, 1000.0)
         copies = len(given) // 20
-        result = bh.compare(X[:, :2].repeat(copies, 0), y.repeat(copies), methods=["ridge"], **{dependence: given})
+        result = bh.compare(
+            X[:, :2].repeat(copies, 0), y.repeat(copies), methods=["ridge"], **{dependence: given}
+        )
         alarms += not result.table["tied"]["baseline"]
     assert alarms <= 1
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from betahat.core.arrays import Indices
-from betahat.core.errors import InputError, Unforeseen, option
+from betahat.core.errors import InputError, Unforeseen
 
 MOST_TALLIED = 200_000  # so many different values show what a column is
 
@@ -55,8 +55,7 @@ class Cells:
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise InputError(
                 f"Column {self.name!r} is stored as {self.values.type} from {self.place(0)}, which cannot be "
-                "used or does not match the rows before. Save it as numbers or text, or leave it out "
-                f"with {option('drop')}."
+                "used or does not match the rows before. Save it as numbers or text, or leave it out."
             ) from error
 
     def error(self, is_bad: Any, reason: str) -> Unforeseen:
