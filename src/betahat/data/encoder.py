@@ -1,6 +1,6 @@
 """The fixed rule that turns any rows of a table into the columns of a model."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -156,6 +156,32 @@ class Encoder:
     def members(self) -> list[frozenset[str]]:
         """The variables of each term. One term is marginal to another that has all of its variables."""
         return [frozenset([t] if isinstance(t, str) else (v.name for v in t.variables)) for t in self.terms]
+
+    @lazy
+    def margins(self) -> Indices:
+        """Rows of a term and an earlier one without which its columns would depend on the coding, in order.
+
+        Those are its margins. Where contrasts rely on a margin that is no term, such as the constant in
+        `0 + f + g`, the first term that spans it stands in.
+        """
+        members = [] if self.is_plain else self.members()
+        holders: dict[str, set[int]] = defaultdict(set)
+        for place, names in enumerate(members):
+            for name in names:
+                holders[name].add(place)
+
+        def holding(names: frozenset[str]) -> set[int]:
+            return set.intersection(*(holders[name] for name in names))
+
+        products = [(place, term) for place, term in enumerate(self.terms) if isinstance(term, Term)]
+        constant = set() if self.intercept else {place for place, term in products if all(term.every_level)}
+        pairs = {(term, margin) for margin, names in enumerate(members) for term in holding(names)}
+        for place, term in products:
+            for variable, every in zip(term.variables, term.every_level, strict=True):
+                if variable.levels is not None and not every:
+                    rest = members[place] - {variable.name}
+                    pairs.add((place, min(holding(rest) if rest else constant, default=place)))
+        return np.array(sorted(pair for pair in pairs if pair[1] < pair[0]), dtype=np.intp).reshape(-1, 2)
 
     def encode(self, table: Table) -> Matrix:
         """The model's columns for some rows, which are complete unless it fills."""
