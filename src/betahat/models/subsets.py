@@ -14,7 +14,7 @@ from betahat.data.dataset import Dataset
 from betahat.models.axes import Axis
 from betahat.models.base import chosen_value, estimator
 from betahat.models.regressor import TunedRegressor
-from betahat.solvers.subsets import DEFAULT_BUDGET, Subsets, best_subsets, stepwise
+from betahat.solvers.subsets import DEFAULT_BUDGET, Margins, Subsets, best_subsets, stepwise
 from betahat.tuning.metrics import SQUARED_ERROR
 from betahat.tuning.sample import Part
 from betahat.tuning.scoring import Request, score_now
@@ -37,7 +37,7 @@ class _Selector(TunedRegressor):
     _rows_per_term: ClassVar[int]
     n_features_ = chosen_value("n_features")
 
-    def _search(self, root: Root, terms: Indices, forced: Mask, sizes: Indices) -> Subsets:
+    def _search(self, root: Root, terms: Indices, forced: Mask, sizes: Indices, margins: Margins) -> Subsets:
         raise NotImplementedError
 
     def _problem(self, part: Part) -> Problem:
@@ -62,7 +62,7 @@ class _Selector(TunedRegressor):
             if not position and term not in names:
                 raise unknown("term", term, names)
             forced[term if position else names.index(str(term))] = True
-        return forced
+        return Margins(part.rows.layout.margins).completed(forced)
 
     def _fullest(self, part: Part) -> int:
         return len(part.rows.layout.term_names)
@@ -85,12 +85,11 @@ class _Selector(TunedRegressor):
         problem, forced, sizes = self._problem(part), self._forced(part), grid["n_features"]
         if sizes[0] < forced.sum() or sizes[-1] > len(forced):
             raise InputError(
-                f"n_features counts terms, forced ones included, so it must be from {forced.sum()} to "
-                f"n_features = {len(forced)}; not {self.n_features!r}."
+                f"n_features counts terms, forced ones and their margins included, so it must be from "
+                f"{forced.sum()} to n_features = {len(forced)}; not {self.n_features!r}."
             )
-        subsets = self._search(
-            part.kept(("root", id(problem)), problem.root), part.rows.layout.term_of_column, forced, sizes
-        )
+        root, layout = part.kept(("root", id(problem)), problem.root), part.rows.layout
+        subsets = self._search(root, layout.term_of_column, forced, sizes, Margins(layout.margins))
         return problem.path(grid, subsets.coef, "" if subsets.certified else UNCERTIFIED)
 
     def _df(self, part: Part, path: Path) -> Vector:
@@ -126,12 +125,15 @@ class _Selector(TunedRegressor):
     def selected_(self) -> list[str]:
         """The terms in the chosen model."""
         encoder = self._fitted.schema.encoder
-        return [encoder.term_names[term] for term in np.unique(encoder.term_of_column[self.coef_ != 0])]
+        used = np.bincount(encoder.term_of_column, self.coef_ != 0, len(encoder.term_names)) > 0
+        return [encoder.term_names[term] for term in Margins(encoder.margins).completed(used).nonzero()[0]]
 
 
 @estimator
 class BestSubset(_Selector):
     """The subset of each size with the least residual sum of squares, by branch and bound.
+
+    A subset holds an interaction only with its margins: the terms of the formula that are part of it.
 
     Parameters
     ----------
@@ -140,6 +142,7 @@ class BestSubset(_Selector):
     max_features : int, optional
         The largest size in the automatic grid.
     forced : list of term names or positions, optional
+        Forcing an interaction forces its margins.
     budget : float
         The arithmetic allowed to each search; the default is about ten seconds of one core. It is counted,
         not timed, so the result is the same on every machine.
@@ -158,12 +161,12 @@ class BestSubset(_Selector):
     _most_when_wide: ClassVar[int] = 20
     _rows_per_term: ClassVar[int] = 6
 
-    def _search(self, root: Root, terms: Indices, forced: Mask, sizes: Indices) -> Subsets:
+    def _search(self, root: Root, terms: Indices, forced: Mask, sizes: Indices, margins: Margins) -> Subsets:
         if not isinstance(self.budget, Real) or not self.budget >= 0:
             raise InputError(
                 f"budget must be a number of operations, such as {DEFAULT_BUDGET:g}, not {self.budget!r}."
             )
-        return best_subsets(root, terms, forced, sizes, float(self.budget))
+        return best_subsets(root, terms, forced, sizes, float(self.budget), margins)
 
     @property
     def certified_(self) -> bool:
@@ -174,6 +177,8 @@ class BestSubset(_Selector):
 @estimator
 class Stepwise(_Selector):
     """Greedy selection, one term at a time.
+
+    An interaction enters after its margins and leaves before them, as in R's `step`.
 
     Parameters
     ----------
@@ -195,6 +200,6 @@ class Stepwise(_Selector):
     _most_when_wide: ClassVar[int] = 100
     _rows_per_term: ClassVar[int] = 3
 
-    def _search(self, root: Root, terms: Indices, forced: Mask, sizes: Indices) -> Subsets:
+    def _search(self, root: Root, terms: Indices, forced: Mask, sizes: Indices, margins: Margins) -> Subsets:
         check_choice("direction", self.direction, ("forward", "backward", "both"))
-        return stepwise(root, terms, forced, sizes, self.direction)
+        return stepwise(root, terms, forced, sizes, self.direction, margins)

@@ -1,11 +1,12 @@
 """Awkward subset problems, and the slow, obvious answers to them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import numpy as np
 
 from betahat.core.problem import Root
+from betahat.solvers.subsets import Margins
 
 KINDS = [
     "plain",
@@ -45,6 +46,7 @@ class Case:
     root: Root
     terms: np.ndarray
     forced: np.ndarray
+    pairs: list = field(default_factory=list)  # of a term and a margin of it
 
     @classmethod
     def of(cls, X, y, weights=None):
@@ -57,6 +59,24 @@ class Case:
     @property
     def sizes(self):
         return np.arange(self.forced.sum(), len(self.forced) + 1)
+
+    @property
+    def margins(self):
+        return Margins(np.array(self.pairs, dtype=np.intp).reshape(-1, 2))
+
+    def with_margins(self, seed):
+        """The same, where each later term needs up to two of those before it."""
+        rng, later = np.random.default_rng(seed), range(len(self.forced) // 3, len(self.forced))
+        pairs = {(term, int(margin)) for term in later for margin in rng.integers(term, size=rng.integers(3))}
+        case = replace(self, pairs=sorted(pairs))
+        forced = case.completed(set(np.flatnonzero(self.forced)[:1]))
+        return replace(case, forced=np.isin(np.arange(len(self.forced)), list(forced)))
+
+    def completed(self, subset):
+        subset = set(subset)
+        for term, margin in reversed(self.pairs):
+            subset |= {margin} if term in subset else set()
+        return subset
 
     def span(self, subset):
         columns = self.root.columns[:, np.isin(self.terms, list(subset))]
@@ -72,7 +92,7 @@ class Case:
         return np.linalg.norm(self.root.response - result.coef @ self.root.columns.T, axis=1)
 
     def first_best(self, subsets):
-        subsets = list(subsets)
+        subsets = [subset for subset in subsets if self.completed(subset) == set(subset)]
         lengths = np.array([self.length(subset) for subset in subsets])
         return set(subsets[np.argmax(lengths <= lengths.min() * (1 + 5e-10) + 1e-12)])
 

@@ -25,14 +25,16 @@ def always_enumerate(patch):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_route_equals_brute_force(kind, seed, monkeypatch):
+@pytest.mark.parametrize("has_margins", [False, True])
+def test_every_route_equals_brute_force(has_margins, kind, seed, monkeypatch):
     case = awkward(kind, seed, p=8)
+    case = case.with_margins(seed) if has_margins else case
     expected = [case.brute_force(size) for size in case.sizes]
     lengths = [case.length(subset) for subset in expected]
     for route in (always_enumerate, never_enumerate, keep_the_factor):
         with monkeypatch.context() as patch:
             route(patch)
-            result = best_subsets(*case.arguments, case.sizes)
+            result = best_subsets(*case.arguments, case.sizes, margins=case.margins)
         assert result.certified
         assert as_sets(result) == expected
         np.testing.assert_allclose(case.lengths(result), lengths, rtol=1e-6, atol=1e-8)
@@ -41,14 +43,16 @@ def test_every_route_equals_brute_force(kind, seed, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("kind", KINDS)
-def test_bounds_lose_nothing_whichever_sizes_are_asked_for(kind, seed, monkeypatch):
+@pytest.mark.parametrize("has_margins", [False, True])
+def test_bounds_lose_nothing_whichever_sizes_are_asked_for(has_margins, kind, seed, monkeypatch):
     case = awkward(kind, seed, p=11 if kind == "wide" else 15)
+    case = case.with_margins(seed) if has_margins else case
     rng = np.random.default_rng(seed)
     sizes = case.sizes if seed < 2 else np.sort(rng.choice(case.sizes, seed - 1, replace=False))
     always_enumerate(monkeypatch)
-    expected = best_subsets(*case.arguments, sizes)
+    expected = best_subsets(*case.arguments, sizes, margins=case.margins)
     never_enumerate(monkeypatch)
-    result = best_subsets(*case.arguments, sizes)
+    result = best_subsets(*case.arguments, sizes, margins=case.margins)
     assert result.certified
     assert as_sets(result) == as_sets(expected)
 

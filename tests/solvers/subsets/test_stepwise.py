@@ -15,7 +15,8 @@ def spans_more(case, subset, term):
 
 
 def grown(case, subset):
-    options = [subset | {term} for term in range(len(case.forced)) if spans_more(case, subset, term)]
+    useful = case.completed(term for term in range(len(case.forced)) if spans_more(case, subset, term))
+    options = [subset | {term} for term in sorted(useful - subset)]
     return case.first_best(options) if options else None
 
 
@@ -30,7 +31,7 @@ def naive(case, direction):
     if direction == "backward":
         for term in range(len(case.forced)):
             subset = subset | {term} if spans_more(case, subset, term) else subset
-        path = [subset]
+        path = [case.completed(subset)]
         while len(path[0]) > smallest:
             path.insert(0, shrunk(case, path[0]))
         return path
@@ -53,9 +54,11 @@ def naive(case, direction):
 @pytest.mark.parametrize("direction", DIRECTIONS)
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kind", KINDS)
-def test_equals_naive_refitting(kind, seed, direction):
-    case = awkward(kind, seed)
-    result, expected = stepwise(*case.arguments, case.sizes, direction), naive(case, direction)
+@pytest.mark.parametrize("has_margins", [False, True])
+def test_equals_naive_refitting(has_margins, kind, seed, direction):
+    case = awkward(kind, seed).with_margins(seed) if has_margins else awkward(kind, seed)
+    result, expected = stepwise(*case.arguments, case.sizes, direction, case.margins), naive(case, direction)
+    assert all(case.completed(subset) == subset for subset in as_sets(result))
     assert as_sets(result)[: len(expected)] == expected
     assert (result.chosen.sum(axis=1) == case.sizes).all()
     lengths = [case.length(subset) for subset in as_sets(result)]

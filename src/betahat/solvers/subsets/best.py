@@ -16,6 +16,7 @@ from betahat.solvers.subsets import greedy
 from betahat.solvers.subsets.branching import branch_and_bound, without_redundancy
 from betahat.solvers.subsets.design import Design, Subsets, padded
 from betahat.solvers.subsets.enumeration import cost_by_size, enumerate_subsets
+from betahat.solvers.subsets.margins import NO_MARGINS, Margins
 from betahat.solvers.subsets.model import Model, refit, spanning_terms
 from betahat.solvers.subsets.records import Records
 
@@ -32,15 +33,20 @@ NEARLY_ALL = 0.99
 
 
 def best_subsets(
-    root: Root, terms: Indices, forced: Mask, sizes: Indices, budget: float = DEFAULT_BUDGET
+    root: Root,
+    terms: Indices,
+    forced: Mask,
+    sizes: Indices,
+    budget: float = DEFAULT_BUDGET,
+    margins: Margins = NO_MARGINS,
 ) -> Subsets:
-    """The subset with the least residual sum of squares at each size.
+    """The subset with the least residual sum of squares at each size, of those that hold their `margins`.
 
     `terms` gives the term of each column, and `sizes` count terms, the `forced` ones included. Ties favour
     the earliest terms. When the budget runs out, the best subsets found are returned uncertified. They are
     never worse than stepwise search, which runs whatever the budget, as does the final solve.
     """
-    whole = design = Design.of(root, terms, len(forced))
+    whole = design = Design.of(root, terms, len(forced), margins)
     if n_forced := np.count_nonzero(forced):
         model = Model(whole)
         model.add_all(forced)
@@ -84,7 +90,7 @@ class _Search:
         """Search, and say whether every size was proved."""
         records, nothing = self.records, np.zeros(self.design.n_terms, dtype=bool)
         self._seed(nothing, "forward")
-        records.wanted[:2] = False  # the first step forward tries every term
+        records.wanted[:2] = False  # the first step forward tries every term that can stand alone
         if not records.wanted.any():
             return True
         distinct = without_redundancy(self.design)

@@ -26,7 +26,8 @@ BRANCH_OVERHEAD, TERM_OVERHEAD = 1.5e6, 3e4
 
 def branch_and_bound(design: Design, records: Records, budget: float) -> tuple[bool, float]:
     """Improve the records. Returns whether they were proved optimal within the budget, and the work."""
-    needed = np.bincount(design.terms, minlength=design.n_terms) > 0
+    margins = design.margins
+    needed = margins.completed(np.bincount(design.terms, minlength=design.n_terms) > 0)
     branches, work = [(np.zeros_like(needed), needed)], 0.0
     while branches and work < budget:
         fixed, free = branches.pop()
@@ -50,7 +51,8 @@ def branch_and_bound(design: Design, records: Records, budget: float) -> tuple[b
                 return False, work
         else:
             culprit = np.arange(design.n_terms) == outcome
-            branches += [(fixed | culprit, free & ~culprit), (fixed, free & ~culprit)]
+            inside, left = margins.completed(fixed | culprit), margins.pruned(fixed | free & ~culprit)
+            branches += [(inside, free & ~inside), (fixed, free & left)]
     return not branches, work
 
 
@@ -61,6 +63,8 @@ def _tree_or_culprit(model: Model, fixed: Mask, fixed_rank: int) -> Tree | int:
     span = slice(fixed_rank, model.rank)
     owners = model.design.terms[model.members[span]]
     free, starts, widths = np.unique(owners, return_index=True, return_counts=True)
+    if model.size > np.count_nonzero(fixed) + len(free):  # a margin without columns has no place in a tree
+        return int(np.setdiff1d((model.chosen & ~fixed).nonzero()[0], free)[0])
 
     # A term is only its span, so its duals may be made orthonormal, which evens out the eigenvalues.
     duals = model.duals[span, span] / np.sqrt(column_squares(model.duals[span, span].T))[:, None]
@@ -74,18 +78,22 @@ def _tree_or_culprit(model: Model, fixed: Mask, fixed_rank: int) -> Tree | int:
     duals /= np.sqrt(ceiling)
     factored = bool(ceiling > FORMED_CONDITION * eigenvalues[0])
     inverse, coef = duals if factored else inverse / ceiling, duals @ model.vectors[-1, span]
-    return Tree(fixed.nonzero()[0], free, widths, inverse, factored, coef, model.rss)
+    return Tree(
+        fixed.nonzero()[0], free, widths, inverse, factored, coef, model.rss, model.design.margins.pairs
+    )
 
 
 def without_redundancy(design: Design) -> Design:
     """The design without constant columns and copies of one-column terms. Terms keep their numbers.
 
     Each of those would double the branches, yet a subset does as well with any other term in its place.
+    Margins and the terms that need them are not so alike, and are never taken for copies.
     """
     lengths = np.sqrt(column_squares(design.columns.T))
     kept = lengths > design.noise
     widths = np.bincount(design.terms[kept], minlength=design.n_terms)
-    single = (kept & (widths[design.terms] == 1)).nonzero()[0]
+    plain = np.bincount(design.margins.pairs.ravel(), minlength=design.n_terms) == 0
+    single = (kept & (plain & (widths == 1))[design.terms]).nonzero()[0]
 
     # Copies have the same shadow on any direction, so only columns in a run of equal shadows are compared.
     direction = np.cos(np.arange(len(design.response)))

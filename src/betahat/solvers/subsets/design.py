@@ -7,6 +7,7 @@ import numpy as np
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector
 from betahat.core.problem import Root
+from betahat.solvers.subsets.margins import Margins
 
 # Two lengths are tied when they differ by less than TIE of either, plus ROUNDING of the response's length.
 TIE = 5e-10
@@ -35,11 +36,12 @@ class Design:
     terms: Indices  # the term of each column, ascending
     n_terms: int
     floor: float  # the length of the response's rounding error
+    margins: Margins
 
     @classmethod
-    def of(cls, root: Root, terms: Indices, n_terms: int) -> "Design":
+    def of(cls, root: Root, terms: Indices, n_terms: int, margins: Margins) -> "Design":
         floor = ROUNDING * float(root.response.dot(root.response) + root.remainder) ** 0.5
-        return cls(root.columns.T, root.response, root.noise, terms, n_terms, floor)
+        return cls(root.columns.T, root.response, root.noise, terms, n_terms, floor, margins)
 
     def starts(self) -> Indices:
         """Term t owns the columns from starts[t] up to starts[t + 1]."""
@@ -61,10 +63,12 @@ class Design:
         """The design of some terms, numbered afresh."""
         columns = kept[self.terms]
         terms = (kept.cumsum() - 1)[self.terms[columns]]
-        n_terms = int(np.count_nonzero(kept))
-        return Design(self.columns[columns], self.response, self.noise[columns], terms, n_terms, self.floor)
+        n_terms, margins = int(np.count_nonzero(kept)), self.margins.only(kept)
+        return Design(
+            self.columns[columns], self.response, self.noise[columns], terms, n_terms, self.floor, margins
+        )
 
 
 def padded(chosen: Mask, size: int) -> Mask:
-    """A subset made up to `size` with the earliest terms that it lacks."""
+    """A subset made up to `size` with the earliest terms that it lacks, which puts margins first."""
     return np.asarray(chosen | ((~chosen).cumsum() <= size - np.count_nonzero(chosen)))

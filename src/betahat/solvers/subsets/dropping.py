@@ -9,6 +9,9 @@ by b_S' inv(H_SS) b_S, and the child's H is a Schur complement. Two bounds prune
 - S costs at least |b_S|^2 once H is scaled so that no eigenvalue is above one, which Schur complements and
   principal blocks inherit. This bound adds up over terms, so it is strong where many must go.
 
+A term that has lost a margin is an orphan. A child that fixes one is pruned, and a node with a free one
+has only the child that drops it.
+
 Every array of the search has one row for each node in use. `inverse` holds the upper triangle of H or,
 when `factored`, rows whose products are H. That is slower, but does not square the condition number.
 """
@@ -66,6 +69,33 @@ def _holds_earlier(
         if taken != chosen[size, term]:
             return bool(taken)
     return False
+
+
+@kernel
+def _first_orphan(
+    places: Table, node: int, n_terms: int, position: int, n_all: int, margins: Indices, marks: Indices
+) -> int:
+    """The first position of a term that lacks a margin in the child at `position`, or else `n_terms`."""
+    first = n_terms
+    for term in range(n_all):
+        marks[term] = n_terms
+    for other in range(n_terms):
+        if other != position:
+            marks[places[node, other]["term"]] = other
+    for pair in range(len(margins)):
+        if marks[margins[pair, 1]] == n_terms:
+            first = min(first, marks[margins[pair, 0]])
+    return first
+
+
+@kernel
+def _bring_forward(places: Table, node: int, start: int, end: int, term: int) -> None:
+    """Swap a term into the first of the places from `start` up to `end`, by way of the unused one there."""
+    for position in range(start + 1, end):
+        if places[node, position]["term"] == term:
+            places[node, end] = places[node, position]
+            places[node, position] = places[node, start]
+            places[node, start] = places[node, end]
 
 
 @kernel(reorder=True)
@@ -201,6 +231,7 @@ def walk(
     beats: Vector,
     ties: Vector,
     floor: float,
+    margins: Indices,
     pivot: Vector,
     updated: Vector,
     block: Matrix,
@@ -233,6 +264,14 @@ def walk(
         work += CHILD_WORK + SIZE_WORK * (parent["largest"] - parent["smallest"])
         dropped = places[node, position]
         rss, size = parent["rss"] + dropped["cost"], n_terms - 1
+        orphan = n_terms
+        if len(margins) and smallest <= largest:
+            orphan = _first_orphan(places, node, n_terms, position, chosen.shape[1], margins, indices)
+            work += SIZE_WORK * (n_terms + len(margins)) / 2
+            if orphan < position:
+                continue
+            if orphan < n_terms:
+                largest = min(largest, size - 1)
         if largest == size:
             for term in range(chosen.shape[1]):
                 chosen[size, term] = False
@@ -277,9 +316,13 @@ def walk(
             place = places[child, _insert(places, child, position, other, cost)]
             place["term"], place["row"], place["width"] = later["term"], start, width
             place["cost"], place["share"] = cost, share
+        last = largest
+        if orphan < n_terms:
+            _bring_forward(places, child, position, size, places[node, orphan]["term"])
+            last = position
         _sum_tails(places, child, position, size)
         work += TERM_WORK * (n_terms - position)
-        made["rss"], made["size"], made["first"], made["next"] = rss, size, position, largest
+        made["rss"], made["size"], made["first"], made["next"] = rss, size, position, last
         made["smallest"], made["largest"] = smallest, largest
         _skip_hopeless_children(nodes, places, child, ties)
         if made["first"] > made["next"]:

@@ -1,7 +1,7 @@
 """Every subset up to some size, by modified Gram-Schmidt down a forward tree.
 
 Each subset extends its parent by one later term (the lexicographic order of Furnival and Wilson, 1974).
-Nothing is pruned, so the cost is known beforehand, and no conditioning is too bad: modified Gram-Schmidt
+No bound prunes it, so the most it can cost is known, and no conditioning is too bad: modified Gram-Schmidt
 gives stable residuals (Bjorck, 1967). It serves few terms, and small subsets of many.
 """
 
@@ -38,7 +38,8 @@ def cost_by_size(design: Design, largest: int, limit: float) -> list[float]:
 
 def enumerate_subsets(design: Design, largest: int, cost: float) -> Records:
     """The best subset of each size up to `largest`."""
-    starts = design.starts()
+    starts, (owners, margins) = design.starts(), design.margins.pairs.T.copy()
+    needs = (owners.searchsorted(np.arange(design.n_terms + 1)), margins)
     lanes = LANES if cost > WORTH_LANES else 1
 
     def search_lane(lane: int) -> Records:
@@ -53,7 +54,16 @@ def enumerate_subsets(design: Design, largest: int, cost: float) -> Records:
         while depth >= 0:
             checkpoint()
             depth = _walk(
-                residuals, errors, starts, path, depth, lanes, records.chosen, records.length, design.floor
+                residuals,
+                errors,
+                starts,
+                needs,
+                path,
+                depth,
+                lanes,
+                records.chosen,
+                records.length,
+                design.floor,
             )
         return records
 
@@ -70,6 +80,7 @@ def _walk(
     residuals: Matrix,
     errors: Matrix,
     starts: Indices,
+    needs: tuple[Indices, Indices],
     path: Indices,
     depth: int,
     stride: int,
@@ -81,13 +92,22 @@ def _walk(
 
     `residuals[d]` holds the later columns and the response after regression on the first d terms of the
     path, and `errors[d]` their rounding errors. Subsets come earliest first, so a tie changes nothing.
+    `needs` holds where each term's margins start in a list of them all, and that list.
     """
     n_terms, largest = len(starts) - 1, len(length) - 1
     response, dimension = residuals.shape[1] - 1, residuals.shape[2]
-    work = 0.0
+    (firsts, margins), work = needs, 0.0
     while depth >= 0 and work < SLICE:
         term, size = path[depth], depth + 1
-        if term < n_terms:
+        lacking = 0
+        if len(margins) and term < n_terms:
+            for pair in range(firsts[term], firsts[term + 1]):
+                lacking += 1
+                for level in range(depth):
+                    lacking -= path[level] == margins[pair]
+        if lacking:
+            work += OVERHEAD
+        elif term < n_terms:
             # No later term will need the residuals of a leaf.
             stop = response if size < largest else starts[term + 1]
             source, start, end = depth, starts[term], starts[term + 1]

@@ -13,6 +13,7 @@ from betahat.core.arrays import ALL, Indices, Mask, Selector, Vector
 from betahat.core.errors import check_choice
 from betahat.core.problem import Root
 from betahat.solvers.subsets.design import TIE, Design, Subsets, padded
+from betahat.solvers.subsets.margins import NO_MARGINS, Margins
 from betahat.solvers.subsets.model import Fits, Model, refit, spanning_terms
 
 
@@ -32,6 +33,9 @@ def _grow(model: Model) -> bool:
     """Add the best term, unless none is left that spans anything new."""
     while (term := model.best_addition()) >= 0:
         if model.add_if_new(term):
+            return True
+        if term in model.design.margins.pairs[:, 1]:
+            model.add(term)
             return True
     return False
 
@@ -127,12 +131,15 @@ def search(design: Design, forced: Mask, sizes: Indices, direction: str) -> Fits
     return replace(fits, work=fits.work + fresh.work)
 
 
-def stepwise(root: Root, terms: Indices, forced: Mask, sizes: Indices, direction: str) -> Subsets:
+def stepwise(
+    root: Root, terms: Indices, forced: Mask, sizes: Indices, direction: str, margins: Margins = NO_MARGINS
+) -> Subsets:
     """The subsets of the given sizes along a stepwise search: "forward", "backward" or "both".
 
     `terms` gives the term of each column, and `sizes` count terms, the `forced` ones included. Ties favour
-    the earliest term. Backward search starts from the terms that are not aliased with earlier ones.
+    the earliest term. Backward search starts from the terms that are not aliased with earlier ones. A term
+    enters after its `margins` and leaves before them, so those of a forced term must be forced too.
     """
     check_choice("direction", direction, SEARCHES)
-    fits = search(Design.of(root, terms, len(forced)), forced, sizes, direction)
+    fits = search(Design.of(root, terms, len(forced), margins), forced, sizes, direction)
     return Subsets(fits.coef, fits.chosen, True, fits.work)

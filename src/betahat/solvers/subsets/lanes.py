@@ -32,6 +32,7 @@ class Tree:
     factored: bool  # whether `inverse` is not that block but rows whose products are
     coef: Vector
     rss: float
+    margins: Indices  # rows of a term and one that it needs
 
     def depth(self, largest: int) -> int:
         """Every level but the last fixes one more term and drops another. Three more serve as workspace."""
@@ -48,6 +49,7 @@ class _Lane:
         self.places = np.zeros((levels, n_terms + 1), dtype=dropping.PLACE)
         self.inverse, self.coef = np.empty((levels, n_rows, n_rows)), np.empty((levels, n_rows))
         self.stack, self.depth, self.factored = np.arange(levels), -1, tree.factored
+        self.margins = tree.margins
         self.scratch = (
             np.empty(n_rows),
             np.empty(n_rows),
@@ -76,7 +78,7 @@ class _Lane:
         beats = np.where(records.wanted, np.maximum(records.length * (1 - TIE) - records.floor, 0) ** 2, -1)
         ties = np.where(records.wanted, (records.length * (1 + TIE) + records.floor) ** 2, -1)
         state = (self.nodes, self.places, self.inverse, self.factored, self.coef, self.stack, self.depth)
-        known = (records.chosen, records.length, beats, ties, records.floor)
+        known = (records.chosen, records.length, beats, ties, records.floor, self.margins)
         self.depth, work = dropping.walk(*state, *known, *self.scratch, allowance)
         return work
 

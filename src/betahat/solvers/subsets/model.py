@@ -90,9 +90,10 @@ class Model:
             self.add(term)
 
     def add_independent(self) -> None:
-        """Add, in their own order, all the terms that span something new."""
+        """Add, in their own order, all the terms that span something new; and then their margins."""
         for term in (~self.chosen).nonzero()[0].tolist():
             self.add_if_new(term)
+        self.add_all(self.design.margins.completed(self.chosen) & ~self.chosen)
 
     def drop(self, term: int) -> None:
         for column in range(self.bounds[term], self.bounds[term + 1]):
@@ -108,16 +109,24 @@ class Model:
             self._enter(column)
 
     def best_addition(self) -> int:
-        """The earliest of the terms that lower the RSS most, or -1 if none spans anything new."""
+        """The earliest of the terms that may enter and lower the RSS most, or -1 if none is of any use.
+
+        A margin that spans nothing new is still of use if it lets in a term that does.
+        """
         gains = self.gain[:-1]
         if self.grouped:
             gains = _projections(self.vectors, self.noise, self.starts, self.rank)
+        if margins := self.design.margins:
+            gains = np.where(margins.completed(gains > -np.inf) & ~self.chosen, gains.clip(0.0), -np.inf)
+            gains[margins.needing(~self.chosen)] = -np.inf
         return reflections.earliest_largest(gains, TIE, self.design.floor)
 
     def cheapest_drop(self, forced: Mask) -> tuple[int, float]:
-        """The latest of the terms whose loss raises the RSS least, and the RSS without it."""
+        """The latest of the terms that may leave and raise the RSS least, and the RSS without it."""
         losses = self._losses()
         losses[forced | ~self.chosen] = np.inf
+        if margins := self.design.margins:
+            losses[margins.of(self.chosen)] = np.inf
         term = len(losses) - 1 - reflections.earliest_largest(-losses[::-1], TIE, self.design.floor)
         return term, self.rss + float(losses[term]) ** 2
 
@@ -182,7 +191,7 @@ def _projections(vectors: Matrix, noise: Vector, starts: Indices, start: int) ->
 
 
 def spanning_terms(design: Design, forced: Mask) -> tuple[Mask, Matrix]:
-    """The forced terms and those that span something new in their own order, with a basis of the span.
+    """The forced terms, those that span something new in their own order and their margins, with a basis.
 
     Terms are tried in batches, and one matrix product rules out all that the span already holds.
     """
@@ -198,7 +207,7 @@ def spanning_terms(design: Design, forced: Mask) -> tuple[Mask, Matrix]:
         outside = column_squares(basis[:, model.rank :].T @ design.columns.T) > design.noise**2
         untried &= ~batch & (np.bincount(design.terms[outside], minlength=design.n_terms) > 0)
         if not untried.any():
-            return chosen, basis[:, : model.rank]
+            return design.margins.completed(chosen), basis[:, : model.rank]
 
 
 def refit(design: Design, chosen: Mask) -> Fits:
