@@ -18,7 +18,16 @@ pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 R = json.loads((Path(__file__).parents[1] / "reference" / "discriminants.json").read_text())
 ESL = Path(__file__).parents[3] / "shared" / "reference" / "esl"
 MODELS = [bh.LDA(), bh.LDA(n_components=1), bh.QDA(), bh.RDA(alpha=0.4, gamma=0.7), bh.IndicatorRegression()]
-KINDS = ["plain", "aliased", "separating", "flat in a class", "one member", "small class", "wide"]
+KINDS = [
+    "plain",
+    "aliased",
+    "separating",
+    "flat in a class",
+    "rare level",
+    "one member",
+    "small class",
+    "wide",
+]
 every_model = pytest.mark.parametrize("model", MODELS, ids=repr)
 every_kind = pytest.mark.parametrize("kind", KINDS)
 
@@ -42,6 +51,8 @@ def problem(kind="plain", n=60):
         X[:, 1] = y == 0
     if kind == "flat in a class":
         X[:n][y[:n] == 2, 1] = 0.5
+    if kind == "rare level":
+        X[:, 1] = (np.arange(len(y)) % 4 == 0) & (y != 2)
     return X[:n], y[:n], X[n:]
 
 
@@ -130,6 +141,60 @@ def test_rda_runs_from_lda_to_qda(kind):
         assert ours.df_ == end.df_
 
 
+@every_kind
+@pytest.mark.parametrize("standardize", [True, False])
+def test_rda_does_not_jump_at_qda(kind, standardize):
+    X, y, _ = problem(kind)
+    new = (X[3:] + X[:-3]) / 2
+    near = bh.RDA(alpha=1 - 1e-12, gamma=0.5, standardize=standardize)
+    close(probabilities(near, X, y, new), probabilities(bh.QDA(), X, y, new), 1e-3)
+    below, above = (probabilities(near.set_params(alpha=0.99 + step), X, y, new) for step in (0, 1e-12))
+    close(above, below, 1e-6)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-12, 1e-8, 1e-6, 1e-5, 1e-4])
+@pytest.mark.parametrize("slope", [0, 0.5])
+@pytest.mark.parametrize("width", [2, 5])
+def test_a_class_on_a_line_is_told_apart_with_any_noise_or_none(width, slope, noise):
+    X, y = np.random.default_rng(0).normal(size=(600, width)), np.arange(600) % 2
+    X[y == 1, 1:] = slope * X[y == 1, :1] + noise * X[y == 1, 1:]
+    for model in bh.QDA(), bh.RDA(alpha=1 - 1e-8, gamma=0.5):
+        assert model.fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.995
+
+
+@pytest.mark.parametrize("kind", ["flat in a class", "rare level", "small class"])
+def test_a_little_noise_changes_little(kind):
+    X, y, new = problem(kind)
+    if kind == "small class":
+        X[:4] = X[0] + np.outer(range(4), X[1])
+    noisy = X + 1e-7 * np.random.default_rng(1).normal(size=X.shape)
+    new = np.vstack([X, new])
+    close(probabilities(bh.QDA(), noisy, y, new), probabilities(bh.QDA(), X, y, new), 1e-4)
+
+
+def test_a_tight_class_keeps_its_own_covariance():
+    X, y, _ = problem()
+    X[y == 2, 1] *= 1e-3
+    close(probabilities(bh.QDA(), X, y, X), np.exp(gaussian_rule(X, y, X, covariances(X, y)[0])), 1e-7)
+
+
+def test_lacking_a_level_is_worth_the_odds_that_other_rows_lack_it():
+    X, y, new = problem("rare level")
+    with pytest.warns(bh.BetahatWarning, match=r"class 'y' \(20 rows\).*column 'b'\..*RDA"):
+        model = bh.QDA().fit(pd.DataFrame(X, columns=list("abcdef")), np.array(list("wxyz"))[y])
+    own, pooled = covariances(X, y)
+    own[2] += np.mean(X[y != 2, 1] == 0) ** 2 * np.outer(pooled[1], pooled[1]) / pooled[1, 1]
+    close(model.predict_log_proba(new), gaussian_rule(X, y, new, own))
+
+
+def test_streamed_folds_fill_flat_directions_as_folds_in_memory_do(tmp_path):
+    X, y, _ = problem("rare level")
+    table = pd.DataFrame(X, columns=list("abcdef")).assign(y=y)
+    table.to_parquet(tmp_path / "rows.parquet")
+    model = bh.RDA(alpha=[0.5, 0.995, 1], gamma=1, cv=3)
+    close(clone(model).fit(bh.scan(tmp_path / "rows.parquet"), "y").cv_, model.fit(table, "y").cv_)
+
+
 def test_degrees_of_freedom_follow_the_rank():
     X, y, _ = problem("aliased")
     assert [clone(model).fit(X, y).df_ for model in MODELS] == [2 * 5, 2 + 5, 2 * 15, 2 * 9, 2 * 5]
@@ -145,7 +210,7 @@ def test_log_odds_are_those_of_the_predictions(n_classes):
     close((new @ model.coef_.T + model.intercept_).squeeze(), model.decision_function(new))
 
 
-@pytest.mark.parametrize("kind", ["plain", "wide"])
+@pytest.mark.parametrize("kind", ["plain", "rare level", "wide"])
 @pytest.mark.parametrize("model", [bh.LDA(n_components=[0, 1, 2]), bh.RDA(alpha=[0, 0.5, 1], gamma=[0.5, 1])])
 def test_cv_is_naive_refitting(model, kind):
     X, y, _ = problem(kind)
@@ -235,12 +300,11 @@ def test_a_distant_class_does_not_blur_the_others():
 @pytest.mark.parametrize(
     ("kind", "message"),
     [
-        ("flat in a class", r"class 'y' \(20 rows\).*column 'b'\..*RDA"),
         ("one member", r"class 'z' \(1 row\).*'a'.*RDA"),
         ("small class", r"class 'z' \(4 rows\).*3 directions.*RDA"),
     ],
 )
-def test_a_flat_direction_takes_the_pooled_variance(kind, message):
+def test_a_class_with_too_few_rows_takes_the_pooled_variance(kind, message):
     X, y, new = problem(kind)
     with pytest.warns(bh.BetahatWarning, match=message):
         model = bh.QDA().fit(pd.DataFrame(X, columns=list("abcdef")), np.array(list("wxyz"))[y])

@@ -2,27 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from betahat.core.arrays import Matrix, Vector, dense
+from betahat.core.arrays import Matrix, Vector, dense, ratio
 from betahat.core.errors import InputError, counted, listing
 from betahat.core.folds import Subset
 from betahat.core.path import Grid, Path
+from betahat.core.rows import Block
 from betahat.data.dataset import Dataset
 from betahat.data.table import level_name
 from betahat.models.axes import Axis
 from betahat.models.base import Tuned, chosen_value, estimator
 from betahat.models.classifier import Classifier, LinearClassifier
 from betahat.models.components import COMPONENTS
+from betahat.solvers.discriminant.flats import REGULAR, Flats
 from betahat.solvers.discriminant.linear import Canonical, canonical, linear_path
 from betahat.solvers.discriminant.pooled import FLOOR, Pooled, pool
-from betahat.solvers.discriminant.quadratic import QuadraticPath, quadratic_path
+from betahat.solvers.discriminant.quadratic import QuadraticPath, fill_shares, quadratic_path
 from betahat.solvers.discriminant.scatter import ClassScatter
-from betahat.tuning.sample import Part, Sample
+from betahat.solvers.discriminant.shapes import Shape
+from betahat.tuning.sample import Part, Sample, weights_within
 
 ALPHA = Axis("alpha", 0.0, 1.0)
 GAMMA = Axis("gamma", 0.0, 1.0, automatic=(0.0, 0.5, 0.9, 1.0))
@@ -58,6 +62,29 @@ def pooled_space(part: Part, standardize: bool = True) -> Pooled:
     return part.kept(("pooled", standardize), lambda: pool(class_scatter(part), standardize))
 
 
+def class_flats(part: Part) -> Flats:
+    return part.kept("flats", lambda: Flats.of(class_scatter(part), pooled_space(part)))
+
+
+def filled_shapes(part: Part) -> list[Shape]:
+    """The classes as QDA takes them."""
+    on_flats = part.sample.shared(("on flats", part.subset), lambda: _weights_on_flats([part])[0])
+    weights = class_scatter(part).weights
+    return class_flats(part).filled(ratio(on_flats, weights.sum() - weights))
+
+
+def _weights_on_flats(parts: list[Part]) -> Matrix:
+    """For each training set, in one pass; or in none, if no class is in doubt."""
+    asked = [(class_flats(part), part.subset) for part in parts]
+    if not any(flats.in_doubt for flats, _ in asked):
+        return np.zeros((len(parts), parts[0].rows.n_classes))
+
+    def of_block(block: Block) -> Matrix:
+        return np.array([f.weight_on(block.X, block.classes, weights_within(s, block)) for f, s in asked])
+
+    return np.asarray(parts[0].rows.total(of_block))
+
+
 def note_aliases(part: Part, note: Callable[[str], None]) -> None:
     pooled = pooled_space(part)
     varies = pooled.multiplier > 0
@@ -87,24 +114,27 @@ def _note_singular_pool(part: Part, note: Callable[[str], None]) -> None:
         )
 
 
-def _note_singular_classes(
-    dataset: Dataset, part: Part, chosen: QuadraticPath, note: Callable[[str], None]
-) -> None:
-    (family,), pooled = chosen.families, pooled_space(part)
-    sphered, causes = pooled.axes * family.sphering, []
+def _note_singular_classes(dataset: Dataset, part: Part, note: Callable[[str], None]) -> None:
+    pooled, flats = pooled_space(part), class_flats(part)
+    sphered, causes = pooled.axes * pooled.sphering() * ~pooled.separates, []
     for level, count, shape in zip(
-        dataset.schema.classes, class_scatter(part).counts, family.shapes, strict=True
+        dataset.schema.classes, class_scatter(part).counts, flats.shapes, strict=True
     ):
-        if count and shape.n_flat > pooled.separates.sum():
-            flat = sphered - (sphered @ shape.axes) @ shape.axes.T
+        axes = shape.axes[:, shape.variances >= REGULAR]
+        if count and (
+            n_flat := round(np.count_nonzero(~pooled.separates) - (axes[~pooled.separates] ** 2).sum())
+        ):
+            flat = sphered - (sphered @ axes) @ axes.T
             causes.append(
-                f"class {level_name(level)!r} ({counted(count, 'row')}) has no variance in "
-                f"{counted(shape.n_flat, 'direction')}, made of the {_columns(part, (flat**2).sum(axis=1))}"
+                f"class {level_name(level)!r} ({counted(count, 'row')}) has next to no variance in "
+                f"{counted(n_flat, 'direction')}, made of the {_columns(part, (flat**2).sum(axis=1))}"
             )
     if causes:
         more = f"; and likewise {len(causes) - 3:,} more" if len(causes) > 3 else ""
         note(
-            f"Singular covariance: {'; '.join(causes[:3])}{more}. The pooled variance is used there. {REMEDY}"
+            f"Singular covariance: {'; '.join(causes[:3])}{more}. There such a class gets a tiny variance if "
+            "it has rows enough and no other rows share its values, and otherwise up to the pooled variance. "
+            f"{REMEDY}"
         )
 
 
@@ -263,12 +293,20 @@ class LDA(Tuned, ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Discriminan
 
 @estimator
 class _Quadratic(_Discriminant):
+    def _prepare(self, sample: Sample, subsets: list[Subset | None], grid: Grid) -> None:
+        """Streamed training sets share their pass over the rows."""
+        super()._prepare(sample, subsets, grid)
+        if subsets and not sample.rows.in_memory and fill_shares(grid.get("alpha", np.ones(1))).any():
+            parts = [Part(sample, subset) if subset else sample.whole for subset in subsets]
+            for subset, weights in zip(subsets, _weights_on_flats(parts), strict=True):
+                sample.shared(("on flats", subset), weights.copy)
+
     def _pooled(self, part: Part, gamma: float) -> Pooled:
         return pooled_space(part)
 
     def _path(self, part: Part, grid: Grid) -> Path:
-        priors = self._priors(part)
-        return quadratic_path(class_scatter(part), lambda gamma: self._pooled(part, gamma), priors, grid)
+        pooled_for, filled = partial(self._pooled, part), partial(filled_shapes, part)
+        return quadratic_path(class_scatter(part), pooled_for, filled, self._priors(part), grid)
 
     def _df(self, part: Part, path: Path) -> Vector:
         assert isinstance(path, QuadraticPath)
@@ -279,8 +317,8 @@ class _Quadratic(_Discriminant):
         assert isinstance(chosen, QuadraticPath)
         if chosen.alphas[0] == 1 or chosen.parameters["gamma"][0] == 1:
             _note_singular_pool(part, note)
-        if chosen.alphas[0] == 1:
-            _note_singular_classes(dataset, part, chosen, note)
+        if fill_shares(chosen.alphas)[0]:
+            _note_singular_classes(dataset, part, note)
         return self._estimates(part)
 
     def _summary_table(self) -> Any:
@@ -301,7 +339,9 @@ class QDA(_Quadratic):
     Notes
     -----
     The covariances have the divisors N_k - 1. Weights, and a singular pooled covariance, are treated as in
-    `LDA`. In a direction in which one class has no variance, that class takes the pooled variance.
+    `LDA`. Where one class has next to no variance, it gets a billionth of the pooled variance if it is alone
+    on that line or plane, and up to all of it as the rows of other classes lie there too, as with a rare
+    level. A class with no more rows than columns takes the pooled variance there.
 
     For columns of rank p, `df_` is (K - 1)(p (p + 3) / 2 + 1).
 
@@ -337,7 +377,8 @@ class RDA(Tuned, _Quadratic):
 
     Notes
     -----
-    A class with one row takes the shared covariance at any alpha.
+    A class with one row takes the shared covariance at any alpha. From alpha = 0.99 to 1, a singular S_k
+    passes into the covariance that `QDA` gives it.
 
     `df_` runs linearly in alpha from `LDA`'s count to `QDA`'s. It ignores gamma, which changes the
     boundaries' coefficients but not their number.

@@ -9,7 +9,8 @@ from betahat.core.path import LinearPath, LogitPath, Path
 from betahat.models.saving.values import ARRAY, COUNT, FLAG, NUMBER, TEXT, Codec, by_name, record, sequence
 from betahat.solvers.discriminant.indicator import IndicatorPath
 from betahat.solvers.discriminant.linear import CentredPath
-from betahat.solvers.discriminant.quadratic import Family, QuadraticPath, Shape
+from betahat.solvers.discriminant.quadratic import Family, QuadraticPath
+from betahat.solvers.discriminant.shapes import Shape
 from betahat.solvers.neighbours_path import NeighbourPath
 
 _CANDIDATES: dict[str, Any] = {"tuning_values": ("parameters", by_name(ARRAY)), "shortfall": TEXT}

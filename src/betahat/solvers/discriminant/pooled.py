@@ -50,6 +50,10 @@ class Pooled:
         variances = gamma * self.variances + (1 - gamma)
         return np.asarray(np.where(variances > 0, variances, FLOOR * self.between) ** -0.5)
 
+    def unsphering(self) -> Matrix:
+        """A unit step along each sphered coordinate, as a row in the units of the data."""
+        return np.asarray(ratio(self.axes, self.multiplier[:, None]).T / self.sphering()[:, None])
+
 
 def pool(classes: ClassScatter, standardize: bool = True) -> Pooled:
     """Without `standardize`, all the columns are scaled by one number."""

@@ -11,60 +11,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from betahat.core.arrays import Indices, Matrix, Selector, Vector, column_squares, ratio, slices
+from betahat.core.arrays import Indices, Matrix, Selector, Vector, slices
 from betahat.core.lazy import lazy
 from betahat.core.path import ABSENT, Grid, Path, log_softmax
 from betahat.solvers.discriminant.distances import Triangles
 from betahat.solvers.discriminant.linear import log_priors, projected
 from betahat.solvers.discriminant.pooled import Pooled
 from betahat.solvers.discriminant.scatter import ClassScatter
+from betahat.solvers.discriminant.shapes import Shape, Shapes
 
 PIECE_VALUES = 2**15  # so many coordinates, and their rotation, stay in the second-level cache
 MANY_ROWS = 1000  # so many repay a triangular factor for each class
 FARTHEST = 1e100  # the square of a longer distance could overflow
-
-
-@dataclass(frozen=True)
-class Shape:
-    """A class in sphered coordinates: its mean, and its variance along orthonormal axes (columns)."""
-
-    mean: Vector
-    axes: Matrix
-    variances: Vector
-    is_estimated: bool  # a single row says nothing of its class's covariance, which is then the target
-
-    @property
-    def n_flat(self) -> int:
-        """The number of directions in which it has no variance."""
-        return len(self.mean) - len(self.variances)
-
-    def regularised(self, alphas: Vector) -> tuple[Matrix, Vector]:
-        """The variances along the axes (axes x alphas) and in the flat directions.
-
-        At alpha = 1, where the latter would be zero, they take the target's.
-        """
-        flat = np.where((alphas < 1) & self.is_estimated, 1 - alphas, 1.0)
-        return self.variances[:, None] * alphas + (1 - alphas), flat
-
-    def log_determinants(self, alphas: Vector) -> Vector:
-        variances, flat = self.regularised(alphas)
-        return np.asarray(np.log(variances).sum(axis=0) + self.n_flat * np.log(flat))
-
-    def squared_distances(self, sphered: Matrix, alphas: Vector) -> Matrix:
-        """Rows x alphas."""
-        variances, flat = self.regularised(alphas)
-        deviations = sphered - self.mean
-        squares = deviations @ self.axes
-        squares *= squares
-        if not self.n_flat:
-            return np.asarray(squares @ (1 / variances))
-        return np.asarray(squares @ (1 / variances - 1 / flat) + column_squares(deviations.T)[:, None] / flat)
-
-    def whitening(self, alpha: float, basis: Matrix) -> Matrix:
-        """The map from `[x 1]` to coordinates of zero mean and unit covariance, if `x @ basis` is sphered."""
-        variances, flat = (values**-0.5 for values in self.regularised(np.array([alpha])))
-        deviations = np.column_stack([basis.T, -self.mean])
-        return np.asarray(flat * deviations + self.axes @ ((variances - flat) * (self.axes.T @ deviations)))
+FILLED_FROM = 0.99  # the alpha beyond which too little of the target is left to fill a flat direction
 
 
 @dataclass(frozen=True)
@@ -154,26 +113,46 @@ def _within_reach(coordinates: Matrix) -> Matrix:
 def quadratic_path(
     classes: ClassScatter,
     pooled_for: Callable[[float], Pooled],
+    filled: Callable[[], list[Shape]],
     priors: Vector,
     grid: Grid,
 ) -> QuadraticPath:
-    """`pooled_for` gives the coordinates for a gamma. An empty grid is QDA, as alpha = 1 is at any gamma."""
+    """`pooled_for` gives the coordinates for a gamma, and `filled` the classes as QDA takes them.
+
+    An empty grid is QDA, as alpha = 1 is at any gamma.
+    """
     alphas = grid.get("alpha", np.ones(1))
-    gammas, family_of = np.unique(np.where(alphas < 1, grid.get("gamma", 1.0), 1.0), return_inverse=True)
-    roots = ratio(1.0, np.sqrt(classes.divisors))
-    blurs = np.array([scatter.diagonal() for scatter in classes.scatters]) * roots[:, None] ** 2
+    gammas = np.where(alphas < 1, grid.get("gamma", 1.0), 1.0)
+    settings, family_of = np.unique(
+        np.column_stack([gammas, fill_shares(alphas)]), axis=0, return_inverse=True
+    )
     bases: list[Matrix] = []
-    families = []
-    for gamma in gammas:
+    families, own = [], None
+    for gamma, share in settings:
         pooled = pooled_for(gamma)
         if not bases or pooled.basis is not bases[-1]:
             bases.append(pooled.basis)
-            scatters = [scatter.along(pooled.basis) for scatter in classes.scatters]
-            blur = classes.blur(blurs) @ pooled.basis**2
-        sphering, shapes = pooled.sphering(gamma), []
-        for k, scatter in enumerate(scatters):
-            least = blur[k] * sphering**2
-            variances, axes = scatter.scaled(sphering * roots[k]).principal_axes(least)
-            shapes.append(Shape(pooled.means[k] * sphering, axes, variances, bool(roots[k])))
+            own = None
+        sphering = pooled.sphering(gamma)
+        if share == 1:
+            shapes = filled()
+        else:
+            own = own or Shapes(classes, pooled)
+            shapes = own.at(gamma)
+        if 0 < share < 1:
+            change = pooled_for(1.0).unsphering() @ (pooled.basis * sphering)
+            shapes = [_between(*ends, change, share) for ends in zip(shapes, filled(), strict=True)]
         families.append(Family(len(bases) - 1, sphering, shapes))
-    return QuadraticPath(grid, classes.centre, log_priors(priors), bases, families, alphas, family_of)
+    return QuadraticPath(grid, classes.centre, log_priors(priors), bases, families, alphas, family_of.ravel())
+
+
+def fill_shares(alphas: Vector) -> Vector:
+    """How far each class's covariance is taken towards the filled one, so that RDA runs into QDA."""
+    return np.asarray(np.clip((alphas - FILLED_FROM) / (1 - FILLED_FROM), 0.0, 1.0))
+
+
+def _between(own: Shape, filled: Shape, change: Matrix, share: float) -> Shape:
+    """`change` takes the coordinates of the second to those of the first."""
+    start, end = own.covariance(flat=not own.is_estimated), change.T @ filled.covariance(flat=1.0) @ change
+    variances, axes = np.linalg.eigh(start + share * (end - start))
+    return Shape(own.mean, axes, variances.clip(0.0), True)
