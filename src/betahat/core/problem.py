@@ -38,8 +38,12 @@ class Scaling:
 
     @property
     def noise(self) -> Vector:
-        """A bound on the rounding error of each standardised column, from storing and factorising it."""
-        return np.asarray(EPSILON * (16 * np.abs(self.centre) + 512 * self.deviation) * self.multiplier)
+        """A bound on the rounding error of each standardised column, from storing and factorising it.
+
+        It is a small part of any column that is not constant, so that every solver can use such a column.
+        """
+        error = EPSILON * (16 * np.abs(self.centre) + 512 * self.deviation)
+        return np.asarray(np.minimum(error, self.deviation / 8) * self.multiplier)
 
 
 @dataclass(frozen=True)
