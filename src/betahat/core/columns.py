@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from betahat.core.arrays import Matrix, Vector, dense
+from betahat.core.arrays import Matrix, Vector, column_squares, dense
+from betahat.core.lazy import lazy
 from betahat.core.threads import WORTH_A_THREAD, parallel_map, thread_shares, workers
 
 
@@ -51,6 +52,26 @@ class Columns:
         """Fitted values for each row of coefficients."""
         fitted = coef @ self.values
         return np.asarray(fitted - np.outer(coef @ self.offsets, self.constant) if self.is_sparse else fitted)
+
+    @lazy
+    def squares(self) -> Vector:
+        """The squared length of each."""
+        if self.is_sparse:
+            return np.asarray(np.maximum(self.values.power(2).sum(axis=1) - self.offsets**2, 0.0))
+        return column_squares(self.values.T)
+
+    def correlate(self, residual: Vector) -> Vector:
+        return np.asarray(self.values @ residual - self.offsets * (self.constant @ residual))
+
+    def row_products(self, weights: Vector) -> Matrix:
+        """The Gram matrix of the rows (the dual form), given a weight for each column."""
+        roots = np.sqrt(weights)
+        if not self.is_sparse:
+            scaled = self.values * roots[:, None]
+            return np.asarray(scaled.T @ scaled)
+        scaled, offsets = sparse.diags_array(roots) @ self.values, roots * self.offsets
+        cross = np.outer(offsets @ scaled - offsets @ offsets / 2 * self.constant, self.constant)
+        return np.asarray(dense(scaled.T @ scaled) - cross - cross.T)
 
     def products(self, other: "Columns") -> Matrix:
         """A block of the Gram matrix."""
