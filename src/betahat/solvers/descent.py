@@ -8,7 +8,7 @@ lowers the objective, and the solver stops only when a sweep moves nothing.
 
 import numpy as np
 
-from betahat.core.arrays import ALL, Selector, Vector, column_squares
+from betahat.core.arrays import ALL, Selector, Vector
 from betahat.core.columns import Columns
 from betahat.core.threads import checkpoint
 from betahat.solvers.descent_kernels import Storage, Terms, descend
@@ -32,10 +32,9 @@ class Descent:
             values, offsets, penalty = values[order], offsets[order], penalty.on(order)
         if columns.is_sparse:
             storage = (values.data, values.indices.astype(np.uint32), values.indptr.astype(np.intp))
-            diagonal = np.maximum(values.power(2).sum(axis=1) - offsets**2, 0.0)
         else:
             storage = (values.ravel(), None, np.arange(len(values) + 1) * values.shape[1])
-            diagonal = column_squares(values.T)
+        diagonal = columns.squares[self.order]
         self.penalty, self.matrix = penalty, Storage(*storage, offsets, columns.constant, diagonal)
         sizes = np.ones(len(columns), np.intp) if penalty.groups is None else np.bincount(penalty.groups)
         self.starts = np.append(0, sizes.cumsum())

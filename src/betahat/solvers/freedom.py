@@ -61,5 +61,9 @@ def _trace(problem: Problem, penalty: Penalty, point: int, used: Indices, beta: 
         )
     # The dual form, on columns scaled so that P is the identity. That needs P to be positive.
     least = 1e-9 * problem.diagonal[used]
-    scaled = by_direction((across + least) ** -0.5, (along + least) ** -0.5, columns.to_dense())
-    return float(scaled.shape[1] - np.linalg.inv(np.eye(scaled.shape[1]) + scaled.T @ scaled).trace())
+    if penalty.groups is None:
+        products = columns.row_products(1 / (along + least))
+    else:
+        scaled = by_direction((across + least) ** -0.5, (along + least) ** -0.5, columns.to_dense())
+        products = scaled.T @ scaled
+    return float(len(products) - np.linalg.inv(np.eye(len(products)) + products).trace())

@@ -12,6 +12,7 @@ from betahat.solvers import active_set
 from betahat.solvers.descent import Descent
 from betahat.solvers.group_dual import GroupDual
 from betahat.solvers.penalty import Penalty
+from betahat.solvers.power_dual import PowerDual
 from betahat.solvers.working_set import BATCH, Solution, follow
 
 # Beyond these sizes of working set, a Gram matrix and its factor cost more than iterating on the columns.
@@ -82,7 +83,7 @@ class _SquaredError:
         self.last: Matrix = np.zeros((0, 0))
         self.accepted: list[Vector] = []
         self.is_retrying = False
-        self.dual = GroupDual(self.response)
+        self.duals: list[GroupDual | PowerDual] = [GroupDual(self.response), PowerDual(self.response)]
 
     def add(self, columns: Indices) -> None:
         self.columns = self.columns.joined(self.problem.columns(columns))
@@ -95,7 +96,8 @@ class _SquaredError:
     def solve(self, penalty: Penalty, points: slice) -> Solution:
         largest = LARGEST_SPARSE_GRAM if self.columns.is_sparse else LARGEST_DENSE_GRAM
         refactors = penalty.ridge.any() and np.count_nonzero(self.start) > LARGEST_REFACTORED
-        if _is_piecewise_quadratic(penalty) and len(self.indices) <= largest and not refactors:
+        dual = next((dual for dual in self.duals if dual.suits(self.columns, penalty)), None)
+        if _is_piecewise_quadratic(penalty) and len(self.indices) <= largest and not (refactors or dual):
             correlation = self.problem.correlation[self.indices][None]
             self.last, converged = active_set.solve(
                 self._grown_gram(), correlation, penalty.at(points), self.start
@@ -104,9 +106,9 @@ class _SquaredError:
         if len(self.indices) < self.problem.n_columns:
             points = slice(points.start, min(points.stop, points.start + ITERATED_BATCH))
         path, remaining = [*map(self._padded, self.accepted)], range(len(penalty))[points]
-        if GroupDual.suits(self.columns, penalty):
+        if dual:
             for point in remaining:
-                coef = self.dual.solve(self.columns, penalty, point, self._start(path, penalty))
+                coef = dual.solve(self.columns, penalty, point, self._start(path, penalty))
                 if coef is None:
                     break
                 path.append(coef)

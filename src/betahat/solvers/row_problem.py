@@ -80,11 +80,7 @@ class RowProblem(Problem):
     def row_products(self) -> Matrix:
         """The Gram matrix of the rows (the dual form)."""
         if not isinstance(self.design.X, np.ndarray):
-            every = self.columns(np.arange(self.n_columns))
-            cross = np.outer(
-                every.offsets @ every.values - every.offsets @ every.offsets / 2 * self.roots, self.roots
-            )
-            return np.asarray((every.values.T @ every.values).toarray() - cross - cross.T)
+            return self.columns(np.arange(self.n_columns)).row_products(np.ones(self.n_columns))
         runs = self._runs_of_columns()
 
         def add_up(share: slice) -> Matrix:
