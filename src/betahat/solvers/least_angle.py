@@ -7,14 +7,21 @@ falls evenly. Coefficients are linear in alpha between knots (Efron, Hastie, Joh
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import qr_delete, solve_triangular
+from scipy.linalg import lapack, qr_delete
 from scipy.optimize import nnls
 
 from betahat.core.arrays import Indices, Matrix, Vector
+from betahat.core.columns import Columns
+from betahat.core.errors import InputError
 from betahat.core.problem import Problem
 from betahat.core.threads import checkpoint
+from betahat.solvers.penalized import penalized_path
+from betahat.solvers.penalty import Penalty
 
 TIE = 1e-11  # events this close, relative to alpha, share a knot
+MOST_ACTIVE = 5000  # a path costs the cube of its number of columns
+MOST_VALUES = 2**28  # coefficients, of every column at every knot
+LARGEST_DENSE_BASIS = 2**22  # values, for sparse columns
 
 
 @dataclass(frozen=True)
@@ -50,38 +57,107 @@ class _ActiveColumns:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.noise = problem, problem.scaling.noise
-        length = len(problem.response)
-        most = min(length, problem.n_columns)
-        self.basis, self.upper = np.zeros((most, length)), np.zeros((most, most))
+        self.most = min(len(problem.response), problem.n_columns)
+        self.upper = np.zeros((0, 0), order="F")  # with room to spare
+        self.basis = Columns.plain(np.zeros((0, len(problem.response))))
         self.indices: list[int] = []
         self.signs: list[float] = []
 
+    def coordinates(self, vector: Vector) -> Vector:
+        return self.basis.correlate(vector)
+
+    def vector(self, coordinates: Vector) -> Vector:
+        return np.asarray(self.basis.combine(coordinates[None])[0])
+
+    def solve(self, right: Vector, transposed: bool = False) -> Vector:
+        """Divide by the triangle, where it lies."""
+        if not len(right):
+            return right
+        return np.asarray(lapack.dtrtrs(self.upper[:, : len(right)], right, trans=transposed)[0])
+
     def add(self, j: int, sign: float) -> bool:
-        """Refuses a column in the span of the others."""
-        size = len(self.indices)
-        left, coordinates = sign * self.problem.columns(np.array([j])).to_dense()[0], np.zeros(size)
+        """Refuses a column in the span of the others, to within the rounding error of that combination."""
+        size, column = len(self.indices), self.problem.columns(np.array([j]))
+        left, coordinates = sign * column.to_dense()[0], np.zeros(size)
         for _ in range(2):
-            step = self.basis[:size] @ left
-            left, coordinates = left - step @ self.basis[:size], coordinates + step
+            step = self.coordinates(left)
+            left, coordinates = left - self.vector(step), coordinates + step
         length = np.linalg.norm(left)
-        if size == len(self.basis) or length <= 100 * self.noise[j]:
+        if (
+            size == self.most
+            or length <= self.noise[j] + np.abs(self.solve(coordinates)) @ self.noise[self.indices]
+        ):
             return False
-        self.basis[size], self.upper[:size, size], self.upper[size, size] = left / length, coordinates, length
+        if size == len(self.upper):
+            self.upper = np.asfortranarray(np.pad(self.upper, (0, min(64 + size, self.most - size))))
+        self.upper[:size, size], self.upper[size, size] = coordinates, length
+        self.basis = self.basis.joined(self._stored(column, left / length))
         self.indices.append(j)
         self.signs.append(sign)
         return True
 
+    def _stored(self, column: Columns, unit: Vector) -> Columns:
+        return Columns.plain(unit[None])
+
     def drop(self, position: int) -> None:
-        size = len(self.indices)
-        basis, upper = qr_delete(self.basis[:size].T, self.upper[:size, :size], position, which="col")
-        self.basis[: size - 1], self.upper[: size - 1, : size - 1] = basis.T[: size - 1], upper[: size - 1]
+        size = len(self.indices) - 1
+        basis, upper = qr_delete(self.basis.values.T, self.triangle, position, which="col")
+        self.basis, self.upper[:size, :size] = Columns.plain(basis.T[:size]), upper[:size]
         del self.indices[position], self.signs[position]
 
-    def equiangular(self) -> tuple[Vector, Vector, Matrix]:
-        """Speeds that lower every correlation at unit rate; their fit in the basis; and the triangle."""
-        upper = self.upper[: len(self.indices), : len(self.indices)]
-        fit = solve_triangular(upper, np.ones(len(upper)), trans=1, check_finite=False)
-        return solve_triangular(upper, fit, check_finite=False), fit, upper
+    @property
+    def triangle(self) -> Matrix:
+        return self.upper[: len(self.indices), : len(self.indices)]
+
+    def equiangular(self) -> tuple[Vector, Vector]:
+        """Speeds that lower every correlation at unit rate, and their fit in the basis."""
+        fit = self.solve(np.ones(len(self.indices)), transposed=True)
+        return self.solve(fit), fit
+
+
+class _SparseActiveColumns(_ActiveColumns):
+    """Keeps the columns in place of Q, which would be dense, and reaches Q through the triangle."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.basis = problem.columns(np.zeros(0, dtype=np.intp))
+
+    def coordinates(self, vector: Vector) -> Vector:
+        return self.solve(super().coordinates(vector) * self.signs, transposed=True)
+
+    def vector(self, coordinates: Vector) -> Vector:
+        return super().vector(self.solve(coordinates) * self.signs)
+
+    def _stored(self, column: Columns, unit: Vector) -> Columns:
+        return column
+
+    def drop(self, position: int) -> None:
+        size, corner = len(self.indices) - 1, self.triangle[position:, position:]
+        corner = (
+            qr_delete(np.eye(len(corner)), corner, 0, which="col")[1] if position < size else corner[:, 1:]
+        )
+        self.upper[:position, position:size] = self.upper[:position, position + 1 : size + 1]
+        self.upper[position:size, position:size] = corner[:-1]
+        del self.indices[position], self.signs[position]
+        self.basis = self.problem.columns(np.array(self.indices, dtype=np.intp))
+
+
+def _check_size(problem: Problem, least: float) -> None:
+    """Refuse too long a path before starting on it. The lasso, which is far sooner, shows how long it is."""
+    size = min(problem.n_rows, int(np.count_nonzero(problem.diagonal)))
+    most = MOST_ACTIVE if least else min(MOST_ACTIVE, MOST_VALUES // problem.n_columns)
+    if size > most and least > 0:
+        size, alpha = 0, np.abs(problem.correlation).max()
+        while size <= most and alpha > least:
+            alpha = max(alpha / 1.5, least)
+            lasso = penalized_path(problem, Penalty.elastic(np.array([alpha]), 1.0, problem.n_columns))
+            size = int(np.count_nonzero(lasso.coef))
+    if size > most:
+        raise InputError(
+            f"With {problem.n_rows:,} rows and {problem.n_columns:,} columns, the path down to alpha = "
+            f"{least:.3g} would take in {size:,} columns or more, one at a time, and the limit is "
+            f"{most:,}. Give a larger alpha, or use Lasso, which has no such limit."
+        )
 
 
 def knots(problem: Problem, method: str, least: float = 0.0) -> Knots:
@@ -91,20 +167,26 @@ def knots(problem: Problem, method: str, least: float = 0.0) -> Knots:
     alphas, path = [alpha], [(beta.nonzero()[0], beta[:0])]
     if alpha <= least or alpha <= 1e-14 * np.sqrt(problem.variance * problem.diagonal.max()):
         return Knots.of(alphas, path, len(beta), True)
+    _check_size(problem, least)
     active, barred = _ActiveColumns(problem), problem.diagonal == 0
+    if (
+        problem.columns(np.zeros(0, dtype=np.intp)).is_sparse
+        and active.most * len(problem.response) > LARGEST_DENSE_BASIS
+    ):
+        active = _SparseActiveColumns(problem)
     joining = int((np.abs(correlation) >= alpha * (1 - TIE)).argmax())
-    for _ in range(100 + 50 * len(active.basis)):
+    for _ in range(100 + 50 * active.most):
         checkpoint()
         if joining >= 0 and not active.add(joining, np.sign(correlation[joining])):
             barred[joining] = True
-        speeds, fit, upper = active.equiangular()
+        speeds, fit = active.equiangular()
         if method == "stagewise" and (speeds < 0).any():
-            for position in (nnls(upper, fit)[0] <= 0).nonzero()[0][::-1]:
+            for position in (nnls(active.triangle, fit)[0] <= 0).nonzero()[0][::-1]:
                 active.drop(position)
-            speeds, fit, upper = active.equiangular()
+            speeds, fit = active.equiangular()
             barred = problem.diagonal == 0
         direction = speeds * active.signs
-        decline = problem.correlate((fit @ active.basis[: len(fit)])[None])[0]
+        decline = problem.correlate(active.vector(fit)[None])[0]
 
         with np.errstate(divide="ignore", invalid="ignore"):
             rising = np.where(decline < 1 - 1e-10, (alpha - correlation) / (1 - decline), np.inf)
