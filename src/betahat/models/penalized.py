@@ -11,13 +11,16 @@ from betahat.core.errors import InputError
 from betahat.core.path import Grid, LinearPath, Path, grid_at, runs
 from betahat.core.problem import Scaling
 from betahat.core.rows import Layout
-from betahat.models.axes import L1_RATIO, PENALTY, Axis, penalties, weaker_penalties
+from betahat.models.axes import L1_RATIO, N_PENALTIES, PENALTY, Axis, penalties, weaker_penalties
 from betahat.models.base import chosen_value, estimator
 from betahat.models.regressor import TunedRegressor, per_column
 from betahat.solvers.freedom import degrees_of_freedom
 from betahat.solvers.penalized import largest_strength, penalized_path, refitted
 from betahat.solvers.penalty import Penalty
+from betahat.tuning.metrics import SQUARED_ERROR
 from betahat.tuning.sample import Part
+from betahat.tuning.scoring import Request, score_now
+from betahat.tuning.search import Method
 
 RELAX = Axis("relax", 0.0, 1.0, automatic=(0.0, 0.5, 1.0))
 POWER = Axis("q", 0.0, np.inf, automatic=(0.5, 1.0, 1.5, 2.0))
@@ -189,7 +192,34 @@ class ElasticNet(Lasso):
 
 
 @estimator
-class GroupLasso(_Penalized):
+class _Staged(_Penalized):
+    """Tunes on a large sparse matrix from the start of the automatic grid, and goes on only if that pays.
+
+    Nearly all the cost there is at the weak end, where fits of many thousands of columns interpolate.
+    """
+
+    _first_stage: ClassVar[int] = 25
+    _staged_from: ClassVar[int] = 5000  # rows and columns
+
+    def _method(self) -> Method:
+        return replace(super()._method(), grid=lambda part: self._stage(part, self._first_stage))
+
+    def _stage(self, part: Part, length: int) -> Grid:
+        grid, rows = self._grid(part), part.rows
+        is_large = rows.is_sparse and self._staged_from < min(rows.n_rows, rows.n_columns)
+        if not (self._is_automatic() and is_large and rows.n_rows < 4 * rows.n_columns):
+            return grid
+        return grid_at(grid, np.concatenate([np.arange(run.start, run.stop)[:length] for run in runs(grid)]))
+
+    def _extension(self, part: Part, grid: Grid, best: int) -> Grid | None:
+        length = runs(grid)[0].stop
+        if not self._is_automatic() or length >= N_PENALTIES:
+            return super()._extension(part, grid, best)
+        return self._stage(part, 2 * length) if best % length >= 0.8 * length else None
+
+
+@estimator
+class GroupLasso(_Staged):
     """Minimises `|y - Xb|^2 / (2n) + alpha sum_g sqrt(size of g) |b_g|` (ESL 3.80).
 
     Parameters
@@ -247,7 +277,7 @@ class GroupLasso(_Penalized):
 
 
 @estimator
-class Bridge(_Penalized):
+class Bridge(_Staged):
     """Minimises `|y - Xb|^2 / (2n) + alpha sum |b_j|^q / q` (ESL 3.53).
 
     At q = 1 this is `Lasso(alpha)`, and at q = 2 it is `Ridge(n * alpha)`. Below q = 1 the problem is not
@@ -294,6 +324,16 @@ class Bridge(_Penalized):
             largest * (1 + 1e-9) * np.geomspace(1, depth if problem.has_least_squares else 100 * depth, 100)
         )
         return np.append(alphas[:-1], 0.0) if problem.has_least_squares else np.asarray(alphas)
+
+    def _extension(self, part: Part, grid: Grid, best: int) -> Grid | None:
+        """Above q = 1, a fit to wide data that leaves no residual is the limit of all weaker penalties."""
+        longer, rows = super()._extension(part, grid, best), part.rows
+        if longer and grid["q"][best] > 1 and rows.in_memory and rows.n_rows <= rows.n_columns:
+            fit = self._path(part, grid_at(grid, slice(best, best + 1)))
+            score = score_now(Request(fit, None, [SQUARED_ERROR]), part)
+            if score and score.means.max() < 1e-5 * self._problem(part).variance:
+                return None
+        return longer
 
     def _facts(self) -> list[str]:
         return super()._facts() + ["With q below 1 the problem is not convex, so this optimum is local."] * (
