@@ -9,133 +9,31 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from betahat.core.arrays import Matrix, Vector, dense, ratio
-from betahat.core.errors import InputError, counted, listing
+from betahat.core.arrays import Matrix, Vector
+from betahat.core.errors import InputError
 from betahat.core.folds import Subset
 from betahat.core.path import Grid, Path
-from betahat.core.rows import Block
 from betahat.data.dataset import Dataset
 from betahat.data.table import level_name
 from betahat.models.axes import Axis
 from betahat.models.base import Tuned, chosen_value, estimator
+from betahat.models.class_moments import (
+    class_scatter,
+    filled_shapes,
+    note_singular_classes,
+    note_singular_pool,
+    pooled_space,
+    weights_on_flats,
+)
 from betahat.models.classifier import Classifier, LinearClassifier
 from betahat.models.components import COMPONENTS
-from betahat.solvers.discriminant.flats import REGULAR, Flats
 from betahat.solvers.discriminant.linear import Canonical, canonical, linear_path
-from betahat.solvers.discriminant.pooled import FLOOR, Pooled, pool
+from betahat.solvers.discriminant.pooled import Pooled
 from betahat.solvers.discriminant.quadratic import QuadraticPath, fill_shares, quadratic_path
-from betahat.solvers.discriminant.scatter import ClassScatter
-from betahat.solvers.discriminant.shapes import Shape
-from betahat.tuning.sample import Part, Sample, weights_within
+from betahat.tuning.sample import Part, Sample
 
 ALPHA = Axis("alpha", 0.0, 1.0)
 GAMMA = Axis("gamma", 0.0, 1.0, automatic=(0.0, 0.5, 0.9, 1.0))
-
-MOST_FILLED_BYTES = 2**30
-REMEDY = "RDA, with alpha and gamma below 1, regularises the covariances instead."
-
-
-def class_scatter(part: Part) -> ClassScatter:
-    """The class moments of a training set, shared by the methods that are fitted to it."""
-
-    def compute() -> ClassScatter:
-        rows = part.rows
-        if part.sample.has_moments(by_class=True):
-            return ClassScatter.of_moments(part.class_summaries(), rows.n_columns)
-        if rows.is_sparse and 8 * rows.n_rows * rows.n_columns > MOST_FILLED_BYTES:
-            raise InputError(
-                f"This method would have to fill in a sparse matrix of {rows.n_rows:,} rows and "
-                f"{rows.n_columns:,} columns. Use fewer columns, or PenalizedLogistic."
-            )
-        block = part.block()
-        with np.errstate(invalid="ignore", over="ignore"):
-            classes = ClassScatter.of_rows(dense(block.X), block.classes, block.row_weights, rows.n_classes)
-            squares = (classes.means**2).sum() + sum(each.diagonal().sum() for each in classes.scatters)
-        if not np.isfinite(squares):
-            rows.refuse_values()
-        return classes
-
-    return part.kept("class scatter", compute)
-
-
-def pooled_space(part: Part, standardize: bool = True) -> Pooled:
-    return part.kept(("pooled", standardize), lambda: pool(class_scatter(part), standardize))
-
-
-def class_flats(part: Part) -> Flats:
-    return part.kept("flats", lambda: Flats.of(class_scatter(part), pooled_space(part)))
-
-
-def filled_shapes(part: Part) -> list[Shape]:
-    """The classes as QDA takes them."""
-    on_flats = part.sample.shared(("on flats", part.subset), lambda: _weights_on_flats([part])[0])
-    weights = class_scatter(part).weights
-    return class_flats(part).filled(ratio(on_flats, weights.sum() - weights))
-
-
-def _weights_on_flats(parts: list[Part]) -> Matrix:
-    """For each training set, in one pass; or in none, if no class is in doubt."""
-    asked = [(class_flats(part), part.subset) for part in parts]
-    if not any(flats.in_doubt for flats, _ in asked):
-        return np.zeros((len(parts), parts[0].rows.n_classes))
-
-    def of_block(block: Block) -> Matrix:
-        return np.array([f.weight_on(block.X, block.classes, weights_within(s, block)) for f, s in asked])
-
-    return np.asarray(parts[0].rows.total(of_block))
-
-
-def note_aliases(part: Part, note: Callable[[str], None]) -> None:
-    pooled = pooled_space(part)
-    varies = pooled.multiplier > 0
-    if pooled.rank < varies.sum():
-        columns = _columns(part, varies * (1 - (pooled.axes**2).sum(axis=1)))
-        note(
-            f"In these rows the {columns} are aliased: the rank is {pooled.rank:,}, not {varies.sum():,}. "
-            "The directions in which no row varies are left out. Drop the redundant columns, or use RDA."
-        )
-
-
-def _columns(part: Part, loadings: Vector) -> str:
-    """The columns that take part in some directions, given the sums of squares of their loadings."""
-    names = [repr(part.rows.layout.names[j]) for j in (loadings > 1e-8 * loadings.max()).nonzero()[0]]
-    return f"column{'s' * (len(names) > 1)} {listing(names)}"
-
-
-def _note_singular_pool(part: Part, note: Callable[[str], None]) -> None:
-    note_aliases(part, note)
-    pooled = pooled_space(part)
-    if pooled.separates.any():
-        columns = _columns(part, (pooled.axes[:, pooled.separates] ** 2).sum(axis=1))
-        note(
-            f"The pooled covariance is singular: in {counted(int(pooled.separates.sum()), 'direction')}, "
-            f"made of the {columns}, the classes differ but every class is constant. The variance there is "
-            f"taken as {FLOOR:g} of the total, so the classes are told apart with near certainty. {REMEDY}"
-        )
-
-
-def _note_singular_classes(dataset: Dataset, part: Part, note: Callable[[str], None]) -> None:
-    pooled, flats = pooled_space(part), class_flats(part)
-    sphered, causes = pooled.axes * pooled.sphering() * ~pooled.separates, []
-    for level, count, shape in zip(
-        dataset.schema.classes, class_scatter(part).counts, flats.shapes, strict=True
-    ):
-        axes = shape.axes[:, shape.variances >= REGULAR]
-        if count and (
-            n_flat := round(np.count_nonzero(~pooled.separates) - (axes[~pooled.separates] ** 2).sum())
-        ):
-            flat = sphered - (sphered @ axes) @ axes.T
-            causes.append(
-                f"class {level_name(level)!r} ({counted(count, 'row')}) has next to no variance in "
-                f"{counted(n_flat, 'direction')}, made of the {_columns(part, (flat**2).sum(axis=1))}"
-            )
-    if causes:
-        more = f"; and likewise {len(causes) - 3:,} more" if len(causes) > 3 else ""
-        note(
-            f"Singular covariance: {'; '.join(causes[:3])}{more}. There such a class gets a tiny variance if "
-            "it has rows enough and no other rows share its values, and otherwise up to the pooled variance. "
-            f"{REMEDY}"
-        )
 
 
 @dataclass(frozen=True)
@@ -257,7 +155,7 @@ class LDA(Tuned, ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Discriminan
         return np.asarray(contrasts + path.grid * (pooled_space(part).rank + contrasts - path.grid))
 
     def _details(self, dataset: Dataset, part: Part, chosen: Path, note: Callable[[str], None]) -> Any:
-        _note_singular_pool(part, note)
+        note_singular_pool(part, note)
         return self._estimates(part, self._canonical(part))
 
     @property
@@ -298,7 +196,7 @@ class _Quadratic(_Discriminant):
         super()._prepare(sample, subsets, grid)
         if subsets and not sample.rows.in_memory and fill_shares(grid.get("alpha", np.ones(1))).any():
             parts = [Part(sample, subset) if subset else sample.whole for subset in subsets]
-            for subset, weights in zip(subsets, _weights_on_flats(parts), strict=True):
+            for subset, weights in zip(subsets, weights_on_flats(parts), strict=True):
                 sample.shared(("on flats", subset), weights.copy)
 
     def _pooled(self, part: Part, gamma: float) -> Pooled:
@@ -316,9 +214,9 @@ class _Quadratic(_Discriminant):
     def _details(self, dataset: Dataset, part: Part, chosen: Path, note: Callable[[str], None]) -> Any:
         assert isinstance(chosen, QuadraticPath)
         if chosen.alphas[0] == 1 or chosen.parameters["gamma"][0] == 1:
-            _note_singular_pool(part, note)
+            note_singular_pool(part, note)
         if fill_shares(chosen.alphas)[0]:
-            _note_singular_classes(dataset, part, note)
+            note_singular_classes(dataset, part, note)
         return self._estimates(part)
 
     def _summary_table(self) -> Any:

@@ -10,8 +10,8 @@ from betahat.core.folds import Subset
 from betahat.core.path import Grid, Path
 from betahat.data.dataset import Dataset
 from betahat.models.base import estimator
+from betahat.models.class_moments import class_scatter, note_aliases, pooled_space
 from betahat.models.classifier import LinearClassifier
-from betahat.models.discriminants import class_scatter, note_aliases, pooled_space
 from betahat.solvers.discriminant.indicator import IndicatorPath, indicator_path
 from betahat.tuning.sample import Part, Sample
 
