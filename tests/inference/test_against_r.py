@@ -40,9 +40,9 @@ def test_coefficients_and_statistics(case):
     table = model.coef_table(level=0.9)
     assert model.aliased_ == list(table.index[case["aliased"]])
     expected = pd.DataFrame(case["table"], table.index.drop(model.aliased_), dtype=float)
-    if "twice" in model.aliased_:  # R tests whichever of two copies comes first
-        assert table.loc["x"][1:].isna().all()
-        expected.loc["x", 1:] = np.nan
+    if "twice" in model.aliased_:  # R tests whichever two of the three come first
+        assert table.loc[["x", "z"], "std_error":].isna().all(axis=None)
+        expected.loc[["x", "z"], 1:] = np.nan
     agree(table.drop(model.aliased_), expected)
     agree(estimable_covariance(model), case["covariance"])
     for name, value in case["statistics"].items():

@@ -69,7 +69,11 @@ SETTINGS = [
 def table(cls, n=48, seed=0):
     X, y = regression(n, 4, seed=seed)
     g = np.array(list("uuuvvw"))[np.random.default_rng(seed + 1).permutation(n) % 6]
-    return pd.DataFrame(X, columns=NUMBERS).assign(g=g, y=response_for(cls, y + 2 * (g == "v"), 2))
+    return (
+        pd.DataFrame(X, columns=NUMBERS)
+        .assign(g=g, y=response_for(cls, y + 2 * (g == "v")))
+        .replace({"y": {"c": "b"}})
+    )
 
 
 def inputs(cls):
@@ -130,11 +134,11 @@ def loss(model, rows, metric):
     if not is_classifier(model):
         residuals = y - model.predict(rows)
         return np.mean(np.abs(residuals) if metric == "absolute_error" else residuals**2)
-    second, is_second = model.predict_proba(rows)[:, 1], y == model.classes_[1]
+    logs, is_second = model.predict_log_proba(rows), y == model.classes_[1]
     if metric == "error_rate":
         return np.mean(model.predict(rows) != y)
     if metric == "auc":
-        return 1 - metrics.roc_auc_score(is_second, second.round(12))
+        return 1 - metrics.roc_auc_score(is_second, (logs[:, 1] - logs[:, 0]).round(10))
     own = model.predict_proba(rows)[np.arange(len(y)), is_second.astype(int)]
     return np.mean((1 - own) ** 2 if metric == "brier" else -np.log(np.maximum(own, 1e-15)))
 
@@ -234,7 +238,7 @@ ROW_ARGUMENTS = [
     pytest.param(cls, call, name, id=f"{cls.__name__}-{call.__name__}-{name}")
     for cls in ESTIMATORS
     for call in [*public_calls(cls), *FUNCTIONS * (cls in (bh.Lasso, bh.PenalizedLogistic))]
-    for name in BY_ROW & set(inspect.signature(call).parameters)
+    for name in sorted(BY_ROW.intersection(inspect.signature(call).parameters))
     if not (cls is bh.PCA and name == "y")
 ]
 

@@ -1,7 +1,6 @@
 """Saved models. The files in saved/ are of every format version: each release must open them as they are."""
 
 import json
-import os
 from contextlib import suppress
 from functools import reduce
 from operator import getitem
@@ -208,7 +207,7 @@ def places_in(value, path=()):
 def test_an_edited_model_with_a_fresh_digest_works_or_is_refused(name, tmp_path):
     text, rng = (SAVED / "version2" / f"{name}.json").read_text(), np.random.default_rng(0)
     places = [path for path in places_in(json.loads(text)) if len(path) > 1]
-    for place in rng.permutation(len(places))[: int(os.environ.get("EDITS", 40))]:
+    for place in rng.permutation(len(places))[:60]:
         document = json.loads(text)
         *parents, key = places[place]
         owner = reduce(getitem, parents, document)

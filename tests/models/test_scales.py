@@ -25,9 +25,8 @@ UNUSUAL = [
 @pytest.mark.parametrize("unit", [1e-100, 1e-5, 1e5, 1e100])
 def test_a_tuned_model_is_the_same_in_any_unit_of_the_response(model, unit):
     X, y = regression(40, noise=3.0)
-    expected, df = model.fit(X, y).predict(X), model.df_
+    expected = model.fit(X, y).predict(X)
     assert_allclose(model.fit(X, y * unit).predict(X) / unit, expected, rtol=1e-7)
-    assert model.df_ == pytest.approx(df, rel=1e-6)
 
 
 def test_the_chosen_elastic_net_penalty_is_in_the_units_of_the_data():

@@ -75,7 +75,7 @@ def test_too_long_a_path_is_refused(alpha):
 def test_tuning_in_stages_chooses_what_the_whole_grid_does(model, noise, is_shorter, monkeypatch):
     X, y = sparse_problem(100, 100, 10, noise)
     whole = model.set_params(cv=3).fit(X, y).cv_
-    monkeypatch.setattr(penalized._Staged, "_staged_from", 0)
+    monkeypatch.setattr(penalized, "STAGED_FROM", 0)
     staged = model.fit(X, y).cv_
     assert (len(staged) < 100) == is_shorter
     np.testing.assert_allclose(staged, whole[: len(staged)], rtol=1e-6)

@@ -139,7 +139,9 @@ def _responses(schema: Schema, source: Source, y: Any) -> tuple[Variable, ...]:
         check_same_response(source, schema.response_inputs, y)
         return responses
     if y is None and not set(names) <= set(source.columns):
-        raise InputError(f"The rows lack the response, {listing(names)}. Pass it as y.")
+        raise InputError(
+            f"The rows lack the response, {listing(names)}, and no y is given. They can only be predicted."
+        )
     if not (keys := names if y is None else named_responses(y, source)):
         beside = response_columns(y, several=True)
         for key, values in beside.items():

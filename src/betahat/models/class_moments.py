@@ -34,9 +34,10 @@ def class_scatter(part: Part) -> ClassScatter:
         block = part.block()
         with np.errstate(invalid="ignore", over="ignore"):
             classes = ClassScatter.of_rows(dense(block.X), block.classes, block.row_weights, rows.n_classes)
-            squares = (classes.means**2).sum() + sum(each.diagonal().sum() for each in classes.scatters)
-        if not np.isfinite(squares):
-            rows.refuse_values()
+            variances = sum(each.diagonal() for each in classes.scatters) / classes.weights.sum()
+            sizes = np.abs(classes.centre) + np.abs(classes.means).max(axis=0) + np.sqrt(variances)
+        if part.subset is None:
+            rows.check_sizes(sizes, np.ones(len(sizes), dtype=bool))
         return classes
 
     return part.kept("class scatter", compute)

@@ -1,5 +1,6 @@
 """Least squares with a penalty that is not quadratic (ESL 3.4.2, 3.4.3 and 3.8.4)."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -11,6 +12,7 @@ from betahat.core.errors import InputError
 from betahat.core.path import Grid, LinearPath, Path, grid_at, runs
 from betahat.core.problem import Scaling
 from betahat.core.rows import Layout
+from betahat.data.pairing import is_labelled
 from betahat.models.axes import L1_RATIO, N_PENALTIES, PENALTY, Axis, penalties, weaker_penalties
 from betahat.models.base import chosen_value, estimator
 from betahat.models.regressor import TunedRegressor, per_column
@@ -24,6 +26,7 @@ from betahat.tuning.search import Method
 
 RELAX = Axis("relax", 0.0, 1.0, automatic=(0.0, 0.5, 1.0))
 POWER = Axis("q", 0.0, np.inf, automatic=(0.5, 1.0, 1.5, 2.0))
+FIRST_STAGE, STAGED_FROM = 25, 5000  # penalties; rows and columns
 L2_RATIO = "l2_ratio"  # in a grid, 1 - l1_ratio to every digit
 LEAST_L1_RATIO = 1e-3  # ridge never empties the model, so its automatic grid starts where this ratio's would
 
@@ -70,6 +73,26 @@ class _Penalized(TunedRegressor):
         )
         largest = largest_strength(problem, penalty) / max(setting.get("l1_ratio", 1.0), LEAST_L1_RATIO)
         return penalties(largest, problem.has_least_squares)
+
+    def _method(self) -> Method:
+        return replace(super()._method(), grid=lambda part: self._stage(part, FIRST_STAGE))
+
+    def _stage(self, part: Part, length: int) -> Grid:
+        """On a large sparse matrix, tuning takes the start of the automatic grid, and goes on if that pays.
+
+        Nearly all the cost there is at the weak end, where fits of many thousands of columns interpolate.
+        """
+        grid, rows = self._grid(part), part.rows
+        is_large = rows.is_sparse and min(rows.n_rows, rows.n_columns) > STAGED_FROM
+        if not (self._is_automatic() and is_large and rows.n_rows < 4 * rows.n_columns):
+            return grid
+        return grid_at(grid, np.concatenate([np.arange(run.start, run.stop)[:length] for run in runs(grid)]))
+
+    def _extension(self, part: Part, grid: Grid, best: int) -> Grid | None:
+        length = runs(grid)[0].stop
+        if not self._is_automatic() or length >= N_PENALTIES:
+            return super()._extension(part, grid, best)
+        return self._stage(part, 2 * length) if best % length >= 0.8 * length else None
 
     def _extend(self, grid: Grid) -> Grid | None:
         return weaker_penalties(grid)
@@ -156,7 +179,7 @@ class ElasticNet(Lasso):
     Parameters
     ----------
     alpha, l1_ratio : float, sequence or None
-        Without `alpha`, `l1_ratio` is the mix for a response of variance 1, so that the response's unit does
+        When `fit` has no `alpha`, `l1_ratio` is the mix for a response of variance 1, so that its unit does
         not matter. `alpha_` and `l1_ratio_` are then the same penalty in the units of the data.
     penalty_factor, bounds, relax
         As for `Lasso`.
@@ -177,9 +200,9 @@ class ElasticNet(Lasso):
     def _axes(self) -> tuple[Axis, ...]:
         return (PENALTY, L1_RATIO, *super()._axes()[1:])
 
-    def _grid(self, part: Part) -> Grid:
+    def _stage(self, part: Part, length: int) -> Grid:
         """The lasso's penalty has the response's unit, and ridge's has none."""
-        grid = super()._grid(part)
+        grid = super()._stage(part, length)
         if not self._is_automatic():
             return grid
         l1, l2 = grid["l1_ratio"], (1 - grid["l1_ratio"]) / (np.sqrt(self._problem(part).variance) or 1.0)
@@ -192,34 +215,7 @@ class ElasticNet(Lasso):
 
 
 @estimator
-class _Staged(_Penalized):
-    """Tunes on a large sparse matrix from the start of the automatic grid, and goes on only if that pays.
-
-    Nearly all the cost there is at the weak end, where fits of many thousands of columns interpolate.
-    """
-
-    _first_stage: ClassVar[int] = 25
-    _staged_from: ClassVar[int] = 5000  # rows and columns
-
-    def _method(self) -> Method:
-        return replace(super()._method(), grid=lambda part: self._stage(part, self._first_stage))
-
-    def _stage(self, part: Part, length: int) -> Grid:
-        grid, rows = self._grid(part), part.rows
-        is_large = rows.is_sparse and self._staged_from < min(rows.n_rows, rows.n_columns)
-        if not (self._is_automatic() and is_large and rows.n_rows < 4 * rows.n_columns):
-            return grid
-        return grid_at(grid, np.concatenate([np.arange(run.start, run.stop)[:length] for run in runs(grid)]))
-
-    def _extension(self, part: Part, grid: Grid, best: int) -> Grid | None:
-        length = runs(grid)[0].stop
-        if not self._is_automatic() or length >= N_PENALTIES:
-            return super()._extension(part, grid, best)
-        return self._stage(part, 2 * length) if best % length >= 0.8 * length else None
-
-
-@estimator
-class GroupLasso(_Staged):
+class GroupLasso(_Penalized):
     """Minimises `|y - Xb|^2 / (2n) + alpha sum_g sqrt(size of g) |b_g|` (ESL 3.80).
 
     Parameters
@@ -248,10 +244,10 @@ class GroupLasso(_Staged):
     def _group_of_column(self, layout: Layout) -> Indices:
         if self.groups is None:
             return layout.term_of_column
-        if isinstance(self.groups, dict):
-            numbers = dict(
-                zip(self.groups, pd.factorize(pd.Series(list(self.groups.values())))[0] + 1.0, strict=True)
-            )
+        given = self.groups
+        if isinstance(given, Mapping) or (isinstance(given, pd.Series) and is_labelled(given.index)):
+            named = pd.Series(dict(given), dtype=object)
+            numbers = dict(zip(named.index, pd.factorize(named)[0] + 1.0, strict=True))
             labels = per_column("groups", numbers, layout, 0.0)
             return np.asarray(pd.factorize(np.where(labels > 0, -labels, layout.term_of_column))[0])
         labels = np.asarray(self.groups, dtype=object)
@@ -277,7 +273,7 @@ class GroupLasso(_Staged):
 
 
 @estimator
-class Bridge(_Staged):
+class Bridge(_Penalized):
     """Minimises `|y - Xb|^2 / (2n) + alpha sum |b_j|^q / q` (ESL 3.53).
 
     At q = 1 this is `Lasso(alpha)`, and at q = 2 it is `Ridge(n * alpha)`. Below q = 1 the problem is not

@@ -59,7 +59,7 @@ class _Selector(TunedRegressor):
         )
         for term in given:
             position = isinstance(term, int | np.integer) and 0 <= int(term) < len(names)
-            if not position and term not in names:
+            if not position and not (isinstance(term, str) and term in names):
                 raise unknown("term", term, names)
             forced[term if position else names.index(str(term))] = True
         return Margins(part.rows.layout.margins).completed(forced)

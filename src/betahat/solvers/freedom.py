@@ -38,7 +38,7 @@ def degrees_of_freedom(problem: Problem, penalty: Penalty, coef: Matrix) -> Vect
 def _trace(problem: Problem, penalty: Penalty, point: int, used: Indices, beta: Vector) -> float:
     """Each group's P has one value across the direction of its coefficients, and another along it."""
     groups = used if penalty.groups is None else penalty.groups[used]
-    lengths = np.maximum(np.sqrt(np.bincount(groups, beta**2))[groups], 1e-100)
+    lengths = np.maximum(np.sqrt(np.bincount(groups, beta**2))[groups], 1e-150)
     slope = penalty.factor[groups] * penalty.strength[point] * lengths ** (penalty.q - 2)
     ridge, columns = penalty.factor[groups] * penalty.ridge[point], problem.columns(used)
 

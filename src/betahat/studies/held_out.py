@@ -86,7 +86,7 @@ def test_scores(
             f"In the test rows: {error}"
         ) from error
     if not n_rows:
-        raise InputError("There is no complete test row.")
+        raise InputError("No test row is complete. Rows without a response can be predicted, but not scored.")
     if n_incomplete:
         warn(f"Dropped {counted(n_incomplete, 'test row')} with missing values; {n_rows:,} remain.")
     for notice in novelties.notices(fills=True):

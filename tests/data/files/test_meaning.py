@@ -55,7 +55,7 @@ def test_money_is_numbers(column, cents, marks, currency, negative, between):
 @given(st.lists(st.integers(), min_size=2), st.sampled_from(["oops", "<5", "12x", "1.2.3", "5 k"]), st.data())
 def test_a_stray_word_names_its_row(column, values, word, data):
     row = data.draw(st.integers(0, len(values)))
-    with pytest.raises(InputError, match=rf"'x' has '{word}' in row {row + 1},.*--text"):
+    with pytest.raises(InputError, match=rf"'x' has '{word}' in row {row + 1},.*text="):
         column([*values[:row], word, *values[row:]])
 
 
@@ -94,15 +94,15 @@ def test_case_and_padding_make_no_new_level(column, draws):
 
 
 def test_merging_levels_is_announced_and_optional(column):
-    with pytest.warns(BetahatWarning, match="'RED' is read as 'red'.*--keep-case"):
+    with pytest.warns(BetahatWarning, match="'RED' is read as 'red'.*keep_case="):
         assert column(["RED", "red", "red"]) == ["red"] * 3
     assert column(["RED", "red"], keep_case=True) == ["RED", "red"]
-    with pytest.raises(InputError, match=r"genotypes.*--keep-case"):
+    with pytest.raises(InputError, match=r"genotypes.*keep_case="):
         column(["AA", "Aa", "aa"])
 
 
 def test_ambiguous_marks_need_the_flag(column):
-    with pytest.raises(InputError, match=r"'1,234' in row 1.*--decimal"):
+    with pytest.raises(InputError, match=r"'1,234' in row 1.*decimal="):
         column(["1,234", "5"], ";")
     assert column(["1,234", "5"], ";", decimal=",") == [1.234, 5]
     assert column(["1,234", "5"], ";", decimal=".") == [1234, 5]
@@ -121,7 +121,7 @@ def test_files_with_different_marks_are_not_read_alike(save):
 
 
 def test_ambiguous_dates_need_the_flag(column):
-    with pytest.raises(InputError, match="--date-format '%d/%m/%Y' or"):
+    with pytest.raises(InputError, match="date_format='%d/%m/%Y' or"):
         column(["01/02/2024"])
     assert column(["01/02/2024"], date_format="%d/%m/%Y") == [pd.Timestamp("2024-02-01")]
     assert column(["20240201"], date_format="%Y%m%d") == [pd.Timestamp("2024-02-01")]
@@ -231,7 +231,7 @@ def test_na_is_a_level_only_among_codes(column):
     assert column(["yes", "NA", "?"], not_missing=["NA", "?"]) == ["yes", "NA", "?"]
     with pytest.warns(BetahatWarning, match="codes"):
         assert column(["NA", "EMEA", "APAC"])[0] == "NA"
-    with pytest.warns(BetahatWarning, match="--missing NA"):
+    with pytest.warns(BetahatWarning, match="missing='NA"):
         assert column(["NA", "DE", "FR", "ZA"])[0] == "NA"
     assert pd.isna(column(["NA", "DE", "FR", "ZA"], missing=["NA"])[0])
 

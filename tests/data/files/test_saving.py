@@ -136,7 +136,7 @@ def test_sheets_of_a_workbook(tmp_path):
         pd.DataFrame({"ok": [True, False], "x": [1.234, 1e-20]}).to_excel(
             book, sheet_name="More", index=False
         )
-    with pytest.warns(BetahatWarning, match="--sheet|--skip"):
+    with pytest.warns(BetahatWarning, match="sheet=|skip="):
         assert_is_table(scan(path))
     for sheet in "More", 2:
         assert scan(path, sheet=sheet).read().to_dict("list") == {

@@ -89,7 +89,7 @@ def test_a_stray_word_far_down_names_row_and_file(save):
 
 def test_another_encoding_far_down_names_the_flag(save):
     path = save(("x,y\n" + "1,a\n" * N + "2,é\n").encode("cp1252"))
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="encoding="):
         scan(path).read()
     assert scan(path, encoding="cp1252").read()["y"].iloc[-1] == "é"
 

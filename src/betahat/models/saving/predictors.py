@@ -74,7 +74,7 @@ def read_predictor(section: Any, n_columns: int) -> Path:
     if isinstance(path, NeighbourPath):
         _check_neighbours(path, n_columns)
     with np.errstate(all="ignore"):
-        n_points = path.predict(np.zeros((1, n_columns))).shape[1]
+        n_points = path.predict(np.zeros((2, n_columns))).shape[1]
     if any(values.shape != (n_points,) for values in path.parameters.values()):
         raise ValueError("its candidates and their tuning values differ in number")
     return path

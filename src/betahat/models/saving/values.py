@@ -53,7 +53,7 @@ def _write_array(array: Any) -> dict[str, Any]:
 
 def _read_array(written: Any) -> Any:
     shape = [expect(length, int) for length in expect(written, dict)["shape"]]
-    if math.prod(shape) > MOST_VALUES:
+    if math.prod(shape) > MOST_VALUES or min(shape, default=0) < 0:
         raise ValueError(f"it has an array of the shape {shape}")
     values: Any = np.array(expect(written["values"], list), dtype=_TYPES[written["type"]])
     if "indices" in written:
