@@ -238,9 +238,10 @@ def _find_separator(lines: list[str], options: Options) -> str:
     if options.expected and [folded(filled[0].strip('"'))] == list(map(folded, options.expected.inputs)):
         return NO_SEPARATOR
     sample = re.sub(" +", " ", "\n".join(filled[: max(6, SNIFFED_CHARACTERS // len(filled[-1]))]))
-    scores = ConsistencyDetector(skip=False).compute_consistency_scores(sample, list(DIALECTS))
+    dialects = [d for place, d in enumerate(DIALECTS) if not place or d.delimiter in sample]
+    scores = ConsistencyDetector(skip=False).compute_consistency_scores(sample, dialects)
     separator = (
-        max(DIALECTS, key=lambda dialect: DIALECTS[dialect] * (scores[dialect].Q or 0.0)).delimiter or ","
+        max(dialects, key=lambda dialect: DIALECTS[dialect] * (scores[dialect].Q or 0.0)).delimiter or ","
     )
     return " " if separator == "\t" and _are_lined_up(filled) else separator
 

@@ -62,6 +62,12 @@ def _as_dates(reading: Dates, notice: str = "", is_settled: bool = True) -> Mean
     return Meaning(reading, partial(dates.convert_dates, reading=reading), notice, is_settled)
 
 
+def _are_long_codes(tally: Tally) -> bool:
+    first = tally.texts[0].as_py()
+    is_long = len(first) > 19 and first.isdigit()
+    return is_long and matching(tally.texts, rf"^\d{{{min(len(first), 999)}}}$") == len(tally.texts)
+
+
 def _truths(cells: Cells) -> Any:
     return pd.BooleanDtype().__from_arrow__(cells.values.cast(pa.bool_()))
 
@@ -119,6 +125,8 @@ class Interpreter:
             return _as_numbers(replace(known, missing=missing, decimal=self._marks(tally, known).decimal))
         if found := self._dates(name, tally, missing, known):
             return found
+        if self._are_plain(tally) and not self.options.decimal and not _are_long_codes(tally):
+            return _as_numbers(Numbers(missing, self.shown_decimal or self.usual_decimal))
         if 2 * tally.matching(dates.DATE_SHAPE).total > tally.total and not dates.are_seasons(tally.texts):
             odd = tally.where(pc.invert(pc.match_substring_regex(tally.texts, dates.DATE_SHAPE)))
             example = f", such as {odd.commonest[:40]!r}" if odd.total else ""
@@ -158,12 +166,15 @@ class Interpreter:
             Dates(missing, formats, first_year), notice, len(formats) == 1 and first_year is None
         )
 
+    def _are_plain(self, tally: Tally) -> bool:
+        return numbers.plain_numbers(tally.texts, self.shown_decimal or self.usual_decimal) is not None
+
     def _marks(self, tally: Tally, known: Numbers | None = None) -> Numbers:
         """The column's own cells decide. Where they can be read two ways, the model or else the file does."""
         if self.options.decimal:
             return Numbers(decimal=self.options.decimal, thousands=True)
         of_file = self.shown_decimal or self.usual_decimal
-        if known is None and numbers.plain_numbers(tally.texts, of_file) is not None:
+        if (known is None or known.decimal in (None, of_file)) and self._are_plain(tally):
             return Numbers(decimal=of_file)
         written = Written.parse(tally.texts)
         decimal = written.decimal_mark()
@@ -182,12 +193,12 @@ class Interpreter:
         return Numbers(decimal=decimal, thousands=bool(decimal and matching(written.digits, f"[{other}]")))
 
     def _numbers(self, evidence: Evidence, tally: Tally, missing: tuple[str, ...]) -> Meaning:
-        name, width = evidence.name, len(tally.texts[0].as_py())
-        are_long_codes = width > 19 and matching(tally.texts, rf"^\d{{{min(width, 999)}}}$") == len(
-            tally.texts
-        )
-        are_bands = tally.matching(BAND).total == tally.total
-        if are_long_codes or are_bands or 2 * tally.matching(r"\pN|^[-+]?(?i:inf)").total < tally.total:
+        name, are_bands = evidence.name, tally.matching(BAND).total == tally.total
+        if (
+            _are_long_codes(tally)
+            or are_bands
+            or 2 * tally.matching(r"\pN|^[-+]?(?i:inf)").total < tally.total
+        ):
             return self._levels(evidence, missing)
         reading = replace(self._marks(tally), missing=missing)
         if numbers.plain_numbers(tally.texts, reading.decimal) is not None:
