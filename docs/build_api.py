@@ -8,7 +8,7 @@ from pathlib import Path
 import betahat
 from betahat.inference.estimates import Ellipsoid
 from betahat.inference.significance import Test
-from betahat.models.base import Estimator
+from betahat.methods.base import Estimator
 from betahat.studies.bias_variance import BiasVariance
 from betahat.studies.comparison import Comparison
 

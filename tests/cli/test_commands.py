@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import betahat as bh
 from betahat.cli.app import app
-from betahat.models import catalogue
+from betahat.methods import registry as catalogue
 from tests.support import outputs, table_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from betahat.core.folds import ListedCells, ShuffledCells
-from betahat.core.rows import Block, MemoryRows
-from betahat.data.encoder import positional
-from betahat.solvers.gather import gather
+from betahat.data.encoding.encoder import positional
+from betahat.sample.folds import ListedCells, ShuffledCells
+from betahat.sample.gather import gather
+from betahat.sample.rows import Block, MemoryRows
 
 
 def exact_scatter(values, weights):

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import betahat as bh
-from betahat.data.files import scanning
+from betahat.data.sources.files import scanning
 from tests.support import PREDICTORS, outputs, regression, table_for, with_folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import betahat as bh
-from betahat.data import limits, transforms
-from betahat.data.formula import parse_formula
-from betahat.data.nesting import spans
+from betahat.data import limits
+from betahat.data.encoding.nesting import spans
+from betahat.data.formula import transforms
+from betahat.data.formula.terms import parse_formula
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 

@@ -14,8 +14,8 @@ from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
 from sklearn.utils.estimator_checks import check_estimator
 
 import betahat as bh
-from betahat.models import neighbours
-from betahat.solvers.neighbours import Search
+from betahat.methods import neighbours
+from betahat.solvers.neighbours.search import Search
 
 ESL = Path(__file__).parents[3] / "shared" / "reference" / "esl"
 needs_reference = pytest.mark.skipif(not ESL.exists(), reason="the reference data are absent")

@@ -254,7 +254,7 @@ def test_bad_interval_options_are_refused(options):
 
 
 def test_well_conditioned_large_data_are_read_once(monkeypatch):
-    from betahat.core.rows import MemoryRows
+    from betahat.sample.rows import MemoryRows
 
     passes, reduce = [], MemoryRows.reduce
     monkeypatch.setattr(MemoryRows, "reduce", lambda *arguments: passes.append(1) or reduce(*arguments))

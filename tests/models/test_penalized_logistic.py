@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from betahat import BetahatWarning, PenalizedLogistic
 from betahat.data.examples import load_example
-from betahat.solvers.logit_path import likelihood, newton, path, quasi_newton
+from betahat.solvers.glm.logit_path import likelihood, newton, path, quasi_newton
 
 GLMNET = json.loads((Path(__file__).parents[1] / "reference" / "penalized_logistic.json").read_text())
 ALPHAS = np.geomspace(0.3, 0.003, 12)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from sklearn.model_selection import KFold
 
 import betahat as bh
-from betahat.models.saving import files
+from betahat.storage import files
 from tests.models.saved.make import numbers_of, rows_for, unusual_models
 from tests.support import PREDICTORS, table_for
 

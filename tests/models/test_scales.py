@@ -76,7 +76,7 @@ def test_a_numerical_failure_leaves_one_method_out_and_is_not_the_users(fault, m
             raise fault
         return np.full((len(counts), len(spectrum.variances)), np.nan)
 
-    monkeypatch.setattr("betahat.solvers.pls.fitted_coordinates", broken)
+    monkeypatch.setattr("betahat.solvers.spectral.pls.fitted_coordinates", broken)
     X, y = regression(30, 3)
     result = bh.compare(X, y, methods=methods, cv=3, repeats=1)
     assert "not of the data" in result.left_out["pls"]

@@ -13,8 +13,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 
 import betahat as bh
-from betahat.models.plotting import KINDS, kinds
 from betahat.report import plots
+from betahat.report.model_plots import KINDS, kinds
 from betahat.report.plots.lettering import LONGEST_LABEL
 
 DIABETES, WINE = bh.load_example("diabetes"), bh.load_example("wine")

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import betahat as bh
+from betahat.core.wording import number, printable
 from betahat.report import text
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
@@ -62,9 +63,7 @@ def test_names_stay_text(name):
     summary = bh.OLS(f"y ~ `{name}` + copy").fit(data).summary()
     page = ElementTree.fromstring(summary._repr_html_())
     assert not {element.tag for element in page.iter()} & {"script", "i"}
-    assert (
-        "".join(page.itertext()).count(text.printable(name)) == 5
-    )  # the title, the row, and thrice in the note
+    assert "".join(page.itertext()).count(printable(name)) == 5  # the title, the row, and thrice in the note
     assert all(line.isprintable() for line in str(summary).split("\n"))
 
 
@@ -82,4 +81,4 @@ def test_wide_characters_keep_columns_aligned():
     [(-0.0, "0"), (0.5, "0.5000"), (12345.6, "12,346"), (1e-7, "1.000e-07"), (np.nan, ""), (np.inf, "inf")],
 )
 def test_numbers(value, shown):
-    assert text.number(value) == shown
+    assert number(value) == shown

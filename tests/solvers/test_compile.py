@@ -24,7 +24,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
     for name, text in FILES.items():
-        (tmp_path / f"cached_{name}.py").write_text(f"from betahat.solvers.compile import kernel\n{text}\n")
+        (tmp_path / f"cached_{name}.py").write_text(f"from betahat.core.compile import kernel\n{text}\n")
     return tmp_path
 
 

@@ -7,8 +7,8 @@ import pytest
 from scipy import sparse
 
 import betahat as bh
-from betahat.models import penalized
-from betahat.solvers import descent, least_angle
+from betahat.methods.regression import penalized
+from betahat.solvers.penalized import descent, least_angle
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 

@@ -143,7 +143,7 @@ def test_the_variance_of_class_shares_is_counted_although_folds_are_stratified()
 
 def test_moments_and_rows_give_the_same_table(monkeypatch):
     from_moments = bh.bias_variance(bh.Lasso(alpha=[1, 0.1]), X, curve(X)).table
-    monkeypatch.setattr("betahat.tuning.sample.MOMENT_BYTES", 0)
+    monkeypatch.setattr("betahat.sample.routes.MOMENT_BYTES", 0)
     pd.testing.assert_frame_equal(from_moments, bh.bias_variance(bh.Lasso(alpha=[1, 0.1]), X, curve(X)).table)
 
 

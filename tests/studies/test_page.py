@@ -13,7 +13,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import betahat as bh
-from betahat.studies import page_checks
+from betahat.report import comparison_checks as page_checks
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 

@@ -46,7 +46,7 @@ def main(
 
 
 def _tell(kind: str, message: object) -> None:
-    from betahat.report.text import printable
+    from betahat.core.wording import printable
 
     print(f"{kind}: {printable(' '.join(str(message).splitlines()))}", file=sys.stderr)
 

@@ -9,11 +9,11 @@ from betahat.cli.results import model_document, print_json
 from betahat.core.errors import InputError, check_choice, listing
 from betahat.core.threads import use_threads
 from betahat.data.dataset import Dataset, with_dataset
-from betahat.data.formula import Factor, parse_formula
+from betahat.data.encoding.schema import Selection
+from betahat.data.formula.terms import Factor, parse_formula
 from betahat.data.roles import response_is_classes
-from betahat.data.schema import Selection
-from betahat.data.sources import source_of
-from betahat.models import catalogue
+from betahat.data.sources.source import source_of
+from betahat.methods import registry as catalogue
 from betahat.report.progress import progress_bar
 
 _TUNING_VALUES = ("alpha", "df", "l1_ratio", "q", "gamma", "n_features", "n_components", "n_neighbors")
@@ -39,13 +39,17 @@ def run(arguments: Any) -> None:
         if name is None:
             classify = _has_classes(table, arguments) if classify is None else classify
             name = "logistic" if classify else "ols"
-        wanted = _model(name, bool(classify), arguments)._wanted()
-        wanted = replace(wanted, classify=classify, is_task_given=bool(arguments.task), drop_identifiers=True)
+        specification = _model(name, bool(classify), arguments)._wanted()
+        specification = replace(
+            specification, classify=classify, is_task_given=bool(arguments.task), drop_identifiers=True
+        )
 
         def fit_to(dataset: Dataset) -> Any:
             return _model(name, bool(dataset.schema.classes), arguments)._fit_to(dataset)
 
-        model = with_dataset(table, arguments.target, arguments.weights, arguments.groups, wanted, fit_to)
+        model = with_dataset(
+            table, arguments.target, arguments.weights, arguments.groups, specification, fit_to
+        )
     if arguments.method is None and arguments.task is None:
         task = "classes" if classify else "a number"
         inputs.logger.info(

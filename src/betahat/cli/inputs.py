@@ -11,12 +11,12 @@ from typing import Any, TextIO
 from betahat.core.errors import InputError, listing, unknown
 from betahat.core.output import check_destination
 from betahat.data.examples import RESPONSES, load_example
-from betahat.data.files.opening import find_files, paths_of
-from betahat.data.files.scanning import Scan
-from betahat.data.files.source import Options
-from betahat.data.formula import parse_formula
-from betahat.data.holdout import ClusterScan, LoadedScan, ScanView
+from betahat.data.formula.terms import parse_formula
 from betahat.data.readings import Dates, Expectation
+from betahat.data.sources.files.opening import find_files, paths_of
+from betahat.data.sources.files.scanning import Scan
+from betahat.data.sources.files.source import Options
+from betahat.data.sources.holdout import ClusterScan, LoadedScan, ScanView
 
 logger = logging.getLogger("betahat")
 

@@ -11,11 +11,11 @@ import pandas as pd
 from betahat.cli import inputs
 from betahat.core.errors import InputError, NewRowsWarning, warn
 from betahat.core.output import written_atomically
-from betahat.data.filling import Novelties
+from betahat.core.wording import printable
+from betahat.data.encoding.filling import Novelties
 from betahat.data.new_rows import conformed
 from betahat.data.table import level_name, to_table
-from betahat.models.saving import load
-from betahat.report.text import printable
+from betahat.storage import load
 
 _FORMULA_START = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")

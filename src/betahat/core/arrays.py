@@ -1,21 +1,25 @@
 """Names for the kinds of array in signatures, and the few helpers that every layer needs."""
 
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Vector: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = NDArray[Any]
 Indices: TypeAlias = NDArray[Any]
 Mask: TypeAlias = NDArray[Any]
+Predictors: TypeAlias = "NDArray[Any] | csr_array"  # encoded rows, dense or sparse
 Selector: TypeAlias = Indices | slice
 
 EPSILON = 2.0**-52
 ALL = slice(None)
 
 
-def dense(matrix: Any) -> Matrix:
+def dense(matrix: Predictors) -> Matrix:
     """A dense or sparse matrix as an ndarray, without a copy where it is one."""
     return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())
 

@@ -84,7 +84,7 @@ class Moments(Summary):
         return total
 
 
-class Factor(Summary):
+class QRFactor(Summary):
     """The spread is R from a QR factorisation of the centred rows, merged by stacking (TSQR)."""
 
     def scatter_along(self, directions: Matrix) -> Vector:

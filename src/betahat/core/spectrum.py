@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from betahat.core.arrays import Matrix, Vector
-from betahat.core.triangle import Triangle
+from betahat.core.qr import QR
 
 # Eigenvalues of cross-products have an absolute error of 1e-16 of the largest: keep nine digits of each.
 SMALLEST_SHARE = 1e-7
@@ -43,7 +43,7 @@ def from_gram(gram: Matrix, correlation: Vector, rank: int) -> Spectrum | None:
     return Spectrum.of_eigenpairs(values, vectors, correlation)
 
 
-def from_triangle(triangle: Triangle) -> Spectrum:
+def from_triangle(triangle: QR) -> Spectrum:
     """By Jacobi rotations, which keep every digit of the small components whatever the columns' units."""
     if not triangle.rank:
         return Spectrum(np.zeros(0), np.zeros(0), lambda weights: weights @ triangle.columns)

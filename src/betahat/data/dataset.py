@@ -13,12 +13,12 @@ from scipy import sparse
 
 from betahat.core.arrays import Mask
 from betahat.core.errors import InputError, Unforeseen, check_choice, counted, listing, option, unknown, warn
-from betahat.core.rows import Rows
-from betahat.data.arrays import array_rows, response_columns, to_matrix
-from betahat.data.encoder import positional_names
-from betahat.data.filling import by_count
-from betahat.data.formula import Factor, Formula, parse_formula
-from betahat.data.holdout import ClusterScan, is_scan
+from betahat.data.encoding.encoder import positional_names
+from betahat.data.encoding.filling import by_count
+from betahat.data.encoding.schema import Dropped, Schema, Selection
+from betahat.data.encoding.survey import survey
+from betahat.data.formula.terms import Factor, Formula, parse_formula
+from betahat.data.formula.transforms import FACTOR_MAKERS
 from betahat.data.limits import MOST_CLASSES
 from betahat.data.pairing import check_rows
 from betahat.data.responses import check_same_response, named_responses
@@ -29,17 +29,17 @@ from betahat.data.roles import (
     response_is_classes,
     without_unusable,
 )
-from betahat.data.schema import Dropped, Schema, Selection
-from betahat.data.sources import FrameSource, Source, source_of
-from betahat.data.survey import survey
+from betahat.data.sources.arrays import array_rows, response_columns, to_matrix
+from betahat.data.sources.holdout import ClusterScan, is_scan
+from betahat.data.sources.source import FrameSource, Source, source_of
 from betahat.data.table import GROUPS, RESPONSE, WEIGHTS, is_text, level_name, shown, to_column
-from betahat.data.transforms import FACTOR_MAKERS
+from betahat.sample.rows import Rows
 
 Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Specification:
     """What the caller needs of the data."""
 
     formula: str | None = None
@@ -104,18 +104,20 @@ class Dataset:
 
 
 def with_dataset(
-    X: Any, y: Any, weights: Any, groups: Any, wanted: Wanted, work: Callable[[Dataset], Result]
+    X: Any, y: Any, weights: Any, groups: Any, specification: Specification, work: Callable[[Dataset], Result]
 ) -> Result:
     """Files are first taken to go on as they begin, which saves a pass. If not, the work starts again."""
     if is_scan(X) or isinstance(X, ClusterScan):
         with suppress(Unforeseen):
-            return work(prepare(X, y, weights, groups, wanted, is_hopeful=True))
-    return work(prepare(X, y, weights, groups, wanted))
+            return work(prepare(X, y, weights, groups, specification, is_hopeful=True))
+    return work(prepare(X, y, weights, groups, specification))
 
 
-def prepare(X: Any, y: Any, weights: Any, groups: Any, wanted: Wanted, is_hopeful: bool = False) -> Dataset:
+def prepare(
+    X: Any, y: Any, weights: Any, groups: Any, specification: Specification, is_hopeful: bool = False
+) -> Dataset:
     """`y`, `weights` and `groups` are values, or names of columns where X is a table."""
-    if y is None and wanted.formula is None and wanted.has_response:
+    if y is None and specification.formula is None and specification.has_response:
         raise InputError(
             "This estimator requires y to be passed, but the target y is None. "
             "Give the response, the name of its column, or a formula."
@@ -123,53 +125,58 @@ def prepare(X: Any, y: Any, weights: Any, groups: Any, wanted: Wanted, is_hopefu
     check_rows(X=X, y=y, sample_weight=weights, groups=groups)
     source = source_of(X, is_hopeful)
     dataset = (
-        _from_table(source, y, weights, groups, wanted)
+        _from_table(source, y, weights, groups, specification)
         if source
-        else _from_array(X, y, weights, groups, wanted)
+        else _from_array(X, y, weights, groups, specification)
     )
     if dataset.schema.classes:
-        _check_classes(dataset.schema, explicit=wanted.classify is True)
-        if not wanted.is_task_given:
+        _check_classes(dataset.schema, explicit=specification.classify is True)
+        if not specification.is_task_given:
             _check_not_counts(dataset)
     return dataset
 
 
-def _from_array(X: Any, y: Any, weights: Any, groups: Any, wanted: Wanted) -> Dataset:
+def _from_array(X: Any, y: Any, weights: Any, groups: Any, specification: Specification) -> Dataset:
     if (
-        wanted.formula is not None
-        or wanted.drop
+        specification.formula is not None
+        or specification.drop
         or any(isinstance(name, str) for name in (y, weights, groups))
     ):
         hint = " Open a file with betahat.scan(path)." if isinstance(X, str) else ""
         raise InputError(
             f"Formulas and column names need a table with named columns, not {type(X).__name__}.{hint}"
         )
-    if wanted.missing == "fill" and not sparse.issparse(X := to_matrix(X)):
+    if specification.missing == "fill" and not sparse.issparse(X := to_matrix(X)):
         frame = pd.DataFrame(X, columns=positional_names(X.shape[1]), copy=False)
         y, weights, groups = (
             v.reset_index(drop=True) if isinstance(v, pd.Series) else v for v in (y, weights, groups)
         )
-        return _from_table(FrameSource(frame, by_name=False), y, weights, groups, wanted)
-    responses, classify = {} if y is None else response_columns(y, wanted.several_responses), wanted.classify
+        return _from_table(FrameSource(frame, by_name=False), y, weights, groups, specification)
+    responses, classify = (
+        {} if y is None else response_columns(y, specification.several_responses),
+        specification.classify,
+    )
     if classify is None:
         classify = looks_like_classes(to_column(next(iter(responses.values())), RESPONSE))
     return Dataset(*array_rows(X, responses, weights, groups, classify))
 
 
-def _from_table(source: Source, y: Any, weights: Any, groups: Any, wanted: Wanted) -> Dataset:
-    for name in wanted.drop:
+def _from_table(source: Source, y: Any, weights: Any, groups: Any, specification: Specification) -> Dataset:
+    for name in specification.drop:
         if name not in source.columns:
             raise unknown("column", name, source.columns)
     weights, groups = _column_for(source, WEIGHTS, weights), _column_for(source, GROUPS, groups)
     named = named_responses(y, source)
-    excluded = {*wanted.drop, weights, groups, *named}
+    excluded = {*specification.drop, weights, groups, *named}
     available = [name for name in source.columns if name not in excluded]
-    if wanted.formula is None:
+    if specification.formula is None:
         formula = Formula.of_columns((), available)
-    elif isinstance(wanted.formula, str):
-        formula = parse_formula(wanted.formula, tuple(available))
+    elif isinstance(specification.formula, str):
+        formula = parse_formula(specification.formula, tuple(available))
     else:
-        raise InputError(f"The formula must be text, not {wanted.formula!r}. Pass other parameters by name.")
+        raise InputError(
+            f"The formula must be text, not {specification.formula!r}. Pass other parameters by name."
+        )
 
     has_response = formula.responses and all(n in source.columns for f in formula.responses for n in f.inputs)
     if y is not None and not has_response:
@@ -178,44 +185,50 @@ def _from_table(source: Source, y: Any, weights: Any, groups: Any, wanted: Wante
                 f"The table lacks what the response {expressions[0]} is made from, and y may or may not have "
                 "been transformed. Put the column in the table, or pass y with the formula '~ ...'."
             )
-        beside = {} if named else response_columns(y, wanted.several_responses)
+        beside = {} if named else response_columns(y, specification.several_responses)
         for key, values in beside.items():
             source.attach(key, values)
         formula = replace(formula, responses=tuple(map(Factor, named or beside)))
     elif y is not None:
         check_same_response(source, [name for r in formula.responses for name in r.inputs], y)
-    if not formula.responses and wanted.has_response:
-        raise InputError(f"The formula {wanted.formula!r} has no response. Write it as 'y ~ ...', or pass y.")
-    if len(formula.responses) > 1 and not wanted.several_responses:
+    if not formula.responses and specification.has_response:
+        raise InputError(
+            f"The formula {specification.formula!r} has no response. Write it as 'y ~ ...', or pass y."
+        )
+    if len(formula.responses) > 1 and not specification.several_responses:
         raise InputError("This method takes one response. Only OLS takes several.")
     if any((response,) in formula.terms for response in formula.responses):
         raise InputError("The response is also among the predictors. Take it off the right of the formula.")
     formula = replace(
-        formula, intercept=formula.intercept and wanted.intercept, omits_intercept=not formula.intercept
+        formula,
+        intercept=formula.intercept and specification.intercept,
+        omits_intercept=not formula.intercept,
     )
-    is_named = wanted.formula is not None or bool(named)
-    if is_named or (wanted.fills_any_table and source.by_name):
-        missing = wanted.missing or wanted.usually
+    is_named = specification.formula is not None or bool(named)
+    if is_named or (specification.fills_any_table and source.by_name):
+        missing = specification.missing or specification.usually
     else:
-        missing = "fill" if wanted.missing == "fill" else "refuse"
+        missing = "fill" if specification.missing == "fill" else "refuse"
     beside_formula = tuple(filter(None, [weights, groups]))
     names = tuple(dict.fromkeys([*formula.inputs, *beside_formula]))
     if source.by_name and not source.is_from_files:
         for notice in source.first(names, partial(check_text, exempt=_labels(formula, groups))):
             warn(notice)
-    if source.by_name and (is_named or wanted.drop_identifiers):
-        formula = without_unusable(formula, source, names, wanted.formula or "", wanted.drop_identifiers)
+    if source.by_name and (is_named or specification.drop_identifiers):
+        formula = without_unusable(
+            formula, source, names, specification.formula or "", specification.drop_identifiers
+        )
 
     essential = (*(name for response in formula.responses for name in response.inputs), *beside_formula)
     selection = Selection(
         tuple(dict.fromkeys([*formula.inputs, *beside_formula])), weights, missing, essential
     )
-    classify = wanted.classify
+    classify = specification.classify
     if classify is None:
         classify = response_is_classes(source, selection, formula.responses[0])
-    found = survey(source, selection, formula, groups, classify, wanted.min_level_rows)
+    found = survey(source, selection, formula, groups, classify, specification.min_level_rows)
     rows = source.rows(selection, found)
-    dataset = Dataset(rows, found.schema, source.kept, source, may_lose_most=wanted.missing == "drop")
+    dataset = Dataset(rows, found.schema, source.kept, source, may_lose_most=specification.missing == "drop")
     dataset.check_losses()
     return dataset
 

@@ -10,18 +10,18 @@ from scipy import sparse
 
 from betahat.core.arrays import Matrix, dense, slices
 from betahat.core.errors import InputError, NewRowsWarning, bad_value, listing, warn
-from betahat.core.rows import BLOCK_VALUES, Block
 from betahat.core.threads import parallel_map
-from betahat.data.arrays import response_columns, to_matrix
-from betahat.data.encoder import Encoder
-from betahat.data.filling import Novelties
-from betahat.data.holdout import ClusterScan, is_scan
+from betahat.data.encoding.encoder import Encoder
+from betahat.data.encoding.filling import Novelties
+from betahat.data.encoding.schema import Schema, Selection, check_finite
+from betahat.data.encoding.variables import Variable
 from betahat.data.pairing import by_name, check_rows
 from betahat.data.responses import check_same_response, named_responses
-from betahat.data.schema import Schema, Selection, check_finite
-from betahat.data.sources import FrameSource, Source, source_of
+from betahat.data.sources.arrays import response_columns, to_matrix
+from betahat.data.sources.holdout import ClusterScan, is_scan
+from betahat.data.sources.source import FrameSource, Source, source_of
 from betahat.data.table import WEIGHTS, Table, Times, Truths, folded, is_text
-from betahat.data.variables import Variable
+from betahat.sample.rows import BLOCK_VALUES, Block
 
 Result = TypeVar("Result")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from betahat.core.errors import InputError, listing
-from betahat.data.sources import FrameSource, Source
+from betahat.data.sources.source import FrameSource, Source
 from betahat.data.table import RESPONSE, to_column
 
 

@@ -12,15 +12,15 @@ import pandas as pd
 
 from betahat.core.arrays import Indices
 from betahat.core.errors import InputError, Unforeseen, listing, warn
-from betahat.data.census import merged_counts, take_census
-from betahat.data.expressions import parse_expression
-from betahat.data.formula import Factor, Formula
+from betahat.data.encoding.census import merged_counts, take_census
+from betahat.data.encoding.schema import Selection
+from betahat.data.encoding.variables import evaluate
+from betahat.data.formula.expressions import parse_expression
+from betahat.data.formula.terms import Factor, Formula
+from betahat.data.formula.transforms import Categories
 from betahat.data.readings import Numbers, are_strays
-from betahat.data.schema import Selection
-from betahat.data.sources import Source
+from betahat.data.sources.source import Source
 from betahat.data.table import Column, Table, Text, Times, is_text, is_truth, shown
-from betahat.data.transforms import Categories
-from betahat.data.variables import evaluate
 
 MOST_NUMBERED_CLASSES = 20
 LEAST_CLASS_SIZE = 5

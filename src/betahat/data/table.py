@@ -14,6 +14,7 @@ from betahat.core.arrays import Mask, Selector
 from betahat.core.errors import InputError, listing, unknown
 from betahat.core.lazy import lazy
 
+Given: TypeAlias = Any  # an argument as the user passed it, before it is checked
 Column: TypeAlias = Any  # an ndarray of numbers, or a pandas Categorical
 
 # Keys for what is passed beside a table. No column can have these names.
@@ -204,7 +205,7 @@ def to_column(values: Any, name: str) -> Column:
     if type(values).__module__.startswith("polars"):
         values = (values.cast(str) if str(values.dtype).startswith("Categorical") else values).to_pandas()
     if hasattr(type(values), "__dask_graph__"):
-        from betahat.data.row_order import check_pairable
+        from betahat.data.sources.row_order import check_pairable
 
         check_pairable(values)
     if not isinstance(values, pd.Series):

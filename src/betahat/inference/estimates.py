@@ -16,8 +16,8 @@ from scipy.linalg import solve_triangular
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector, column_squares, dense, ratio
 from betahat.core.errors import InputError, listing
-from betahat.core.problem import Problem, SummaryProblem
 from betahat.inference.significance import Test, check_level, critical_value
+from betahat.sample.problem import Problem, SummaryProblem
 
 TABLE_COLUMNS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
 _TABLE_INDEX = pd.Index(TABLE_COLUMNS)
@@ -55,7 +55,7 @@ class Basis:
 
     @classmethod
     def of(cls, problem: Problem) -> "Basis":
-        triangle, multiplier, first = problem.triangle, problem.scaling.multiplier, int(problem.intercept)
+        triangle, multiplier, first = problem.qr, problem.scaling.multiplier, int(problem.intercept)
         transform = np.zeros((1 + problem.n_columns, first + triangle.rank))
         transform[0, :first] = 1.0
         transform[1 + triangle.kept, first:] = triangle.inverse * multiplier[triangle.kept, None]

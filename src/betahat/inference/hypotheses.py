@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.core import triangle as triangles
+from betahat.core import qr
 from betahat.core.arrays import Matrix, Vector, column_squares
 from betahat.core.errors import InputError, counted, unknown
 
@@ -31,7 +31,7 @@ class Hypothesis:
             return self
         sizes = np.abs(self.matrix).max(axis=0)
         columns = (self.matrix / (sizes + (sizes == 0))).T
-        triangle = triangles.from_rows(columns, columns[:, :0], 1e-12 * np.sqrt(column_squares(columns)))
+        triangle = qr.from_rows(columns, columns[:, :0], 1e-12 * np.sqrt(column_squares(columns)))
         null = triangle.null_space()
         if (np.abs(self.targets @ null) > 1e-9 * np.abs(self.targets) @ np.abs(null)).any():
             raise InputError("The restrictions contradict each other.")

@@ -8,10 +8,10 @@ from scipy.linalg import LinAlgError, cholesky, solve_triangular
 
 from betahat.core.arrays import Matrix, Vector, dense, ratio
 from betahat.core.errors import InputError
-from betahat.core.moments import Factor
-from betahat.core.rows import Block
+from betahat.core.moments import QRFactor
 from betahat.inference.estimates import upper_factor
 from betahat.inference.significance import check_level
+from betahat.sample.rows import Block
 from betahat.tuning.criteria import gaussian_log_likelihood, information
 
 
@@ -56,7 +56,7 @@ class SumsOfSquares:
         return np.asarray(self.residual[:, None] / special.chdtri(self.df_resid, tails))
 
 
-def whitened_summary(block: Block, covariance: Matrix) -> tuple[Factor, float]:
+def whitened_summary(block: Block, covariance: Matrix) -> tuple[QRFactor, float]:
     """The summary whose least squares is Aitken's estimator, and the log determinant of the precision."""
     scale = np.abs(covariance).max()
     if not np.isfinite(scale) or np.abs(covariance - covariance.T).max() > 1e-10 * scale:
@@ -74,4 +74,4 @@ def whitened_summary(block: Block, covariance: Matrix) -> tuple[Factor, float]:
     weight = float(constant @ constant)
     offset = constant @ values / weight
     spread = upper_factor(values - np.outer(constant, offset))
-    return Factor(len(block), weight, origin, offset, spread), float(-2 * np.log(lower.diagonal()).sum())
+    return QRFactor(len(block), weight, origin, offset, spread), float(-2 * np.log(lower.diagonal()).sum())

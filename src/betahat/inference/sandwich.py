@@ -12,8 +12,8 @@ from scipy import sparse
 
 from betahat.core.arrays import EPSILON, Matrix, Vector, slices
 from betahat.core.errors import InputError, listing, warn
-from betahat.core.rows import Block, Rows, add_up
 from betahat.inference.estimates import upper_factor
+from betahat.sample.rows import Block, Rows, add_up
 
 PIECE_VALUES = 2**17  # so that the scores stay in the cache
 KINDS = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster")

@@ -7,8 +7,8 @@ from importlib.resources import files
 from io import StringIO
 from typing import Any
 
+from betahat.core.wording import printable
 from betahat.report.plots.style import detached_axes, fill_figure, height_for
-from betahat.report.text import printable
 
 # Inches. Each is about the width of a phone, so that the lettering stays legible there.
 HALF, THIRD = (4.3, 3.3), (3.35, 2.6)

@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
+from betahat.core.wording import printable
 from betahat.report import text
 
 MOST_ROWS = 200
 
 
 def _as_html(item: str) -> str:
-    return escape(text.printable(item))
+    return escape(printable(item))
 
 
 @dataclass(frozen=True, repr=False)

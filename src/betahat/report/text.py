@@ -5,43 +5,9 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
+from betahat.core.wording import number, p_value, printable, shortened
 
 WIDTH = 100
-LONGEST_NAME = 40
-
-
-def printable(text: object) -> str:
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
-
-
-def shortened(text: object, most: int = LONGEST_NAME) -> str:
-    text = printable(text)
-    return (
-        text
-        if len(text) <= most
-        else f"{text[: most // 2 - 1]}...{text[len(text) - (most - most // 2 - 2) :]}"
-    )
-
-
-def number(value: Any, digits: int = 4) -> str:
-    """So many significant digits, and no exponent for ordinary sizes. Nothing for a missing value."""
-    if isinstance(value, bool | np.bool_):
-        return "yes" if value else "no"
-    if isinstance(value, int | np.integer):
-        return f"{value:,}"
-    if not isinstance(value, float | np.floating):
-        return "" if value is None else printable(value)
-    value = float(value)
-    if np.isnan(value):
-        return ""
-    if value == 0 or (abs(value) < 1e9 and value.is_integer()):
-        return f"{value + 0.0:,.0f}"
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:#.{digits}g}".rstrip(".")
-
-
-def p_value(value: float) -> str:
-    return "<2e-16" if value < 2e-16 else number(float(value), 3)
 
 
 def cells(frame: Any) -> list[list[str]]:

@@ -6,16 +6,10 @@ from typing import Any
 import numpy as np
 
 from betahat.core.errors import counted
+from betahat.core.wording import in_words, number, printable
 from betahat.report import text
-from betahat.report.text import number
 
 MOST_COEFFICIENTS = 25
-
-
-def in_words(items: Sequence[str], most: int = 10) -> str:
-    """'a, b and c'."""
-    items = list(items) if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1:,} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def verdict(
@@ -114,7 +108,7 @@ def as_text(
         )
     if confusion is not None and len(confusion) <= MOST_COEFFICIENTS:
         title = f"Held-out predictions of {table.index[0]} (rows are the true classes):"
-        parts.append(f"{text.printable(title)}\n{text.table(text.cells(confusion))}")
+        parts.append(f"{printable(title)}\n{text.table(text.cells(confusion))}")
     if left_out:
         reasons = [text.paragraph(f"{name}: {reason}", bullet=True) for name, reason in left_out.items()]
         parts.append("\n".join([f"Left out {counted(len(left_out), 'method')}:", *reasons]))

@@ -10,12 +10,12 @@ from sklearn.base import is_classifier
 
 from betahat.core.errors import InputError, check_choice
 from betahat.core.threads import use_threads
-from betahat.data.arrays import to_matrix
+from betahat.data.sources.arrays import to_matrix
 from betahat.data.table import is_frame
-from betahat.models.base import Estimator
+from betahat.methods.base import Estimator
+from betahat.sample.routes import Sample
 from betahat.studies.resampling import resampled_table
 from betahat.studies.simulation import Experiment, Tally
-from betahat.tuning.sample import Sample
 from betahat.tuning.splits import make_rounds, partition_of
 
 __all__ = ["BiasVariance", "bias_variance", "resampled_table"]

@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 
 from betahat.core.errors import InputError, check_choice, recorded_warnings, warn
-from betahat.core.folds import Round
 from betahat.core.path import Path
-from betahat.core.rows import Rows
 from betahat.core.threads import use_threads
-from betahat.data.dataset import Dataset, Wanted, prepare, with_dataset
-from betahat.data.holdout import computed_together, split_by_column
+from betahat.core.wording import number
+from betahat.data.dataset import Dataset, Specification, prepare, with_dataset
+from betahat.data.sources.holdout import computed_together, split_by_column
 from betahat.data.table import in_memory
 from betahat.report.progress import progress_bar
-from betahat.report.text import number
+from betahat.sample.folds import Round
+from betahat.sample.routes import Sample
+from betahat.sample.rows import Rows
 from betahat.studies.comparison import Comparison, Evidence
 from betahat.studies.held_out import held_out_classes, test_scores
 from betahat.studies.lineup import implied_task, line_up, named_methods, shared_setting
 from betahat.studies.ranking import rank
 from betahat.tuning import search
 from betahat.tuning.metrics import AUC, ERROR_RATE, LOG_LOSS, SQUARED_ERROR, Metric, metric_named
-from betahat.tuning.sample import Sample
 from betahat.tuning.scoring import Score
 from betahat.tuning.splits import Folds, make_rounds, partition_of
 
@@ -119,7 +119,7 @@ def compare(
     classify = implied_task(named) if task is None else task == "classification"
     cv = list(cv) if isinstance(cv, Iterator) else cv
     missing = shared_setting(named, "missing", missing, None)
-    wanted = Wanted(
+    wanted = Specification(
         formula,
         classify,
         is_task_given=task is not None,

@@ -9,13 +9,13 @@ import pandas as pd
 
 from betahat.core.arrays import Vector
 from betahat.core.errors import counted
-from betahat.core.folds import Round
 from betahat.core.lazy import lazy
 from betahat.data.table import level_name
 from betahat.report import verdict as words
+from betahat.sample.folds import Round
+from betahat.sample.routes import Sample
 from betahat.studies.held_out import HeldOutClasses
 from betahat.tuning.metrics import Metric
-from betahat.tuning.sample import Sample
 
 # A simpler model is recommended only if its estimated error is within this share of the least.
 MARGIN, BASELINE_MARGIN = 0.01, 0.02
@@ -205,12 +205,12 @@ class Comparison:
 
     def plot(self, kind: str = "ranking", *, ax: Any = None) -> Any:
         """Draw the comparison, and return the Matplotlib axes."""
-        from betahat.studies.page import plot
+        from betahat.report.comparison_page import plot
 
         return plot(self, kind, ax=ax)
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         """The report as one page that needs no network. Given a path, it is also written there."""
-        from betahat.studies.page import to_html
+        from betahat.report.comparison_page import to_html
 
         return to_html(self, path)

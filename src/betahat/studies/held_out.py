@@ -8,15 +8,15 @@ import numpy as np
 
 from betahat.core.arrays import Matrix
 from betahat.core.errors import InputError, Unforeseen, counted, warn
-from betahat.core.folds import Split
 from betahat.core.path import Path, grid_at
-from betahat.core.rows import Block, add_up
 from betahat.core.threads import parallel_map
-from betahat.data.filling import Novelties
+from betahat.data.encoding.filling import Novelties
+from betahat.data.encoding.schema import Schema
 from betahat.data.new_rows import labelled_blocks
-from betahat.data.schema import Schema
+from betahat.sample.folds import Split
+from betahat.sample.routes import Part, Sample
+from betahat.sample.rows import Block, add_up
 from betahat.tuning.metrics import Metric
-from betahat.tuning.sample import Part, Sample
 from betahat.tuning.scoring import Score, score_new_rows
 from betahat.tuning.search import Tuning, task_cost
 

@@ -6,12 +6,12 @@ from typing import Any
 from sklearn.base import clone
 
 from betahat.core.errors import InputError, listing
-from betahat.models import catalogue
-from betahat.models.base import Estimator
-from betahat.models.baseline import Mean, Prior
-from betahat.models.subsets import BestSubset
-from betahat.report.verdict import in_words
-from betahat.tuning.sample import Sample
+from betahat.core.wording import in_words
+from betahat.methods import registry as catalogue
+from betahat.methods.base import Estimator
+from betahat.methods.baseline import Mean, Prior
+from betahat.methods.regression.subsets import BestSubset
+from betahat.sample.routes import Sample
 
 # Arithmetic, over all the folds, beyond which one method would keep the user waiting for the rest.
 SUBSET_SEARCH = 1.5e10

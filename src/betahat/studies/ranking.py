@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from betahat.core.arrays import Indices, Matrix, Vector
-from betahat.core.folds import Partition, Round
-from betahat.core.rows import Rows
+from betahat.sample.folds import Partition, Round
+from betahat.sample.rows import Rows
 from betahat.tuning import search, ties
 from betahat.tuning.curve import Curve
 from betahat.tuning.metrics import AUC, ERROR_RATE, LOG_LOSS, SQUARED_ERROR, Metric, undefined_metric

@@ -23,14 +23,14 @@ import pandas as pd
 
 from betahat.core.arrays import Indices, Matrix, Vector, ratio
 from betahat.core.errors import InputError
-from betahat.core.folds import RUN, Cells, GroupCells, ListedSplits, Round, ShuffledCells, Split, Subset
 from betahat.core.path import Grid, LinearPath, Path
-from betahat.core.rows import add_up
 from betahat.core.threads import parallel_map
-from betahat.models.base import Estimator
+from betahat.methods.base import Estimator
+from betahat.sample.folds import RUN, Cells, GroupCells, ListedSplits, Round, ShuffledCells, Split, Subset
+from betahat.sample.routes import Part, Sample
+from betahat.sample.rows import add_up
 from betahat.tuning.curve import Curve
 from betahat.tuning.metrics import BRIER, SQUARED_ERROR, Metric
-from betahat.tuning.sample import Part, Sample
 from betahat.tuning.scoring import Request, Score, score_in_one_pass, score_now
 from betahat.tuning.search import task_cost
 

@@ -15,11 +15,11 @@ from sklearn.base import clone
 import betahat
 from betahat.core.arrays import Mask, dense
 from betahat.core.errors import InputError, recorded_warnings
-from betahat.core.rows import MemoryRows
 from betahat.core.threads import parallel_map, use_threads
 from betahat.data.dataset import Dataset
-from betahat.models.base import Estimator
+from betahat.methods.base import Estimator
 from betahat.report.progress import progress_bar
+from betahat.sample.rows import MemoryRows
 
 
 def selection_frequency(

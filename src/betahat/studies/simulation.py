@@ -17,12 +17,12 @@ from betahat.core.arrays import Matrix, Vector, dense
 from betahat.core.errors import InputError
 from betahat.core.path import Grid, LinearPath, grid_size
 from betahat.data.new_rows import map_rows
-from betahat.models.base import Estimator
-from betahat.models.neighbours import KNNRegressor
-from betahat.models.ridge import Ridge
-from betahat.models.smoothing import LinearSmoother
-from betahat.solvers.neighbours_path import NeighbourPath
-from betahat.tuning.sample import Sample
+from betahat.methods.base import Estimator
+from betahat.methods.neighbours import KNNRegressor
+from betahat.methods.regression.ridge import Ridge
+from betahat.methods.regression.smoothing import LinearSmoother
+from betahat.sample.routes import Sample
+from betahat.solvers.neighbours.path import NeighbourPath
 
 BATCHES = 25
 MOST_COEFFICIENTS = 2000

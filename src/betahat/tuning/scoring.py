@@ -7,11 +7,11 @@ import numpy as np
 
 from betahat.core.arrays import Indices, Matrix, slices
 from betahat.core.errors import InputError
-from betahat.core.folds import Subset
 from betahat.core.path import LinearPath, Path
-from betahat.core.rows import Block, Rows, add_up
+from betahat.sample.folds import Subset
+from betahat.sample.routes import Part
+from betahat.sample.rows import Block, Rows, add_up
 from betahat.tuning.metrics import SQUARED_ERROR, Metric
-from betahat.tuning.sample import Part
 
 PREDICTIONS_AT_ONCE = 2**18
 

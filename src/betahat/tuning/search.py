@@ -12,12 +12,12 @@ import numpy as np
 
 from betahat.core.arrays import Vector
 from betahat.core.errors import InputError, NumericalError, Unforeseen
-from betahat.core.folds import Round, Split, Subset
 from betahat.core.path import Grid, Path, grid_size
 from betahat.core.threads import checkpoint, parallel_map
+from betahat.sample.folds import Round, Split, Subset
+from betahat.sample.routes import Part, Sample
 from betahat.tuning.curve import Curve
 from betahat.tuning.metrics import Metric, undefined_metric
-from betahat.tuning.sample import Part, Sample
 from betahat.tuning.scoring import Request, Score, score_in_one_pass, score_now
 
 MOST_EXTENSIONS = 3

@@ -9,7 +9,7 @@ import numpy as np
 
 from betahat.core.arrays import Indices, Mask, Vector
 from betahat.core.errors import InputError, counted, warn
-from betahat.core.folds import (
+from betahat.sample.folds import (
     RUN,
     Cells,
     GroupCells,
@@ -19,7 +19,7 @@ from betahat.core.folds import (
     Round,
     ShuffledCells,
 )
-from betahat.core.rows import Block, Rows
+from betahat.sample.rows import Block, Rows
 
 Pair = tuple[Indices, Indices]
 

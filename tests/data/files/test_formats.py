@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from betahat.core.errors import BetahatWarning, InputError
-from betahat.data.files import scan
+from betahat.data.sources.files import scan
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.core.errors.BetahatWarning")
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from betahat.core.errors import BetahatWarning, InputError
-from betahat.data.files import scan
+from betahat.data.sources.files import scan
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from betahat.core.errors import BetahatWarning, InputError
-from betahat.data.files import scan
+from betahat.data.sources.files import scan
 
 seeded = settings(
     derandomize=True,

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from betahat.core.errors import InputError
-from betahat.data.files import scan
+from betahat.data.sources.files import scan
 
 ROWS = "a,b,c\n" + "".join(f"{i},{i / 7},u\n" for i in range(500))
 BROKEN = {

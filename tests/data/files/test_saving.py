@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from betahat.core.errors import BetahatWarning, InputError
-from betahat.data.files import scan
+from betahat.data.sources.files import scan
 
 ESL = Path(__file__).parents[4] / "shared" / "reference" / "esl"
 TABLE = pd.DataFrame(

@@ -9,7 +9,7 @@ import pytest
 
 import betahat as bh
 from betahat.core.errors import InputError
-from betahat.data.files import delimited, parquet, scan, scanning
+from betahat.data.sources.files import delimited, parquet, scan, scanning
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.core.errors.BetahatWarning")
 N = 10_000

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from betahat.core.problem import Root
+from betahat.sample.problem import Root
 from betahat.solvers.subsets import Margins
 
 KINDS = [

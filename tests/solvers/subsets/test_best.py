@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from betahat.core.problem import Root
 from betahat.core.threads import use_threads
+from betahat.sample.problem import Root
 from betahat.solvers.subsets import best, best_subsets, branching, enumeration, lanes, stepwise
 from betahat.solvers.subsets.records import Records
 from tests.solvers.subsets.cases import KINDS, Case, as_sets, awkward, random_problem

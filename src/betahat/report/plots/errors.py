@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from betahat.core.wording import number
 from betahat.report.plots import style
 from betahat.report.plots.paths import MOST_DOTS, complexity_axis
 from betahat.report.plots.style import BLUE, GREEN, GREY, PALE, SKY, VERMILION, Axes
-from betahat.report.text import number
 
 # Each part's name, colour as a line, colour as a bar, and dash. Variance is first, so that its bars align.
 PARTS = {

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from betahat.report.text import shortened
+from betahat.core.wording import shortened
 
 LONGEST_LABEL = 22
 FONT = "DejaVu Sans"  # comes with Matplotlib

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from betahat.core.arrays import Matrix, Vector
+from betahat.core.wording import number
 from betahat.report.plots import style
 from betahat.report.plots.lettering import label
 from betahat.report.plots.style import BLUE, GREEN, GREY, PALE, VERMILION, Axes
-from betahat.report.text import number
 
 MOST_NAMED, MOST_LINES, MOST_DOTS = 10, 300, 40
 TITLES = {

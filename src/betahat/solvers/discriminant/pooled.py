@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.core.arrays import Mask, Matrix, Vector, ratio
-from betahat.core.problem import Scaling
+from betahat.sample.problem import Scaling
 from betahat.solvers.discriminant.scatter import ClassScatter, Spread
 
 # The share of its total variance that a direction is given if it has none within the classes.

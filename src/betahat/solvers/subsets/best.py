@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from betahat.core.arrays import Indices, Mask
-from betahat.core.problem import Root
+from betahat.sample.problem import Root
 from betahat.solvers.subsets import greedy
 from betahat.solvers.subsets.branching import branch_and_bound, without_redundancy
 from betahat.solvers.subsets.design import Design, Subsets, padded

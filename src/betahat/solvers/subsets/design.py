@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector
-from betahat.core.problem import Root
+from betahat.sample.problem import Root
 from betahat.solvers.subsets.margins import Margins
 
 # Two lengths are tied when they differ by less than TIE of either, plus ROUNDING of the response's length.

@@ -22,7 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector
-from betahat.solvers.compile import kernel
+from betahat.core.compile import kernel
 from betahat.solvers.subsets.design import TIE, ZERO
 
 Table = NDArray[np.void]

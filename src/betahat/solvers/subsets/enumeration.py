@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector
+from betahat.core.compile import kernel
 from betahat.core.threads import checkpoint, parallel_map
-from betahat.solvers.compile import kernel
 from betahat.solvers.subsets.design import TIE, Design
 from betahat.solvers.subsets.model import SLICE
 from betahat.solvers.subsets.records import Records

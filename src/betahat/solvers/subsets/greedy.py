@@ -11,7 +11,7 @@ import numpy as np
 
 from betahat.core.arrays import ALL, Indices, Mask, Selector, Vector
 from betahat.core.errors import check_choice
-from betahat.core.problem import Root
+from betahat.sample.problem import Root
 from betahat.solvers.subsets.design import TIE, Design, Subsets, padded
 from betahat.solvers.subsets.margins import NO_MARGINS, Margins
 from betahat.solvers.subsets.model import Fits, Model, refit, spanning_terms

@@ -15,7 +15,7 @@ import math
 import numpy as np
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector
-from betahat.solvers.compile import kernel
+from betahat.core.compile import kernel
 from betahat.solvers.subsets.design import ZERO
 
 

@@ -1,0 +1,131 @@
+"""Least squares in an orthonormal basis built from the columns in their own order (ESL algorithm 3.1).
+
+A column that adds nothing to those before it is aliased: it gets no basis vector, as in R's `lm`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from betahat.core.arrays import Indices, Mask, Matrix, Vector, column_squares
+from betahat.core.lazy import lazy
+from betahat.core.threads import checkpoint
+
+# Cross-products cannot tell an alias from a column with less than this share of its variance left.
+SUSPECT_SHARE = 1e-11
+
+
+@dataclass(frozen=True)
+class QR:
+    """Columns and responses as coordinates in that basis."""
+
+    kept: Indices
+    columns: Matrix  # rank x columns; upper triangular on the kept ones
+    responses: Matrix  # rank x responses
+    remainder: Vector  # the squared length of each response outside the basis
+
+    @property
+    def rank(self) -> int:
+        return len(self.kept)
+
+    @lazy
+    def inverse(self) -> Matrix:
+        """The inverse of the triangle of kept columns."""
+        return invert_upper(self.columns[:, self.kept])
+
+    @lazy
+    def aliased(self) -> Indices:
+        left_out = np.ones(self.columns.shape[1], dtype=bool)
+        left_out[self.kept] = False
+        return left_out.nonzero()[0]
+
+    def solve(self) -> Matrix:
+        """Least-squares coefficients, one row a response, with zero for aliased columns."""
+        coef = np.zeros((self.responses.shape[1], self.columns.shape[1]))
+        if self.rank:
+            coef[:, self.kept] = lapack.dtrtrs(self.columns[:, self.kept], self.responses)[0].T
+        return coef
+
+    def null_space(self) -> Matrix:
+        """For each aliased column, the combination of it and the kept ones that vanishes."""
+        combinations = np.zeros((self.columns.shape[1], len(self.aliased)))
+        combinations[self.kept] = -self.inverse @ self.columns[:, self.aliased]
+        combinations[self.aliased, np.arange(len(self.aliased))] = 1.0
+        return combinations
+
+
+def invert_upper(triangle: Matrix) -> Matrix:
+    return np.asarray(lapack.dtrtri(triangle)[0]) if len(triangle) else triangle
+
+
+def from_gram(gram: Matrix, n_columns: int, usable: Mask) -> QR | None:
+    """Factorise the cross-products of [X y] on the usable columns. None if those are not independent."""
+    kept = usable.nonzero()[0]
+    everything = len(kept) == n_columns
+    rows = gram[:n_columns] if everything else gram[kept]
+    upper, failed = lapack.dpotrf(rows[:, :n_columns] if everything else rows[:, kept])
+    if failed:
+        return None
+    rest = rows[:, n_columns:] if everything else rows
+    solved = lapack.dtrtrs(upper, rest, trans=1)[0] if len(kept) else rest
+    columns, responses = (upper, solved) if everything else (solved[:, :n_columns], solved[:, n_columns:])
+    if not everything:
+        columns[:, kept] = upper
+    remainder = np.maximum(gram.diagonal()[n_columns:] - column_squares(responses), 0.0)
+    return QR(kept, columns, responses, remainder)
+
+
+def clearly_independent(gram: Matrix) -> Mask:
+    """The columns that keep a visible share of their variance after regression on those before."""
+    factor = np.zeros_like(gram)
+    independent = np.zeros(len(gram), dtype=bool)
+    for j in range(len(gram)):
+        left = gram[j, j:] - factor[:j, j] @ factor[:j, j:]
+        if left[0] > SUSPECT_SHARE * gram[j, j]:
+            independent[j], factor[j, j:] = True, left / np.sqrt(left[0])
+    return independent
+
+
+def from_rows(columns: Matrix, responses: Matrix, noise: Vector) -> QR:
+    """Factorise the rows themselves, or any matrix with their cross-products.
+
+    `noise` is the length of each column's rounding error. A column is aliased when what regression on the
+    earlier ones leaves of it is no longer than the rounding error of that combination of columns.
+    """
+    n_rows, n_columns = columns.shape
+    if n_rows > n_columns:
+        upper = np.asarray(np.linalg.qr(np.concatenate([columns, responses], axis=1), mode="r"))
+        columns, responses = upper[:, :n_columns], upper[:, n_columns:]
+        inside, outside = responses[:n_columns], column_squares(responses[n_columns:])
+        triangle = QR(np.arange(n_columns), columns[:n_columns], inside, outside)
+        if (np.abs(columns.diagonal()) > noise).all() and (noise @ np.abs(triangle.inverse) < 1).all():
+            return triangle
+    return _gram_schmidt(columns, responses, noise)
+
+
+def _gram_schmidt(columns: Matrix, responses: Matrix, noise: Vector) -> QR:
+    most = min(columns.shape)
+    basis, upper = np.zeros((most, len(columns))), np.zeros((most, most))
+    kept: list[int] = []
+    lengths = np.sqrt(column_squares(columns))
+    for j in (lengths > noise).nonzero()[0]:
+        checkpoint()
+        rank, left = len(kept), columns[:, j]
+        coordinates = np.zeros(rank)
+        for _ in range(2):  # twice is enough for orthogonality to rounding
+            step = basis[:rank] @ left
+            left, coordinates = left - step @ basis[:rank], coordinates + step
+        length = np.linalg.norm(left)
+        if length <= noise[j]:
+            continue
+        combination = solve_triangular(upper[:rank, :rank], coordinates, check_finite=False)
+        if length > noise[j] + np.abs(combination) @ noise[kept]:
+            basis[rank], upper[:rank, rank], upper[rank, rank] = left / length, coordinates, length
+            kept.append(int(j))
+            if len(kept) == most:
+                break
+    basis, indices = basis[: len(kept)], np.array(kept, dtype=np.intp)
+    coordinates, inside = basis @ columns, basis @ responses
+    coordinates[indices[:, None] > np.arange(columns.shape[1])] = 0.0
+    return QR(indices, coordinates, inside, column_squares(responses - basis.T @ inside))

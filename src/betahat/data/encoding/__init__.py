@@ -1,0 +1,1 @@
+"""What is learnt from a table so that its rows become the columns of a model."""

@@ -1,0 +1,109 @@
+"""From the counts of a factor's levels to its columns: which are pooled, their order, and contrasts."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from betahat.core.errors import InputError, listing, warn
+from betahat.data.encoding.census import check_levels
+from betahat.data.encoding.variables import Special, Variable, sorted_classes
+from betahat.data.formula.transforms import Categories, Treatment
+from betahat.data.limits import MOST_CONTRAST_LEVELS, MOST_LEVELS, MOST_POLYNOMIAL_LEVELS
+from betahat.data.table import folded, level_name, shown
+
+
+def coded(
+    variable: Variable, choice: Categories, counts: dict[Any, Any], least_rows: int, fills: bool
+) -> Variable:
+    """`counts` has the rows and the weight of each level, the gaps among them."""
+    if not counts:
+        raise InputError(f"{variable.text} is undefined in every row.")
+    levels = in_order(variable.text, list(counts), choice)
+    coding = Treatment() if choice.contrast is None else choice.contrast
+    reference = reference_of(variable.text, levels, choice)
+    rare = [level for level in levels if counts[level][0] < least_rows and level != reference]
+    if len(rare) > 1:
+        counts = counts | {Special.POOLED: np.sum([counts[level] for level in rare], axis=0)}
+        levels = [
+            *(level for level in levels if counts[level][0] >= least_rows or level == reference),
+            Special.POOLED,
+        ]
+        variable = replace(
+            variable, pooled=tuple(rare), pools_new=bool(counts[Special.POOLED][0] >= least_rows)
+        )
+    check_levels(variable.factor, len(levels), MOST_LEVELS)
+    spellings = Counter(map(folded, levels))
+    if not variable.keep_case and (alike := [repr(x) for x in levels if spellings[folded(x)] > 1]):
+        warn(
+            f"{shown(variable.text)} has levels that differ only in case or padding: {listing(alike)}. "
+            "They are kept apart."
+        )
+    weights, names = np.array([counts[level][1] for level in levels]), list(map(level_name, levels))
+    variable = replace(variable, levels=tuple(levels), shares=weights / weights.sum() if fills else None)
+    if not isinstance(coding, Treatment):
+        return _with_contrasts(variable, coding, names)
+    place = 0 if reference is None else levels.index(reference)
+    suffixes = tuple(f"[T.{name}]" for name in names[:place] + names[place + 1 :])
+    return replace(variable, reference=place, suffixes=suffixes)
+
+
+def as_classes(variable: Variable, values: object, found: list[Any]) -> Variable:
+    """A response. Its classes are sorted, and its reference is the one asked for, or else its own first."""
+    choice = values if isinstance(values, Categories) else Categories(values)
+    if not isinstance(choice.contrast, Treatment | None):
+        raise InputError(f"A response takes no coding, so {variable.text} can have only ref= or levels=.")
+    found = in_order(variable.text, found, choice)
+    reference, classes = reference_of(variable.text, found, choice), sorted_classes(tuple(found))
+    return replace(
+        variable, levels=classes, reference=classes.index(found[0] if reference is None else reference)
+    )
+
+
+def in_order(text: str, levels: list[Any], choice: Categories) -> list[Any]:
+    """As the formula lists them, if it does."""
+    if choice.levels is None:
+        return levels
+    names = [level_name(level) for level in levels if level is not Special.GAP]
+    order = {_as_written(level, names): place for place, level in enumerate(choice.levels)}
+    if unlisted := [name for name in names if name not in order]:
+        raise InputError(f"{text} leaves out levels that occur: {listing(unlisted)}.")
+    return sorted(levels, key=lambda level: order.get(level_name(level), len(order)))
+
+
+def reference_of(text: str, levels: list[Any], choice: Categories) -> Any:
+    """The level that the formula makes the reference, or None."""
+    if not isinstance(choice.contrast, Treatment) or choice.contrast.reference is None:
+        return None
+    names = list(map(level_name, levels))
+    if (name := _as_written(choice.contrast.reference, names)) not in names:
+        raise InputError(f"{text} names a reference level that is not among {listing(names)}.")
+    return levels[names.index(name)]
+
+
+def _as_written(level: Any, names: list[str]) -> str:
+    """The name of a level that a formula gives. A column of truth values has the levels 0 and 1."""
+    return level_name(int(level) if isinstance(level, bool) and str(level) not in names else level)
+
+
+def _with_contrasts(variable: Variable, coding: Any, names: list[str]) -> Variable:
+    if not hasattr(coding, "get_coding_matrix"):
+        raise InputError(
+            f"In {variable.text}, the second argument must be a coding such as contr.sum, or ref='level'."
+        )
+    most = MOST_POLYNOMIAL_LEVELS if hasattr(coding, "scores") else MOST_CONTRAST_LEVELS
+    if len(names) > most:
+        raise InputError(
+            f"{variable.text} has {len(names):,} levels, and the limit for that coding is {most:,}. "
+            "Use the default coding."
+        )
+    if len(names) == 1:
+        return replace(variable, suffixes=())
+    try:
+        with np.errstate(all="raise"):
+            form, matrix = coding.get_factor_format(names), coding.get_coding_matrix(names)
+    except (TypeError, ValueError, ArithmeticError) as error:
+        raise InputError(f"Cannot code {variable.text}: {str(error).rstrip('.')}.") from error
+    suffixes = tuple(form.format(name="", field=field) for field in matrix.columns)
+    return replace(variable, contrasts=matrix.to_numpy(np.float64), suffixes=suffixes)

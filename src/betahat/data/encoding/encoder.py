@@ -1,0 +1,208 @@
+"""The fixed rule that turns any rows of a table into the columns of a model."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import Indices, Mask, Matrix
+from betahat.core.errors import counted
+from betahat.core.lazy import lazy
+from betahat.data.encoding.filling import Novelties, by_count
+from betahat.data.encoding.variables import Special, Variable, not_numbers
+from betahat.data.table import Table, is_text
+
+
+@dataclass(frozen=True)
+class Term:
+    """A product of variables. A factor has a column for every level where no earlier term is its margin."""
+
+    variables: tuple[Variable, ...]
+    every_level: tuple[bool, ...]
+
+    @property
+    def name(self) -> str:
+        return ":".join(variable.name for variable in self.variables)
+
+    @property
+    def width(self) -> int:
+        return prod(map(Variable.width, self.variables, self.every_level))
+
+    def names(self) -> list[str]:
+        """The first variable changes fastest, as in R."""
+        labels = list(map(Variable.labels, self.variables, self.every_level))
+        return [":".join(reversed(chosen)) for chosen in product(*reversed(labels))]
+
+    def expand(self, table: Table) -> Matrix:
+        columns = self.variables[0].expand(table, self.every_level[0]).T
+        for variable, every in zip(self.variables[1:], self.every_level[1:], strict=True):
+            pairs = np.multiply(variable.expand(table, every).T[:, None], columns, dtype=np.float64)
+            columns = pairs.reshape(len(pairs) * len(columns), len(table))
+        return columns.T
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """A term that is only a name is a plain numeric column."""
+
+    terms: tuple[str | Term, ...]
+    intercept: bool = True
+    by_name: bool = True  # False if it was made for an array, whose columns go by position
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # of the inputs to expressions
+    left_out: tuple[str, ...] = ()  # terms that make no column, since a factor in them has one level
+    times: tuple[str, ...] = ()  # the columns that held times, which count as days since 1970
+    means: dict[str, float] | None = None  # what fills each column of numbers; None if gaps are not filled
+    filled: dict[str, int] = field(default_factory=dict)  # how many values each column lacked in training
+    min_level_rows: int = 1
+
+    @property
+    def fills(self) -> bool:
+        return self.means is not None
+
+    @property
+    def pooled(self) -> dict[str, list[Any]]:
+        """The rare levels of each factor. None stands for its gaps."""
+        return {
+            v.text: [None if level is Special.GAP else level for level in v.pooled]
+            for v in self.variables
+            if v.pooled
+        }
+
+    @property
+    def notes(self) -> list[str]:
+        rare = f", or none with {self.min_level_rows:,} rows" * (self.min_level_rows > 1)
+        notes = [
+            f"The term {name!r} is left out, because a factor in it has only one level{rare}."
+            for name in self.left_out
+        ]
+        if self.filled:
+            notes.append(
+                f"Filled {counted(sum(self.filled.values()), 'missing value')}: {by_count(self.filled, 8)}. "
+                "A number gets its column's mean and an indicator column, and a factor's gaps are a level."
+            )
+        if sizes := {name: len(levels) for name, levels in self.pooled.items()}:
+            notes.append(
+                f"Pooled {counted(sum(sizes.values()), 'level')} with fewer than {self.min_level_rows:,} "
+                f"rows, as '{Special.POOLED}': {by_count(sizes, 8)}."
+            )
+        return notes
+
+    @lazy
+    def is_plain(self) -> bool:
+        return all(type(term) is str for term in self.terms)
+
+    @lazy
+    def names(self) -> list[str]:
+        return [name for term in self.terms for name in ([term] if isinstance(term, str) else term.names())]
+
+    @lazy
+    def term_names(self) -> list[str]:
+        return [term if isinstance(term, str) else term.name for term in self.terms]
+
+    @lazy
+    def widths(self) -> list[int]:
+        return [1 if isinstance(term, str) else term.width for term in self.terms]
+
+    @lazy
+    def n_columns(self) -> int:
+        return sum(self.widths)
+
+    @lazy
+    def term_of_column(self) -> Indices:
+        return np.arange(len(self.terms)).repeat(self.widths)
+
+    @lazy
+    def variables(self) -> list[Variable]:
+        """Those that are not plain columns."""
+        return list(
+            {v.name: v for term in self.terms if isinstance(term, Term) for v in term.variables}.values()
+        )
+
+    @lazy
+    def inputs(self) -> list[str]:
+        """The columns of the table that it reads."""
+        names = (
+            [t] if isinstance(t, str) else [n for v in t.variables for n in v.factor.inputs]
+            for t in self.terms
+        )
+        return list(dict.fromkeys(name for of_term in names for name in of_term))
+
+    @lazy
+    def numeric_inputs(self) -> list[str]:
+        """Those that are taken as they are, and so must be numbers."""
+        plain = [term for term in self.terms if isinstance(term, str)]
+        others = [v.text for v in self.variables if v.is_column and v.levels is None and not v.flags_gaps]
+        return list(dict.fromkeys(plain + others))
+
+    def novelties(self, table: Table) -> tuple[Novelties, Mask | None]:
+        """The gaps and new levels in some rows, and which rows have the latter."""
+        found = {v.text: new for v in self.variables if v.levels is not None and (new := v.new_levels(table))}
+        rows = np.logical_or.reduce([mask for mask, _ in found.values()]) if found else None
+        gaps = Counter({name: int(table.gaps[name].sum()) for name in self.inputs if name in table.gaps})
+        incomplete = table.gaps_in(gaps)
+        return Novelties(
+            0 if incomplete is None else int(incomplete.sum()),
+            gaps,
+            0 if rows is None else int(rows.sum()),
+            Counter({name: int(mask.sum()) for name, (mask, _) in found.items()}),
+            {name: example for name, (_, example) in found.items()},
+        ), rows
+
+    def members(self) -> list[frozenset[str]]:
+        """The variables of each term. One term is marginal to another that has all of its variables."""
+        return [frozenset([t] if isinstance(t, str) else (v.name for v in t.variables)) for t in self.terms]
+
+    @lazy
+    def margins(self) -> Indices:
+        """Rows of a term and an earlier one without which its columns would depend on the coding, in order.
+
+        Those are its margins. Where contrasts rely on a margin that is no term, such as the constant in
+        `0 + f + g`, the first term that spans it stands in.
+        """
+        members = [] if self.is_plain else self.members()
+        holders: dict[str, set[int]] = defaultdict(set)
+        for place, names in enumerate(members):
+            for name in names:
+                holders[name].add(place)
+
+        def holding(names: frozenset[str]) -> set[int]:
+            return set.intersection(*(holders[name] for name in names))
+
+        products = [(place, term) for place, term in enumerate(self.terms) if isinstance(term, Term)]
+        constant = set() if self.intercept else {place for place, term in products if all(term.every_level)}
+        pairs = {(term, margin) for margin, names in enumerate(members) for term in holding(names)}
+        for place, term in products:
+            for variable, every in zip(term.variables, term.every_level, strict=True):
+                if variable.levels is not None and not every:
+                    rest = members[place] - {variable.name}
+                    pairs.add((place, min(holding(rest) if rest else constant, default=place)))
+        return np.array(sorted(pair for pair in pairs if pair[1] < pair[0]), dtype=np.intp).reshape(-1, 2)
+
+    def encode(self, table: Table) -> Matrix:
+        """The model's columns for some rows, which are complete unless it fills."""
+        table = table if self.means is None else table.filled(self.means)
+        transposed, first = np.empty((self.n_columns, len(table))), 0
+        for term, width in zip(self.terms, self.widths, strict=True):
+            if isinstance(term, Term):
+                transposed[first : first + width] = term.expand(table).T
+            elif is_text(column := table.columns[term]):
+                raise not_numbers(term, column, table)
+            else:
+                transposed[first] = column
+            first += width
+        return transposed.T
+
+
+@lru_cache(maxsize=8)
+def positional(n_columns: int) -> Encoder:
+    """The encoder of an array."""
+    return Encoder(tuple(positional_names(n_columns)), by_name=False)
+
+
+def positional_names(n_columns: int) -> Sequence[str]:
+    return [f"x{j}" for j in range(n_columns)]

@@ -1,0 +1,172 @@
+"""What a model takes from a table: which rows, and which response, predictors, weights and groups."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import Mask, Matrix, Vector
+from betahat.core.errors import InputError, bad_value
+from betahat.data.encoding.encoder import Encoder
+from betahat.data.encoding.variables import Variable, not_numbers
+from betahat.data.formula.expressions import parse_expression
+from betahat.data.readings import Expectation, Levels, Reading
+from betahat.data.table import Table, folded, is_text, level_name, shown
+from betahat.sample.rows import Block
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """How many rows were dropped as incomplete, and how many values each column lacks there."""
+
+    n_rows: int = 0
+    by_column: Counter[str] = field(default_factory=Counter)
+    n_unusable: int = 0  # of those rows, the ones that no filling could save
+
+    def __add__(self, other: "Dropped") -> "Dropped":
+        return Dropped(
+            self.n_rows + other.n_rows, self.by_column + other.by_column, self.n_unusable + other.n_unusable
+        )
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The columns to read, and the rule for which rows to keep."""
+
+    names: tuple[str, ...]
+    weights: str | None
+    missing: str  # what becomes of a row with a gap: "fill", "drop" or "refuse"
+    essential: tuple[str, ...]  # the columns that are never filled: the response, weights and groups
+
+    def _required(self, table: Table) -> list[str]:
+        return [name for name in table.gaps if self.missing != "fill" or name in self.essential]
+
+    def dropped(self, table: Table) -> Dropped:
+        required = self._required(table)
+        lost, unusable = (np.count_nonzero(table.gaps_in(names)) for names in (required, self.essential))  # type: ignore[arg-type]
+        return Dropped(
+            int(lost), Counter({name: int(table.gaps[name].sum()) for name in required}), int(unusable)
+        )
+
+    def row_weights(self, table: Table, kept: Mask | None) -> Vector | None:
+        """Zero for a row that is not kept. None if they are all 1."""
+        if self.weights is None:
+            return None if kept is None else kept.astype(np.float64)
+        return np.where(True if kept is None else kept, table.columns[self.weights], 0).astype(np.float64)
+
+    def kept(self, table: Table) -> Mask | None:
+        """The usable rows of positive weight, or None if that is all of them."""
+        if table.gaps and self.missing == "refuse":
+            name, missing = next(iter(table.gaps.items()))
+            raise bad_value(shown(name), np.nan, table.labels[missing.argmax()])
+        lost = table.gaps_in(self._required(table))
+        kept = None if lost is None else ~lost
+        if self.weights is not None:
+            weights = table.columns[self.weights]
+            if is_text(weights):
+                raise not_numbers(self.weights, weights, table)
+            positive = positive_weights(
+                weights if kept is None else np.where(kept, weights, 0), table.labels, self.weights
+            )
+            kept = kept if positive is None else positive
+        return kept
+
+    def clean(self, table: Table, only: set[str] | None = None) -> Table:
+        kept = self.kept(table)
+        return table if kept is None else table.take(kept, only)
+
+
+def positive_weights(weights: Vector, labels: Any, name: str) -> Mask | None:
+    """The rows whose weight is not zero, or None if that is all of them."""
+    if len(weights) and weights.min() > 0 and weights.max() < np.inf:
+        return None
+    check_finite(weights[:, None], labels, [name])
+    if (weights < 0).any():
+        row = int((weights < 0).argmax())
+        raise InputError(f"{shown(name)} has the negative weight {weights[row]:g} in row {labels[row]}.")
+    return np.asarray(weights > 0)
+
+
+def check_finite(values: Matrix, labels: Any, names: Any) -> None:
+    if not np.isfinite(values).all():
+        row, column = np.argwhere(~np.isfinite(values))[0]
+        raise bad_value(shown(names[column]), values[row, column], labels[row])
+
+
+@dataclass(frozen=True)
+class Schema:
+    encoder: Encoder
+    responses: tuple[Variable, ...]  # one with levels, for classes
+    weights: str | None = None
+    reading: Reading = field(default_factory=Reading)  # of the files that it was fitted to
+
+    @property
+    def expectation(self) -> Expectation:
+        """A column that was text is read as text again, whatever its new values look like."""
+        columns, spellings = dict(self.reading.columns), dict[str, tuple[str, ...]]()
+        for variable in [*self.encoder.variables, *self.responses]:
+            known = [*(variable.levels or ()), *variable.pooled]
+            if not variable.is_column:
+                known += parse_expression(variable.text).constants
+            words = tuple(word for word in known if isinstance(word, str))
+            for name in variable.factor.inputs if words else ():
+                is_number = name in self.encoder.ranges or not any(
+                    isinstance(x, str) for x in variable.levels or words
+                )
+                if isinstance(columns.get(name), Levels) or (name not in columns and not is_number):
+                    spellings[name] = spellings.get(name, ()) + words
+        for name, words in spellings.items():
+            are_alike = len(set(map(folded, words))) < len(set(words))
+            columns.setdefault(name, Levels(not_missing=words, keep_case=are_alike))
+        responses = tuple(name.removeprefix("\0") for name in self.response_inputs)
+        return Expectation(
+            replace(self.reading, columns=columns), tuple(self.encoder.inputs), responses, spellings
+        )
+
+    @property
+    def for_scoring(self) -> "Schema":
+        """It reads no weights unasked, and gives a class that it never saw a code that no prediction has."""
+        responses = (replace(r, shares=np.zeros(len(r.levels))) if r.levels else r for r in self.responses)
+        return replace(self, responses=tuple(responses), weights=None)
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        return (self.responses[0].levels or ()) if self.responses else ()
+
+    @property
+    def class_order(self) -> list[int]:
+        """The places of the classes, the reference first."""
+        return sorted(range(len(self.classes)), key=lambda place: place != self.responses[0].reference)
+
+    @property
+    def class_names(self) -> list[str]:
+        """In that order."""
+        return [level_name(self.classes[place]) for place in self.class_order]
+
+    @property
+    def response_names(self) -> list[str]:
+        return [response.text.removeprefix("\0") for response in self.responses]
+
+    @property
+    def response_inputs(self) -> list[str]:
+        return [name for response in self.responses for name in response.factor.inputs]
+
+    def response_values(self, table: Table) -> Matrix:
+        if not self.responses:
+            return np.zeros((len(table), 1))
+        if self.classes:
+            return self.responses[0].codes(table)[:, None].astype(np.float64)
+        for response in self.responses:
+            if response.is_column and is_text(column := table.columns[response.text]):
+                raise not_numbers(response.text, column, table, is_response=True)
+        y = np.concatenate([response.numbers(table) for response in self.responses], axis=1, dtype=np.float64)
+        check_finite(y, table.labels, [response.text for response in self.responses])
+        return y
+
+    def block(self, table: Table, X: Any, groups: Variable | None) -> Block:
+        """The block of some kept rows, given their predictors."""
+        weights = None if self.weights is None else table.columns[self.weights].astype(np.float64)
+        return Block(
+            X, self.response_values(table), weights, groups.codes(table) if groups else None, table.labels
+        )

@@ -1,0 +1,1 @@
+"""Formulas: their terms, and the expressions and bases in them."""

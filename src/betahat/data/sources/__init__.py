@@ -1,0 +1,1 @@
+"""Where rows are kept: arrays, frames, files and Dask."""

@@ -1,0 +1,134 @@
+"""Arrays and sparse matrices as input. They are checked, and used where they lie."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from betahat.core.arrays import Mask, Matrix
+from betahat.core.errors import InputError, bad_value
+from betahat.data.encoding.encoder import positional
+from betahat.data.encoding.schema import Schema, check_finite, positive_weights
+from betahat.data.encoding.variables import Variable, categorical, not_numbers, sorted_classes
+from betahat.data.table import (
+    GROUPS,
+    RESPONSE,
+    WEIGHTS,
+    Column,
+    Table,
+    gaps_of,
+    is_frame,
+    is_text,
+    shown,
+    to_column,
+    unmasked,
+)
+from betahat.sample.rows import Block, MemoryRows
+
+
+def to_matrix(X: Any) -> Any:
+    """A two-dimensional array of real numbers, or a CSR matrix. Values are checked as they are read."""
+    if (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.size
+        and X.dtype in (np.float64, np.float32, np.int64, np.int32)
+    ):
+        return X
+    from sklearn.utils import check_array
+
+    X = np.asarray(X) if isinstance(X, np.matrix) else unmasked(X)
+    X = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_all_finite=False)
+    return sparse.csr_array(X) if sparse.issparse(X) else X
+
+
+def response_columns(y: Any, several: bool) -> dict[str, Any]:
+    """Each column of a response that was passed as values, under a name of its own."""
+    if is_frame(y):
+        columns = {f"\0{name}": y[name] for name in y.columns}
+    elif hasattr(y, "to_frame") or hasattr(y, "__dask_graph__") or is_text(y):
+        name = getattr(y, "name", None) if hasattr(y, "to_frame") else None
+        return {f"\0{name}" if isinstance(name, str) and name else RESPONSE: y}
+    elif sparse.issparse(y):
+        raise InputError("y cannot be a sparse matrix. Pass it as an array.")
+    elif (y := np.asarray(unmasked(y))).ndim == 1:
+        return {RESPONSE: y}
+    elif y.ndim != 2 or not y.shape[1]:
+        raise InputError(f"y must have one value for each row, and has shape {y.shape}.")
+    else:
+        columns = {f"{RESPONSE}{j if y.shape[1] > 1 else ''}": values for j, values in enumerate(y.T)}
+    if not several and len(columns) > 1:
+        raise InputError(
+            f"y has {len(columns)} columns, and this method takes one response. Only OLS takes several."
+        )
+    if not several:
+        from sklearn.exceptions import DataConversionWarning
+
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, stacklevel=2
+        )
+    return columns
+
+
+def array_rows(
+    X: Any, responses: dict[str, Any], weights: Any, groups: Any, classify: bool
+) -> tuple[MemoryRows, Schema, Mask | None]:
+    """The rows, their schema, and which of the given rows have weight."""
+    X = to_matrix(X)
+    n_rows = X.shape[0]
+    given = {**responses, WEIGHTS: weights, GROUPS: groups}
+    columns = {key: _checked(values, key, n_rows) for key, values in given.items() if values is not None}
+    kept, labels = None, None
+    if weights is not None:
+        weights = _numbers([WEIGHTS], columns)[:, 0]
+        if (kept := positive_weights(weights, range(n_rows), WEIGHTS)) is not None:
+            if not kept.any():
+                raise InputError("Every weight is zero. At least one row needs a positive weight.")
+            labels, weights = kept.nonzero()[0], weights[kept]
+            X, columns = X[labels], {key: column[kept] for key, column in columns.items()}
+    levels, reference = None, 0
+    if classify:
+        (key,) = responses
+        classes = _occurring(columns[key])
+        found = classes.categories.tolist()
+        levels = sorted_classes(tuple(found))
+        reference = levels.index(found[0])
+        places = {level: float(place) for place, level in enumerate(levels)}
+        y = np.array([places[level] for level in found])[classes.codes, None]
+    else:
+        y = _numbers(list(responses), columns) if responses else np.zeros((X.shape[0], 1))
+    grouping = None if groups is None else _occurring(columns[GROUPS])
+    block = Block(X, y, weights, None if grouping is None else grouping.codes.astype(np.intp), labels)
+    variables = tuple(Variable(key, levels=levels, reference=reference) for key in responses)
+    schema = Schema(positional(X.shape[1]), variables, None if weights is None else WEIGHTS)
+    n_groups = 0 if grouping is None else len(grouping.categories)
+    return MemoryRows(schema.encoder, block, len(schema.classes), n_groups), schema, kept
+
+
+def _checked(values: Any, key: str, n_rows: int) -> Column:
+    if (
+        np.ndim(values := np.asarray(values) if not hasattr(values, "dtype") else values) != 1
+        or len(values) != n_rows
+    ):
+        raise InputError(f"{shown(key)} has shape {np.shape(values)}, but X has {n_rows:,} rows.")
+    column = to_column(values, key)
+    if (gaps := gaps_of(column)) is not None:
+        raise bad_value(shown(key), np.nan, int(gaps.argmax()))
+    if not is_text(column):
+        check_finite(column[:, None], range(n_rows), [key])
+    return column
+
+
+def _numbers(keys: list[str], columns: dict[str, Column]) -> Matrix:
+    for key in keys:
+        if is_text(columns[key]):
+            raise not_numbers(key, columns[key], Table({}, pd.RangeIndex(len(columns[key]))), key != WEIGHTS)
+    if len(keys) == 1:
+        return np.asarray(columns[keys[0]], dtype=np.float64)[:, None]
+    return np.column_stack([columns[key] for key in keys]).astype(np.float64)
+
+
+def _occurring(column: Column) -> Any:
+    return column.remove_unused_categories() if is_text(column) else categorical(column)

@@ -1,0 +1,1 @@
+"""The public classes and functions: scikit-learn adapters over the methods and studies."""

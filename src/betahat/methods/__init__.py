@@ -1,0 +1,1 @@
+"""One file a method, the fitted record, and the registry. No scikit-learn."""

@@ -1,9 +1,0 @@
-"""Fitted models as versioned JSON. The format is described in docs/saving.md.
-
-Loading builds only plain values and arrays. It calls nothing that a file names, and a stored formula is
-only ever read by betahat's own interpreter, which knows a fixed list of functions.
-"""
-
-from betahat.models.saving.files import load, save
-
-__all__ = ["load", "save"]

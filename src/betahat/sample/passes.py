@@ -1,0 +1,66 @@
+"""Iterations that read the rows only through sums, so that one pass can serve many of them.
+
+An iteration is a generator. It yields a function of some rows, and is sent that function's sum over
+its training set, whether the rows are in memory, in files or on a cluster.
+"""
+
+from collections.abc import Callable, Generator, Sequence
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+from betahat.core.arrays import slices
+from betahat.core.threads import checkpoint
+from betahat.sample.folds import Subset
+from betahat.sample.rows import Block, Rows, add_up
+
+Result = TypeVar("Result")
+
+# It gives a list of numbers and arrays, which are added up, and of lists, which are joined.
+Question: TypeAlias = Callable[[Block], list[Any]]
+Iteration: TypeAlias = Generator[Question, list[Any], Result]
+
+PIECE_VALUES = 2**19  # a piece stays in cache between the products that need it
+
+
+def run(iteration: Iteration[Result], rows: Rows, subset: Subset | None = None) -> Result:
+    return in_lockstep([iteration], rows, [subset])[0]
+
+
+def in_lockstep(
+    iterations: Sequence[Iteration[Result]], rows: Rows, subsets: Sequence[Subset | None]
+) -> list[Result]:
+    """The result of each iteration on its subset, in as many passes as the longest of them needs."""
+    answers: dict[int, Any] = dict.fromkeys(range(len(iterations)))
+    results: dict[int, Result] = {}
+    while True:
+        checkpoint()
+        questions = {}
+        for i, answer in answers.items():
+            try:
+                questions[i] = iterations[i].send(answer)
+            except StopIteration as end:
+                results[i] = end.value
+        if not questions:
+            return [results[i] for i in range(len(iterations))]
+        asked = partial(_answers, [(question, subsets[i]) for i, question in questions.items()])
+        sums = rows.reduce(lambda blocks, asked=asked: _merged(map(asked, blocks)), _merged)  # type: ignore[misc]
+        answers = dict(zip(questions, sums, strict=True))
+
+
+def _answers(questions: list[tuple[Question, Subset | None]], block: Block) -> list[Any]:
+    length, answers = max(1024, PIECE_VALUES // (block.X.shape[1] + 1)), []
+    for question, subset in questions:
+        members = None if subset is None else subset.among(block.members(subset.cells))
+        count = len(block if members is None else members)
+        pieces = (block.take(piece if members is None else members[piece]) for piece in slices(count, length))
+        answers.append(add_up(map(question, pieces)) if count else None)
+    return answers
+
+
+def _merged(runs: Any) -> list[Any]:
+    """None stands for the sum over no rows."""
+    total: list[Any] = []
+    for sums in runs:
+        pairs = zip(total, sums, strict=True)
+        total = [add_up((a, b)) if a and b else a or b for a, b in pairs] if total else sums
+    return total

@@ -1,0 +1,1 @@
+"""Maximum likelihood for any family, with and without a penalty."""

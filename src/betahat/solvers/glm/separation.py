@@ -1,0 +1,177 @@
+"""Why Newton's method stalled: separation (Albert and Anderson, 1984), or a few extreme rows.
+
+Each row is in a contest with each other class. The likelihood has no maximum exactly when some direction
+widens a row's lead in one contest and narrows it in none. At a stall, the contests that are still close
+can widen in no such direction, so only the directions that leave them all unchanged need to be searched.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from betahat.core.arrays import Indices, Mask, Matrix, Vector, column_squares, dense
+from betahat.sample.folds import Cells, Subset
+from betahat.sample.gather import gather
+from betahat.sample.passes import Iteration, Question, run
+from betahat.sample.problem import SummaryProblem
+from betahat.sample.rows import Block, Rows
+from betahat.solvers.glm.likelihood import Frame, Likelihood, affine, every_pair, recentred, rivalry
+from betahat.solvers.glm.newton import Outcome, Solution, newton
+
+DECIDED = 9.0  # a lead in log odds; one that is wrongly taken as decided costs only time
+HIDDEN = 1e3  # how much smaller than its coordinate a direction may be among the contested rows
+FLAT = 1e-7  # the cosine below which a direction leaves something unchanged
+MOST_REFOCUSINGS, MOST_ROUNDS, MOST_ADDED = 3, 200, 200
+
+
+def _close(solution: Solution, block: Block) -> Mask:
+    """Classes x rows, with each row's own class among them."""
+    scores = affine(solution.likelihood.frame.columns(block.X), solution.line)
+    return np.asarray(rivalry(scores, solution.likelihood.classes(block)) > -DECIDED)
+
+
+@dataclass(frozen=True, eq=False)
+class _Contested(Cells):
+    """One cell: the rows of a training set that are in a close contest."""
+
+    solution: Solution
+    subset: Subset | None
+    n_cells: int = 1
+
+    def members(self, block: Block) -> list[Indices]:
+        rows = self.subset.among(block.members(self.subset.cells)) if self.subset else np.arange(len(block))
+        return [rows[_close(self.solution, block.take(rows)).sum(axis=0) > 1]]
+
+
+def refocus(solution: Solution, rows: Rows, subset: Subset | None) -> Solution:
+    """Go on from a stall that came of extreme rows, in coordinates that suit the others."""
+    for _ in range(MOST_REFOCUSINGS):
+        if solution.outcome not in (Outcome.STALLED, Outcome.EXHAUSTED):
+            break
+        contested = _Contested(replace(solution, hessian=np.zeros((0, 0))), subset)
+        if (frame := _closer_frame(contested, rows)) is None:
+            break
+        likelihood = replace(solution.likelihood, frame=frame)
+        line = recentred(solution.line, frame.centre - solution.likelihood.frame.centre)
+        # An extreme row's curvature holds every step back until its lead is vast, so first go without it.
+        freed = run(newton(likelihood, line), rows, Subset(contested, (0,))).line
+        loss = _loss(likelihood, freed, rows, subset)
+        solution = run(newton(likelihood, freed if loss < solution.loss else line), rows, subset)
+    return solution
+
+
+def _loss(likelihood: Likelihood, line: Matrix, rows: Rows, subset: Subset | None) -> float:
+    return float(run(_ask(partial(likelihood.derivatives, line, False)), rows, subset)[0])
+
+
+def _ask(question: Question) -> Iteration[list[Any]]:
+    return (yield question)
+
+
+def _closer_frame(contested: _Contested, rows: Rows) -> Frame | None:
+    """Orthonormal on the contested rows, as far as they reach. None if the present frame is good enough."""
+    old, summary = contested.solution.likelihood.frame, gather(rows, contested, precise=True).get(0)
+    if summary is None:
+        return None
+    used, intercept = np.append(old.kept, rows.n_columns), old.has_intercept
+    summary = replace(
+        summary, origin=summary.origin[used], offset=summary.offset[used], spread=summary.spread[:, used]
+    )
+    problem = SummaryProblem(summary, len(old.kept), intercept, True)
+    near, scaling = Frame.of(problem), problem.scaling
+    directions = np.zeros((old.rank, 1 + len(old.kept)))
+    directions[: near.rank, np.append(0, 1 + near.kept)] = recentred(
+        near.transform.T, scaling.centre[near.kept] - near.centre
+    )
+    unreached = problem.qr.null_space().T
+    directions[near.rank :, 1:] = unreached * np.where(scaling.multiplier > 0, scaling.multiplier, 1.0)
+    before = recentred(directions, old.centre - scaling.centre).T
+    lengths = np.sqrt(
+        column_squares(np.linalg.solve(old.transform[1 - intercept :], before[1 - intercept :]))
+    )
+    if lengths[: near.rank].max(initial=0.0) < HIDDEN:
+        return None
+    directions[near.rank :] /= lengths[near.rank :, None]
+    return Frame(old.kept, scaling.centre, directions.T, np.append(1.0, scaling.deviation))
+
+
+def escapes(solution: Solution) -> Iteration[Matrix]:
+    """Orthonormal columns that span the directions along which the likelihood never falls, if there are any.
+
+    Among the directions that remain, the point nearest zero in the convex hull of the decided contests either
+    widens them all, or is zero, and then those that it combines can never widen (Gordan's theorem).
+    """
+    (products,) = yield partial(_close_products, solution)
+    values, vectors = np.linalg.eigh(products)
+    space = vectors[:, values <= 1e-12 * values[-1]]
+    frame = solution.likelihood.frame
+    first = len(frame.sizes) - frame.rank
+    position = np.linalg.solve(frame.transform[first:], solution.line.T[first:]).T.ravel()
+    direction, known = position @ space, np.zeros((0, len(space)))
+    for _ in range(MOST_ROUNDS):
+        if not space.shape[1]:
+            break
+        (found,) = yield partial(_narrowed, solution, space, direction)
+        narrowed = np.concatenate(found)
+        if not len(narrowed):
+            break
+        known = np.concatenate([known, narrowed[:: -(-len(narrowed) // MOST_ADDED)]])
+        space, direction = _widening(known, space)
+    return space
+
+
+def _close_products(solution: Solution, block: Block) -> list[Any]:
+    frame, close = solution.likelihood.frame, _close(solution, block)
+    return [frame.information(frame.columns(block.X), every_pair(close, np.ones(len(block))), len(close))]
+
+
+def _narrowed(solution: Solution, space: Matrix, direction: Vector, block: Block) -> list[Any]:
+    """The unit normals, within the space, of the decided contests that a direction most fails to widen."""
+    likelihood = solution.likelihood
+    frame, classes = likelihood.frame, likelihood.classes(block)
+    coordinates = frame.coordinates(frame.columns(block.X))
+    moves = np.zeros((len(solution.line) + 1, len(block), space.shape[1]))
+    moves[1:] = coordinates @ space.reshape(len(solution.line), frame.rank, -1)
+    rivals, rows = (~_close(solution, block)).nonzero()
+    normals = moves[classes[rows], rows] - moves[rivals, rows]
+    normals = _units(normals, np.sqrt(column_squares(coordinates.T))[rows])
+    gains = normals @ direction
+    worst = gains.argsort()[: min(MOST_ADDED, np.count_nonzero(gains <= 1e-10 * np.linalg.norm(direction)))]
+    return [[normals[worst] @ space.T]]
+
+
+def _units(normals: Matrix, full_lengths: Vector | float) -> Matrix:
+    lengths = np.sqrt(column_squares(normals.T))
+    moving = lengths > FLAT * full_lengths
+    return np.asarray(normals[moving] / lengths[moving, None])
+
+
+def _widening(known: Matrix, space: Matrix) -> tuple[Matrix, Vector]:
+    """The part of a space that some contests leave open, and a direction that widens all that it moves."""
+    from scipy.optimize import nnls
+
+    while len(normals := _units(known @ space, 1.0)):
+        system = np.vstack([normals.T, np.ones(len(normals))])
+        shares = nnls(system, np.append(np.zeros(space.shape[1]), 1.0), maxiter=30 * sum(system.shape))[0]
+        nearest = shares @ normals
+        if np.linalg.norm(nearest) > FLAT:
+            return space, nearest
+        _, values, vectors = np.linalg.svd(normals[shares > 1e-6 * shares.max()])
+        space = space @ vectors[np.count_nonzero(values > 10 * FLAT) :].T
+    return space, np.zeros(space.shape[1])
+
+
+def lone_separators(rows: Rows) -> Mask:
+    """The columns with a threshold that parts one class from all the others."""
+
+    def ranges(block: Block, n_classes: int = rows.n_classes) -> Matrix:
+        X = dense(block.X).astype(np.float64, copy=False)
+        own = (X[block.classes == k] for k in range(n_classes))
+        return np.array([[x.max(axis=0, initial=-np.inf), -x.min(axis=0, initial=np.inf)] for x in own])
+
+    largest = partial(reduce, np.maximum)
+    reach = rows.reduce(lambda blocks: largest(map(ranges, blocks)), largest)
+    others = np.array([np.delete(reach, k, axis=0).max(axis=0) for k in range(len(reach))])
+    return np.asarray((reach + others[:, ::-1] < 0).any(axis=(0, 1)))

@@ -1,0 +1,1 @@
+"""Nearest neighbours: the search, the vote, and the path along k."""

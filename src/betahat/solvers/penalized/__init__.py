@@ -1,0 +1,1 @@
+"""Paths for squared error with a penalty that is not quadratic."""

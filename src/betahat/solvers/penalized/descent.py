@@ -1,0 +1,63 @@
+"""Penalised least squares on the columns, for what no Cholesky factor can do.
+
+That is groups, powers other than one, and active sets of thousands. Sweeps of coordinate descent, in
+random order, find which groups are non-zero. The objective is smooth on those, so a Newton step, by
+conjugate gradients, then does what sweeps do slowly on correlated columns. A step is kept only if it
+lowers the objective, and the solver stops only when a sweep moves nothing.
+"""
+
+import numpy as np
+
+from betahat.core.arrays import ALL, Selector, Vector
+from betahat.core.threads import checkpoint
+from betahat.sample.columns import Columns
+from betahat.solvers.penalized.descent_kernels import Storage, Terms, descend
+from betahat.solvers.penalized.penalty import Penalty
+
+TOLERANCE = 1e-10  # of the penalty
+MOST_ROUNDS = 1000
+WORK_PER_CALL = 5e8  # multiplications between two chances to interrupt
+
+
+class Descent:
+    """The solver for some columns, in which each group's are consecutive."""
+
+    def __init__(self, columns: Columns, penalty: Penalty) -> None:
+        values, offsets = columns.values, columns.offsets
+        self.order: Selector = ALL
+        if (
+            columns.is_sparse and penalty.groups is None
+        ):  # loops of equal lengths end where they are expected to
+            self.order = order = np.diff(values.indptr).argsort(kind="stable")
+            values, offsets, penalty = values[order], offsets[order], penalty.on(order)
+        if columns.is_sparse:
+            storage = (values.data, values.indices.astype(np.uint32), values.indptr.astype(np.intp))
+        else:
+            storage = (values.ravel(), None, np.arange(len(values) + 1) * values.shape[1])
+        diagonal = columns.squares[self.order]
+        self.penalty, self.matrix = penalty, Storage(*storage, offsets, columns.constant, diagonal)
+        sizes = np.ones(len(columns), np.intp) if penalty.groups is None else np.bincount(penalty.groups)
+        self.starts = np.append(0, sizes.cumsum())
+        self.sweeps = np.random.default_rng(0).permuted(np.tile(np.arange(len(sizes)), (7, 1)), axis=1)
+        steps = WORK_PER_CALL / (1 + len(storage[0]))
+        self.most_steps, self.rounds_per_call = int(min(200, 30 + steps)), int(min(50, 1 + steps / 400))
+
+    def solve(
+        self, response: Vector, point: int, start: Vector, tolerance: float = TOLERANCE
+    ) -> tuple[Vector, bool]:
+        """The solution at one point of the penalty, and whether it converged."""
+        penalty, coef, converged = self.penalty, np.empty(len(start)), False
+        beta = np.minimum(np.maximum(start[self.order], penalty.lower), penalty.upper)
+        if not len(beta):
+            return beta, True
+        strength, ridge = penalty.strength[point], penalty.ridge[point]
+        weights = (strength * penalty.factor, ridge * penalty.factor)
+        terms = Terms(self.starts, *weights, float(penalty.q), penalty.lower, penalty.upper)
+        limits = (tolerance * strength, tolerance * ridge, self.most_steps)
+        for first in range(0, MOST_ROUNDS, self.rounds_per_call):
+            checkpoint()
+            turns = (first, first + self.rounds_per_call)
+            if converged := descend(self.matrix, terms, self.sweeps, response, beta, turns, limits):
+                break
+        coef[self.order] = beta
+        return coef, converged

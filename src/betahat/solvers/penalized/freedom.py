@@ -1,0 +1,69 @@
+"""Effective degrees of freedom of a penalised fit: the trace of its derivative by the response.
+
+On the non-zero columns that is trace(G (G + P)^-1), with P the penalty's Hessian. For the lasso P is
+zero, which leaves their number (Zou, Hastie and Tibshirani, 2007).
+"""
+
+import numpy as np
+from scipy import sparse
+
+from betahat.core.arrays import Indices, Matrix, Vector
+from betahat.core.threads import parallel_map
+from betahat.sample.problem import Problem
+from betahat.solvers.penalized.penalty import Penalty
+
+LARGEST_TRACE = 2000  # beyond this many rows and non-zero columns, the count stands in as an upper bound
+
+
+def degrees_of_freedom(problem: Problem, penalty: Penalty, coef: Matrix) -> Vector:
+    """`coef` is in the units of the data."""
+    ever = np.flatnonzero(coef.any(axis=0))
+    beta = coef[:, ever] / problem.scaling.multiplier[ever]
+    inside = (
+        (beta != 0) & (beta > penalty.lower[ever] * (1 - 1e-12)) & (beta < penalty.upper[ever] * (1 - 1e-12))
+    )
+    counts = np.minimum(inside.sum(axis=1), problem.n_rows - problem.intercept).astype(np.float64)
+    if penalty.q <= 1 and penalty.groups is None and not penalty.ridge.any():
+        return np.asarray(counts)
+
+    def trace(point: int) -> float:
+        used = ever[inside[point]]
+        if not len(used) or min(len(used), len(problem.response)) > LARGEST_TRACE:
+            return float(counts[point])
+        return _trace(problem, penalty, point, used, beta[point, inside[point]])
+
+    return np.array(parallel_map(trace, range(len(coef)), cost=counts.max() ** 3))
+
+
+def _trace(problem: Problem, penalty: Penalty, point: int, used: Indices, beta: Vector) -> float:
+    """Each group's P has one value across the direction of its coefficients, and another along it."""
+    groups = used if penalty.groups is None else penalty.groups[used]
+    lengths = np.maximum(np.sqrt(np.bincount(groups, beta**2))[groups], 1e-150)
+    slope = penalty.factor[groups] * penalty.strength[point] * lengths ** (penalty.q - 2)
+    ridge, columns = penalty.factor[groups] * penalty.ridge[point], problem.columns(used)
+
+    def by_direction(across: Vector, along: Vector, matrix: Matrix) -> Matrix:
+        if penalty.groups is None:
+            return np.asarray(matrix * along[:, None])
+        directions = sparse.csc_array((beta / lengths, groups, np.arange(len(used) + 1)))
+        return np.asarray(
+            matrix * across[:, None] + (along - across)[:, None] * (directions.T @ (directions @ matrix))
+        )
+
+    across, along = slope + ridge, (penalty.q - 1) * slope + ridge
+    if len(used) <= len(problem.response):
+        gram = columns.products(columns)
+        least = 1e-14 * gram.diagonal()  # for columns that repeat
+        return float(
+            np.linalg.solve(
+                gram + by_direction(across + least, along + least, np.eye(len(used))), gram
+            ).trace()
+        )
+    # The dual form, on columns scaled so that P is the identity. That needs P to be positive.
+    least = 1e-9 * problem.diagonal[used]
+    if penalty.groups is None:
+        products = columns.row_products(1 / (along + least))
+    else:
+        scaled = by_direction((across + least) ** -0.5, (along + least) ** -0.5, columns.to_dense())
+        products = scaled.T @ scaled
+    return float(len(products) - np.linalg.inv(np.eye(len(products)) + products).trace())

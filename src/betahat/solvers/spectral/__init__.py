@@ -1,0 +1,1 @@
+"""Fits that filter the principal components: least squares, ridge, PCR and PLS."""

@@ -1,0 +1,110 @@
+"""The sections `predictor` and `path`: one or more candidates that turn encoded rows into predictions."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from betahat.core.path import LinearPath, LogitPath, Path
+from betahat.solvers.discriminant.indicator import IndicatorPath
+from betahat.solvers.discriminant.linear import CentredPath
+from betahat.solvers.discriminant.quadratic import Family, QuadraticPath
+from betahat.solvers.discriminant.shapes import Shape
+from betahat.solvers.neighbours.path import NeighbourPath
+from betahat.storage.values import ARRAY, COUNT, FLAG, NUMBER, TEXT, Codec, by_name, record, sequence
+
+_CANDIDATES: dict[str, Any] = {"tuning_values": ("parameters", by_name(ARRAY)), "shortfall": TEXT}
+_LINEAR: dict[str, Any] = {**_CANDIDATES, "coefficients": ("coef", ARRAY), "intercepts": ("intercept", ARRAY)}
+_CENTRED: dict[str, Any] = {**_LINEAR, "centre": ARRAY, "at_centre": ARRAY}
+_CLASS = record(Shape, mean=ARRAY, axes=ARRAY, variances=ARRAY, is_estimated=FLAG)
+_COVARIANCES = record(
+    Family, basis=COUNT, scales=("sphering", ARRAY), classes=("shapes", sequence(_CLASS, list))
+)
+_ROWS = Codec(
+    lambda rows: sequence(ARRAY).write(rows) if isinstance(rows, list) else ARRAY.write(rows),
+    lambda rows: sequence(ARRAY, list).read(rows) if isinstance(rows, list) else ARRAY.read(rows),
+)
+
+_OTHER_COUNTS = record(dict, **_CANDIDATES, prior_votes=("smoothing", NUMBER))
+
+# By kind and link.
+_PREDICTORS: dict[tuple[str, str], tuple[type, dict[str, Any]]] = {
+    ("linear", "identity"): (LinearPath, _LINEAR),
+    ("linear", "logit"): (LogitPath, _LINEAR),
+    ("centred_linear", "logit"): (CentredPath, _CENTRED),
+    ("centred_linear", "identity"): (IndicatorPath, _CENTRED),
+    ("quadratic", "logit"): (
+        QuadraticPath,
+        {
+            **_CANDIDATES,
+            "centre": ARRAY,
+            "log_priors": ARRAY,
+            "bases": sequence(ARRAY, list),
+            "covariances": ("families", sequence(_COVARIANCES, list)),
+            "alphas": ARRAY,
+            "covariance_of": ("family_of", ARRAY),
+        },
+    ),
+    ("neighbours", "identity"): (
+        NeighbourPath,
+        {
+            **_CANDIDATES,
+            "rows": ("points", _ROWS),
+            "column_scales": ("multiplier", ARRAY),
+            "tie_tolerance": ("relative_slack", NUMBER),
+            "weights": ARRAY,
+            "totals": ARRAY,
+            "origin": NUMBER,
+            "prior_votes": ("smoothing", NUMBER),
+        },
+    ),
+}
+
+
+def write_predictor(path: Path) -> dict[str, Any]:
+    for (kind, link), (cls, entries) in _PREDICTORS.items():
+        if type(path) is cls:
+            return {"kind": kind, "link": link, **record(cls, **entries).write(path)}
+    raise TypeError(f"The format has no kind for a {type(path).__name__}.")
+
+
+def read_predictor(section: Any, n_columns: int) -> Path:
+    cls, entries = _PREDICTORS[section["kind"], section["link"]]
+    path: Path = record(cls, **entries).read(section)
+    if isinstance(path, NeighbourPath):
+        _check_neighbours(path, n_columns)
+    with np.errstate(all="ignore"):
+        n_points = path.predict(np.zeros((2, n_columns))).shape[1]
+    if any(values.shape != (n_points,) for values in path.parameters.values()):
+        raise ValueError("its candidates and their tuning values differ in number")
+    return path
+
+
+def write_path(path: Path) -> dict[str, Any]:
+    """Every k shares the predictor's rows, so those are not written again."""
+    return _OTHER_COUNTS.write(path) if isinstance(path, NeighbourPath) else write_predictor(path)
+
+
+def read_path(section: Any, predictor: Path, n_columns: int) -> Path:
+    if "kind" in section or not isinstance(predictor, NeighbourPath):
+        return read_predictor(section, n_columns)
+    return replace(predictor, **_OTHER_COUNTS.read(section))
+
+
+def _check_neighbours(path: NeighbourPath, n_columns: int) -> None:
+    """Compiled code reads these, and checks no index."""
+    if not isinstance(path.points, np.ndarray):
+        path.sites.check_format(full_check=True)
+    n_rows = len(path.weights)
+    sizes = (path.sites.shape, path.multiplier.shape, path.weights.shape, path.totals.shape[:-1])
+    values = [
+        path.points if isinstance(path.points, np.ndarray) else path.points[0],
+        path.multiplier,
+        path.totals,
+    ]
+    if (
+        sizes != ((n_rows, n_columns), (n_columns,), (n_rows,), (n_rows,))
+        or not all(np.isfinite(each).all() for each in values)
+        or not ((path.weights > 0).all() and (path.grid > 0).all())
+    ):
+        raise ValueError("its training rows do not fit together")
