@@ -6,11 +6,11 @@ from collections import defaultdict
 from pathlib import Path
 
 import betahat
+from betahat.estimators.base import Estimator
+from betahat.estimators.bias_variance import BiasVariance
+from betahat.estimators.comparison import Comparison
 from betahat.inference.estimates import Ellipsoid
 from betahat.inference.significance import Test
-from betahat.methods.base import Estimator
-from betahat.studies.bias_variance import BiasVariance
-from betahat.studies.comparison import Comparison
 
 PAGE = Path(__file__).with_name("api.md")
 RESULTS = [Comparison, BiasVariance, Test, Ellipsoid]

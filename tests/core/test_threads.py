@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import betahat as bh
 from betahat.core import threads
 from betahat.core.threads import parallel_map, use_threads, workers
+from betahat.data.dataset import Specification, prepare
 
 
 def blas_threads(*_):
@@ -66,7 +67,7 @@ def test_a_call_inside_the_limit_of_another_thread():
 def test_the_threads_of_a_scan_run_blas_serially(tmp_path):
     pd.DataFrame({"x": [1.0, 2, 4], "y": [1.0, 3, 2]}).to_parquet(tmp_path / "table.parquet")
     with use_threads(2):
-        rows = bh.OLS("y ~ x")._dataset(bh.scan(tmp_path / "table.parquet"), None, None, None).rows
+        rows = prepare(bh.scan(tmp_path / "table.parquet"), None, None, None, Specification("y ~ x")).rows
         assert rows.collect(blas_threads) == [{1}]
 
 

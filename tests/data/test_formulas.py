@@ -31,7 +31,7 @@ def fit(formula, data=DATA):
 
 
 def encoder(formula, data=DATA):
-    return fit(formula, data)._fitted.schema.encoder
+    return fit(formula, data).record_.schema.encoder
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_transforms_keep_their_state(term):
 def test_bases_do_not_depend_on_units(term, scale, shift):
     model = fit(f"y ~ {term}", DATA.assign(x=DATA.x * scale + shift))
     assert_allclose(model.coef_, fit(f"y ~ {term}").coef_, rtol=1e-9)
-    json.dumps(model._fitted.schema.encoder.variables[0].state)
+    json.dumps(model.record_.schema.encoder.variables[0].state)
 
 
 @pytest.mark.parametrize("term", ["bs(x, df=7)", "ns(x, 5)"])

@@ -142,7 +142,7 @@ def test_levels_keep_their_order_and_are_plain_values(column, levels):
     data = COMPLETE.assign(g=column)
     model = bh.OLS("y ~ C(g)").fit(data)
     assert model.columns_ == [f"C(g)[T.{level}]" for level in levels]
-    assert {type(level) for level in model._fitted.schema.encoder.variables[0].levels} <= {int, str}
+    assert {type(level) for level in model.record_.schema.encoder.variables[0].levels} <= {int, str}
     assert_allclose(model.predict(data[2:3]), data.y[2::3].mean())
 
 

@@ -54,7 +54,9 @@ def test_coefficients_and_statistics(case):
 
 @cases("sequential")
 def test_terms_in_sequence(case):
-    agree([test.statistic for test in fit(case)._term_tests("sequential") if test.df], case["sequential"])
+    agree(
+        [test.statistic for test in fit(case).record_.term_tests("sequential") if test.df], case["sequential"]
+    )
 
 
 @cases()

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from types import SimpleNamespace
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -19,8 +19,13 @@ from betahat.cli import options as o
 from betahat.cli.options import option
 from betahat.core.errors import Options
 from betahat.core.output import remove_temporary_files
+from betahat.methods.registry import CLASSES, NUMBER, REGISTRY
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _names(task: str) -> str:
+    return ", ".join(entry.name for entry in REGISTRY if entry.task == task)
 
 
 def _show_version(wanted: bool) -> None:
@@ -87,7 +92,7 @@ def _reported() -> Iterator[None]:
         Options.are_flags = False
 
 
-def _run(command: str, arguments: dict[str, Any]) -> None:
+def _run(command: str, arguments: dict[str, object]) -> None:
     with _reported():
         import_module(f"betahat.cli.{command}").run(SimpleNamespace(**arguments))
 
@@ -175,9 +180,7 @@ def fit(
     method: Annotated[
         str | None,
         option(
-            "For a number: ols (the default), ridge, lasso, elastic_net, group_lasso, bridge, least_angle, "
-            "best_subset, stepwise, pcr, pls, knn. For classes: logistic (the default), penalized_logistic, "
-            "lda, qda, rda, indicator, knn.",
+            f"For a number: {_names(NUMBER)}. For classes: {_names(CLASSES)}. By default ols or logistic.",
             "NAME",
         ),
     ] = None,

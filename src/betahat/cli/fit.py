@@ -2,8 +2,9 @@
 
 import ast
 from dataclasses import replace
-from typing import Any
+from types import SimpleNamespace
 
+from betahat import storage
 from betahat.cli import inputs
 from betahat.cli.results import model_document, print_json
 from betahat.core.errors import InputError, check_choice, listing
@@ -13,8 +14,11 @@ from betahat.data.encoding.schema import Selection
 from betahat.data.formula.terms import Factor, parse_formula
 from betahat.data.roles import response_is_classes
 from betahat.data.sources.source import source_of
-from betahat.methods import registry as catalogue
+from betahat.methods import registry
+from betahat.methods.candidate import Candidate
+from betahat.methods.fit import Fit
 from betahat.report.progress import progress_bar
+from betahat.report.summary import summary
 
 _TUNING_VALUES = ("alpha", "df", "l1_ratio", "q", "gamma", "n_features", "n_components", "n_neighbors")
 _PARAMETER_OF = {
@@ -27,25 +31,25 @@ _PARAMETER_OF = {
 }
 
 
-def run(arguments: Any) -> None:
+def run(arguments: SimpleNamespace) -> None:
     inputs.check_outputs([arguments.save], arguments.file or ())
     if arguments.task is not None:
         check_choice("--task", arguments.task, ("regression", "classification"))
-    name = arguments.method and catalogue.canonical(arguments.method)
+    name = arguments.method and registry.entries(arguments.method)[0].name
     table = inputs.training_table(arguments)
     classify = arguments.task == "classification" if arguments.task else None
-    classify = catalogue.task_of(name) if name and classify is None else classify
+    classify = registry.classifies(name) if name and classify is None else classify
     with inputs.connected(arguments.scheduler), use_threads(arguments.jobs), progress_bar():
         if name is None:
             classify = _has_classes(table, arguments) if classify is None else classify
             name = "logistic" if classify else "ols"
-        specification = _model(name, bool(classify), arguments)._wanted()
+        specification = _candidate(name, bool(classify), arguments).specification()
         specification = replace(
             specification, classify=classify, is_task_given=bool(arguments.task), drop_identifiers=True
         )
 
-        def fit_to(dataset: Dataset) -> Any:
-            return _model(name, bool(dataset.schema.classes), arguments)._fit_to(dataset)
+        def fit_to(dataset: Dataset) -> Fit:
+            return _candidate(name, bool(dataset.schema.classes), arguments).fit_to(dataset)
 
         model = with_dataset(
             table, arguments.target, arguments.weights, arguments.groups, specification, fit_to
@@ -56,14 +60,14 @@ def run(arguments: Any) -> None:
             f"The response is taken to be {task}, so the method is {name}. --task changes that."
         )
     if arguments.save:
-        model.save(arguments.save)
+        storage.save(model, arguments.save)
     if arguments.json:
         print_json({"method": name} | model_document(model))
     else:
-        print(model.summary())
+        print(summary(model))
 
 
-def _has_classes(table: Any, arguments: Any) -> bool:
+def _has_classes(table: object, arguments: SimpleNamespace) -> bool:
     source = source_of(table)
     assert source is not None
     responses = parse_formula(arguments.formula, tuple(source.columns)).responses if arguments.formula else ()
@@ -74,9 +78,11 @@ def _has_classes(table: Any, arguments: Any) -> bool:
     return response_is_classes(source, Selection(names, arguments.weights, "drop", names), responses[0])
 
 
-def _model(name: str, classify: bool, arguments: Any) -> Any:
-    model = catalogue.class_of(name, classify)(arguments.formula, n_jobs=arguments.jobs)
-    known = model.get_params()
+def _candidate(name: str, classify: bool, arguments: SimpleNamespace) -> Candidate:
+    model = Candidate.of(
+        registry.entry_for(name, classify).method, formula=arguments.formula, n_jobs=arguments.jobs
+    )
+    known = model.parameters
     given = {
         key: _value(getattr(arguments, key)) for key in _TUNING_VALUES if getattr(arguments, key) is not None
     }
@@ -95,10 +101,10 @@ def _model(name: str, classify: bool, arguments: Any) -> Any:
     for key in given:
         if key not in known:
             raise InputError(f"{name} has no parameter {key!r}. It has {listing(sorted(known), 20)}.")
-    return model.set_params(**given)
+    return model.changed(**given)
 
 
-def _value(text: str) -> Any:
+def _value(text: str) -> object:
     """A number, true, false, none or a word; or a list of them, separated by commas."""
     words = {"true": True, "false": False, "none": None}
     if text.strip().lower() in words:

@@ -6,7 +6,8 @@ import stat
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TextIO
+from types import SimpleNamespace
+from typing import TextIO
 
 from betahat.core.errors import InputError, listing, unknown
 from betahat.core.output import check_destination
@@ -31,7 +32,7 @@ def split_list(given: Sequence[str] | None, whole: Collection[str] = ()) -> list
     return [item for item in items if item]
 
 
-def open_scan(files: Sequence[str], arguments: Any, expected: Expectation | None = None) -> Scan:
+def open_scan(files: Sequence[str], arguments: SimpleNamespace, expected: Expectation | None = None) -> Scan:
     if not files:
         raise InputError("Give a file to read, or - for standard input.")
     settings = ("separator", "decimal", "encoding", "skip", "header", "sheet", "date_format", "keep_case")
@@ -85,7 +86,7 @@ def _identity(file: str | TextIO) -> tuple[int, int] | None:
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
-def training_table(arguments: Any) -> Any:
+def training_table(arguments: SimpleNamespace) -> object:
     """Only the columns that are needed. The names in `arguments` are replaced by the file's own spelling."""
     if arguments.example is not None and arguments.file:
         raise InputError("Give a file or --example, not both.")
@@ -121,7 +122,7 @@ def training_table(arguments: Any) -> Any:
     return table[needed] if arguments.example else loaded(table, needed, arguments)
 
 
-def loaded(scan: Scan, columns: list[str], arguments: Any) -> Any:
+def loaded(scan: Scan, columns: list[str], arguments: SimpleNamespace) -> object:
     if arguments.scheduler:
         if "-" in arguments.file:
             raise InputError("Dask's workers cannot read standard input. Give files that they can see.")

@@ -4,7 +4,7 @@ import re
 import sys
 import warnings
 from contextlib import nullcontext
-from typing import Any
+from types import SimpleNamespace
 
 import pandas as pd
 
@@ -14,18 +14,19 @@ from betahat.core.output import written_atomically
 from betahat.core.wording import printable
 from betahat.data.encoding.filling import Novelties
 from betahat.data.new_rows import conformed
-from betahat.data.table import level_name, to_table
+from betahat.data.table import Given, level_name, to_table
+from betahat.methods.fit import Fit
 from betahat.storage import load
 
 _FORMULA_START = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
-def run(arguments: Any) -> None:
+def run(arguments: SimpleNamespace) -> None:
     inputs.check_outputs([arguments.output], [arguments.model, *(arguments.file or ())])
     model = load(arguments.model)
     _check_requests(model, arguments)
-    schema = model._fitted.schema
+    schema = model.schema
     encoder, scan = schema.encoder, inputs.open_scan(arguments.file, arguments, schema.expectation)
     named = [*scan.columns, *scan.row_labels]
     keep = list(
@@ -58,20 +59,20 @@ def run(arguments: Any) -> None:
         warn(notice)
 
 
-def _check_requests(model: Any, arguments: Any) -> None:
-    name = type(model).__name__
+def _check_requests(model: Fit, arguments: SimpleNamespace) -> None:
+    name = model.method.name
     if not hasattr(model, "predict"):
         raise InputError(f"{name} makes no predictions.")
     if arguments.interval and not hasattr(model, "predict_interval"):
         raise InputError(f"{name} has no valid intervals. Only ols and logistic do.")
-    if arguments.probabilities and not model._classifies:
+    if arguments.probabilities and not model.schema.classes:
         raise InputError(f"{name} predicts a number, so it has no class probabilities.")
-    if arguments.interval and model._classifies and arguments.interval != "confidence":
+    if arguments.interval and model.schema.classes and arguments.interval != "confidence":
         raise InputError("For a probability, the only interval is --interval confidence.")
 
 
-def _predictions(model: Any, X: Any, arguments: Any) -> Any:
-    values, schema = model.predict(X), model._fitted.schema
+def _predictions(model: Given, X: "pd.DataFrame", arguments: SimpleNamespace) -> "pd.DataFrame":
+    values, schema = model.predict(X), model.schema
     if values.ndim > 1:
         columns = {"prediction": values[:, 0]} | {
             f"prediction_{name}": v for name, v in zip(schema.response_names, values.T, strict=True)
@@ -99,10 +100,10 @@ def _predictions(model: Any, X: Any, arguments: Any) -> Any:
     return pd.DataFrame(columns, index=X.index)
 
 
-def _as_text(table: Any, on_terminal: bool) -> Any:
+def _as_text(table: "pd.DataFrame", on_terminal: bool) -> "pd.DataFrame":
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
-    def inert(text: Any) -> Any:
+    def inert(text: object) -> object:
         if not isinstance(text, str):
             return text
         text = f"'{text}" if _FORMULA_START.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text

@@ -2,11 +2,14 @@
 
 import json
 import math
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from betahat.data.table import level_name
+from betahat.methods.fit import Fit
+from betahat.report.verdict import conclusion
+from betahat.studies.findings import Findings
 
 _STATISTICS = (
     "df sigma r_squared adjusted_r_squared df_resid rank aliased log_likelihood aic bic deviance "
@@ -14,34 +17,31 @@ _STATISTICS = (
 )
 
 
-def print_json(document: dict[str, Any]) -> None:
+def print_json(document: dict[str, object]) -> None:
     print(json.dumps(_plain(document), indent=2, allow_nan=False))
 
 
-def model_document(model: Any) -> dict[str, Any]:
-    fit = model._fitted
-    document = {
+def model_document(fit: Fit) -> dict[str, object]:
+    document: dict[str, object] = {
         "response": ", ".join(fit.schema.response_names),
         "n_rows": fit.n_rows,
         "n_dropped": fit.n_dropped,
-        "filled": model.filled_,
-        "pooled": model.pooled_,
+        "filled": fit.filled,
+        "pooled": fit.pooled,
         "tuning": {name: values[0] for name, values in fit.chosen.parameters.items()},
         "coefficients": {},
     }
-    if hasattr(model, "coef_table"):
-        table = model.coef_table()
+    if hasattr(fit, "coef_table"):
+        table = fit.coef_table()
         document["coefficients"] = {"Intercept": 0.0} | _by_term(table["estimate"])
         document |= {name: _by_term(table[name]) for name in table.columns.drop("estimate")}
-    document |= {
-        name: getattr(model, f"{name}_") for name in _STATISTICS.split() if hasattr(model, f"{name}_")
-    }
-    if fit.curve is not None:
-        document["cv"] = model.cv_.to_dict("list")
-    return document | {"notes": [*fit.schema.encoder.notes, *fit.notes]}
+    document |= {name: getattr(fit, name) for name in _STATISTICS.split() if hasattr(fit, name)}
+    if fit.cv is not None:
+        document["cv"] = fit.cv.to_dict("list")
+    return document | {"notes": fit.remarks}
 
 
-def comparison_document(result: Any) -> dict[str, Any]:
+def comparison_document(result: Findings) -> dict[str, object]:
     names = (
         "task",
         "response",
@@ -56,22 +56,22 @@ def comparison_document(result: Any) -> dict[str, Any]:
         "left_out",
         "notes",
     )
-    document = {name: getattr(result, name) for name in names}
+    document = {name: conclusion(result) if name == "verdict" else getattr(result, name) for name in names}
     document |= {"table": result.table.to_dict("index"), "coefficients": result.coefficients.to_dict()}
     return document | ({} if result.confusion is None else {"confusion": result.confusion.to_dict("index")})
 
 
-def _by_term(column: Any) -> dict[str, Any]:
+def _by_term(column: "pd.Series") -> dict[str, object]:
     """With several classes or responses, each term has a value for each."""
     if column.index.nlevels == 1:
         return dict(column.items())
-    terms: dict[str, Any] = {}
+    terms: dict[str, dict[str, object]] = {}
     for (owner, term), value in column.items():
         terms.setdefault(term, {})[level_name(owner)] = value
-    return terms
+    return dict(terms)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """JSON has no NaN or infinity, so those are null."""
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}

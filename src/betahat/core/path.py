@@ -99,6 +99,8 @@ class LinearPath(Path):
 
     coef: Matrix = field(repr=False)
     intercept: Vector = field(repr=False)
+    # Whether it came of QR factors or of moments, as its scores then can. None if it came of the rows.
+    precise: bool | None = field(default=None, kw_only=True, repr=False)
     per_point = ("coef", "intercept")
 
     def predict(self, X: Any) -> Matrix:

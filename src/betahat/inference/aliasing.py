@@ -3,13 +3,17 @@
 Everything follows from the combinations of columns that vanish (Searle, 1971, chapter 5).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector
+from betahat.core.errors import counted, listing
 from betahat.core.lazy import lazy
+from betahat.inference.estimates import Basis
+from betahat.sample.problem import Problem
+from betahat.sample.rows import Layout
 
 ROUNDING = 1e-7
 
@@ -82,3 +86,47 @@ class Aliasing:
         basis[np.arange(len(free)), free] = 1.0
         basis[len(free) :, bound] = directions
         return basis
+
+
+def aliasing_of(basis: Basis, deviations: Vector, layout: Layout) -> Aliasing:
+    return Aliasing(
+        basis.aliased,
+        basis.aliases,
+        deviations[: layout.n_columns],
+        layout.term_of_column,
+        layout.members(),
+    )
+
+
+def _confounding_note(aliasing: Aliasing, layout: Layout) -> str:
+    terms, reasons = np.unique(layout.term_of_column[aliasing.confounded]).tolist(), []
+    if not terms:
+        return ""
+    for term in terms[:6]:
+        extent = "is determined" if term in aliasing.determined_terms else "is in part determined"
+        sources = listing((layout.term_names[other] for other in aliasing.sources(term)), 4)
+        reasons.append(f"{layout.term_names[term]} {extent} by {sources}")
+    more = f"; and {len(terms) - 6:,} more" * (len(terms) > 6)
+    return (
+        f" No test of {listing(layout.names[j] for j in aliasing.confounded)}, whose estimates are "
+        f"arbitrary: {'; '.join(reasons)}{more}."
+    )
+
+
+def note_aliases(problem: Problem, basis: Basis, layout: Layout, note: Callable[[str], None]) -> None:
+    """Say which columns cannot be estimated, and why."""
+    triangle, reasons = problem.qr, []
+    for column in triangle.aliased[:6]:
+        shares = np.abs(triangle.inverse @ triangle.columns[:, column])
+        sources = listing((layout.names[j] for j in triangle.kept[shares > 1e-8]), 4)
+        alone = "is constant" if problem.scaling.centre[column] else "is always zero"
+        reasons.append(f"{layout.names[column]} " + (f"is a combination of {sources}" if sources else alone))
+    if reasons:
+        more = (
+            f"; and {len(triangle.aliased) - len(reasons):,} more"
+            if len(triangle.aliased) > len(reasons)
+            else ""
+        )
+        count = counted(len(triangle.aliased), "column")
+        others = _confounding_note(aliasing_of(basis, problem.scaling.deviation, layout), layout)
+        note(f"{count} aliased, with coefficient 0: {'; '.join(reasons)}{more}.{others}")

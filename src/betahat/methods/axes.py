@@ -1,15 +1,17 @@
 """The one tuning rule: a scalar is fixed, a sequence is a grid, and None asks for an automatic grid."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from betahat.core.arrays import Indices, Vector
 from betahat.core.errors import InputError
 from betahat.core.path import Grid, runs
+
+Values: TypeAlias = float | Sequence[float] | Vector | None
 
 N_PENALTIES = 100
 
@@ -24,7 +26,7 @@ class Axis:
     integer: bool = False
     automatic: tuple[float, ...] = ()  # for any axis but a model's first
 
-    def values(self, given: Any) -> Vector | None:
+    def values(self, given: Values) -> Vector | None:
         """What the user gave, simplest first."""
         if given is None:
             return np.array(self.automatic) if self.automatic else None

@@ -3,19 +3,21 @@
 from dataclasses import dataclass, field, fields, replace
 from math import ceil
 from numbers import Real
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
 
-from betahat.core.arrays import EPSILON, Indices, Matrix, Vector, slices
+from betahat.core.arrays import EPSILON, Indices, Matrix, Predictors, Vector, slices
 from betahat.core.errors import InputError, counted
 from betahat.core.path import Grid, Path
 from betahat.core.threads import parallel_map, use_threads
-from betahat.methods.axes import Axis, thinned_counts
-from betahat.methods.base import Tuned, chosen_value, estimator
-from betahat.methods.classification.base import Classifier
-from betahat.methods.regression.base import Regressor
+from betahat.data.table import Given
+from betahat.methods.axes import Axis, Values, thinned_counts
+from betahat.methods.base import Final, TunedMethod, UnitVariance, parameters
+from betahat.methods.classification.base import ClassificationFit
+from betahat.methods.fit import Fit
+from betahat.methods.regression.base import RegressionFit
 from betahat.sample.folds import Subset
 from betahat.sample.routes import Part, Sample
 from betahat.solvers.neighbours.path import FoldPath, NeighbourPath, sites_needed
@@ -38,7 +40,7 @@ class _Sites:
     multiplier: Vector  # under which the lists are made
     relative_slack: float
     of_row: Indices
-    row_totals: Any  # rows x one column, or one for each class
+    row_totals: "sparse.csr_array"  # rows x one column, or one for each class
     origin: float
     multipliers: dict[Subset | None, Vector] = field(default_factory=dict)  # of each training set
     lists: Lists | None = None
@@ -63,18 +65,55 @@ class _Sites:
         return len(self.points) if isinstance(self.points, np.ndarray) else len(self.points[2]) - 1
 
 
-@estimator
-class _Neighbours(Tuned):
-    n_neighbors: Any = None
+class NeighbourFit(Fit):
+    chosen: NeighbourPath
+    statistics: dict[str, Vector]
+
+    def smoother_weights(self, X: Given = None, at: Given = None, sample_weight: Given = None) -> Matrix:
+        """The weights l_i(x0) by which each prediction is a sum over the training responses (ESL 2.26).
+
+        The result has a row for each of `at`, by default the training rows, and a column for each training
+        row that was used. The model holds those, so `X` and `sample_weight` are only checked against them.
+        """
+        chosen, site_of_row, weights = (
+            self.chosen,
+            self.statistics["place_of_row"],
+            self.statistics["row_weights"],
+        )
+
+        def of_rows(rows: Predictors) -> Matrix:
+            return np.asarray(chosen.site_shares(rows)[:, site_of_row] * weights)
+
+        with use_threads(self.method.n_jobs):
+            if X is not None:
+                self.training_block(X, None, sample_weight, needs_response=False)
+            if at is None:
+                return of_rows(chosen.sites[site_of_row])
+        return self.map_rows(at, of_rows)
+
+
+class _AverageFit(NeighbourFit, RegressionFit):
+    pass
+
+
+class _VoteFit(NeighbourFit, ClassificationFit):
+    def predict_proba(self, X: Given) -> Matrix:
+        """Each class's share of the votes, the prior's among them."""
+        chosen = self.chosen
+        return self.map_rows(X, lambda rows: chosen.averages(rows)[:, 0])
+
+
+@parameters
+class _NeighboursMethod(TunedMethod):
+    n_neighbors: Values = None
     standardize: bool = True
 
-    _rules: ClassVar[tuple[str, ...]] = ("cv", "cv1se", "loo")
-    n_neighbors_ = chosen_value("n_neighbors")
+    rules: ClassVar[tuple[str, ...]] = ("cv", "cv1se", "loo")
 
-    def _axes(self) -> tuple[Axis, ...]:
+    def axes(self) -> tuple[Axis, ...]:
         return (NEIGHBOURS,)
 
-    def _tunes_by(self, metric: str | None) -> bool:
+    def tunes_by(self, metric: str | None) -> bool:
         return True
 
     def _sites(self, sample: Sample) -> _Sites:
@@ -90,24 +129,24 @@ class _Neighbours(Tuned):
     def _prior_votes(self) -> float:
         return 0.0
 
-    def _automatic(self, part: Part, setting: dict[str, float]) -> Vector:
+    def automatic_grid(self, part: Part, setting: dict[str, float]) -> Vector:
         """The null model, which needs no search, and then as large a k as is cheap to search for."""
         n_sites, everyone = self._sites(part.sample).count, _whole_rows(part)
         reach = min(max(AUTOMATIC_NEIGHBOURS // n_sites, 100), 500) * everyone // n_sites
         return np.union1d(thinned_counts(1, min(reach, everyone)), [everyone])[::-1].copy()
 
-    def _extension(self, part: Part, grid: Grid, best: int) -> Grid | None:
+    def extension(self, part: Part, grid: Grid, best: int) -> Grid | None:
         """Towards the null model, as far as the lists of neighbours can be stored."""
         counts, n_sites = grid["n_neighbors"], self._sites(part.sample).count
-        if not self._is_automatic() or best != 1:
+        if not self.is_automatic() or best != 1:
             return None
         storable = MOST_STORED_NEIGHBOURS // (2 * n_sites) * counts[0] // n_sites
         larger = (counts[1] * np.geomspace(4, 1.2, 8)).astype(np.intp)
         larger = larger[(larger < counts[0]) & (larger <= storable) & (larger > counts[1])]
         return {"n_neighbors": np.union1d(counts, larger)[::-1].copy()} if len(larger) else None
 
-    def _grid(self, part: Part) -> Grid:
-        grid = super()._grid(part)
+    def grid(self, part: Part) -> Grid:
+        grid = super().grid(part)
         if (largest := grid["n_neighbors"][0]) > _whole_rows(part):
             available = (
                 f"the data have only {counted(part.rows.n_rows, 'row')} (n_samples = {part.rows.n_rows})"
@@ -117,14 +156,14 @@ class _Neighbours(Tuned):
             raise InputError(f"n_neighbors is {largest:,}, but {available}. Ask for fewer neighbours.")
         return grid
 
-    def _prepare(self, sample: Sample, subsets: list[Subset | None], grid: Grid) -> None:
+    def prepare(self, sample: Sample, subsets: list[Subset | None], grid: Grid) -> None:
         """One search serves all the training sets, if it gives each column the least scale that any does."""
         sites, folds = self._sites(sample), [subset for subset in subsets if subset is not None]
-        if not folds and self._rule() != "loo":
+        if not folds and self.rule() != "loo":
             return
         parts = (sample.whole, *(Part(sample, subset) for subset in folds))
         least = np.min([self._multiplier(part) for part in parts], axis=0)
-        whole = replace(self._path(sample.whole, grid), multiplier=least)
+        whole = replace(self.path(sample.whole, grid), multiplier=least)
         if not len(whole.counts):
             return
         share = min((_share_of_rows(sample, subset) for subset in folds), default=1.0)
@@ -142,7 +181,7 @@ class _Neighbours(Tuned):
         )
         sites.lists, sites.length, sites.multiplier = Lists.joined(found), length, least
 
-    def _path(self, part: Part, grid: Grid) -> NeighbourPath:
+    def path(self, part: Part, grid: Grid) -> NeighbourPath:
         sites = self._sites(part.sample)
         weights = _as_rows(part)
         repeats = weights / part.rows.whole.row_weights
@@ -155,13 +194,13 @@ class _Neighbours(Tuned):
         )  # fmt: skip
         return path if part.subset is None else _with_lists(path, sites)
 
-    def _df(self, part: Part, path: Path) -> Vector:
+    def degrees_of_freedom(self, part: Part, path: Path) -> Vector:
         return np.asarray(np.maximum(_as_rows(part).sum() / path.grid, 1.0))
 
-    def _least_df(self, part: Part) -> float:
+    def least_df(self, part: Part) -> float:
         return 1.0
 
-    def _criterion(self, part: Part, path: Path) -> Curve:
+    def criterion(self, part: Part, path: Path) -> Curve:
         """Leave-one-out: each row is dropped from its own list."""
         assert isinstance(path, NeighbourPath)
         sites, block, numbers = self._sites(part.sample), part.rows.whole, part.indices
@@ -185,41 +224,41 @@ class _Neighbours(Tuned):
         pieces = slices(len(numbers), max(256, PREDICTIONS_AT_ONCE // (len(path) * path.totals.shape[1])))
         return Curve.of_errors(np.concatenate(parallel_map(losses, pieces)), weights)
 
-    def _edge_warning(self, part: Part, grid: Grid, best: int, df: Vector) -> str:
+    def edge_warning(self, part: Part, grid: Grid, best: int, df: Vector) -> str:
         counts = grid["n_neighbors"]
-        if self._is_automatic() and best == 1 and counts[0] > 2 * counts[1]:
+        if self.is_automatic() and best == 1 and counts[0] > 2 * counts[1]:
             return (
                 f"The best n_neighbors, {counts[1]:,}, is the largest that the automatic grid tries "
                 "short of all the rows. Give n_neighbors a sequence of larger values to look further."
             )
-        return super()._edge_warning(part, grid, best, df)
+        return super().edge_warning(part, grid, best, df)
 
-    @property
-    def _chosen(self) -> NeighbourPath:
-        chosen = self._fitted.chosen
-        assert isinstance(chosen, NeighbourPath)
-        return chosen
+    def statistics(self, final: Final) -> dict[str, Vector]:
+        return {"place_of_row": self._sites(final.part.sample).of_row, "row_weights": _as_rows(final.part)}
 
-    def smoother_weights(self, X: Any = None, at: Any = None, sample_weight: Any = None) -> Matrix:
-        """The weights l_i(x0) by which each prediction is a sum over the training responses (ESL 2.26).
 
-        The result has a row for each of `at`, by default the training rows, and a column for each training
-        row that was used. The model holds those, so `X` and `sample_weight` are only checked against them.
-        """
-        chosen, (site_of_row, weights) = self._chosen, self._fitted.details
+@parameters
+class KNNRegressorMethod(_NeighboursMethod):
+    title = "Nearest-neighbour regression"
+    record = _AverageFit
 
-        def of_rows(rows: Any) -> Matrix:
-            return np.asarray(chosen.site_shares(rows)[:, site_of_row] * weights)
+    def unit_variance(self, part: Part, path: Path) -> UnitVariance:
+        assert isinstance(path, NeighbourPath)
+        return UnitVariance(path.relative_variance)
 
-        with use_threads(self.n_jobs):
-            if X is not None:
-                self._training_block(X, None, sample_weight, needs_response=False)
-            if at is None:
-                return of_rows(chosen.sites[site_of_row])
-        return self._map_rows(at, of_rows)
 
-    def _details(self, dataset: Any, part: Part, chosen: Path, note: Any) -> list[Vector]:
-        return [self._sites(part.sample).of_row, _as_rows(part)]
+@parameters
+class KNNClassifierMethod(_NeighboursMethod):
+    prior_votes: float = 1.0
+
+    title = "Nearest-neighbour classification"
+    classifies = True
+    record = _VoteFit
+
+    def _prior_votes(self) -> float:
+        if not isinstance(self.prior_votes, Real) or not 0 <= float(self.prior_votes) < np.inf:
+            raise InputError(f"prior_votes must be a number of at least 0, not {self.prior_votes!r}.")
+        return float(self.prior_votes)
 
 
 def _unit(part: Part) -> float:
@@ -244,72 +283,3 @@ def _share_of_rows(sample: Sample, subset: Subset) -> float:
 def _with_lists(path: NeighbourPath, sites: _Sites) -> FoldPath:
     own = {each.name: getattr(path, each.name) for each in fields(NeighbourPath)}
     return FoldPath(**own, site_of_row=sites.of_row, lists=sites.lists, listed_multiplier=sites.multiplier)
-
-
-@estimator
-class KNNRegressor(_Neighbours, Regressor):
-    """The mean response of the k nearest training rows, in Euclidean distance (ESL 2.8).
-
-    Rows tied at the k-th distance share what is left of k, so neither row order nor units matter.
-
-    Parameters
-    ----------
-    n_neighbors : int, sequence or None
-        k. Weights count as repeated rows towards it.
-    standardize : bool
-        Whether each column is divided by its standard deviation.
-    tune : "cv", "cv1se" or "loo"
-
-    Examples
-    --------
-    >>> from betahat.data.examples import load_example
-    >>> model = KNNRegressor("progression ~ .", n_neighbors=17).fit(load_example("diabetes"))
-    >>> model.df_, model.smoother_weights().shape
-    (26.0, (442, 442))
-    """
-
-    _title: ClassVar[str] = "Nearest-neighbour regression"
-
-
-@estimator
-class KNNClassifier(_Neighbours, Classifier):
-    """The majority class of the k nearest training rows, in Euclidean distance (ESL 2.3.2).
-
-    Rows tied at the k-th distance share what is left of k. A tied vote goes to the class whose voters are
-    nearer in total, and then to the commoner class.
-
-
-    Parameters
-    ----------
-    n_neighbors : int, sequence or None
-        k. Weights count as repeated rows towards it.
-    standardize : bool
-        Whether each column is divided by its standard deviation.
-    prior_votes : float
-        So many more votes are shared out by the classes' sizes, so that none has probability zero: by
-        default `predict_proba` is (votes + prior) / (k + 1). They never change the winner. 0 gives the plain
-        shares of the vote.
-    tune : "cv", "cv1se" or "loo"
-
-    Examples
-    --------
-    >>> from betahat.data.examples import load_example
-    >>> wine = load_example("wine")
-    >>> model = KNNClassifier("cultivar ~ .", n_neighbors=5).fit(wine)
-    >>> model.predict(wine[:1]).tolist(), model.predict_proba(wine[:1]).round(2).tolist()
-    (['class_0'], [[0.89, 0.07, 0.04]])
-    """
-
-    prior_votes: float = 1.0
-
-    _title: ClassVar[str] = "Nearest-neighbour classification"
-
-    def _prior_votes(self) -> float:
-        if not isinstance(self.prior_votes, Real) or not 0 <= float(self.prior_votes) < np.inf:
-            raise InputError(f"prior_votes must be a number of at least 0, not {self.prior_votes!r}.")
-        return float(self.prior_votes)
-
-    def predict_proba(self, X: Any) -> Matrix:
-        """Each class's share of the votes, the prior's among them."""
-        chosen = self._chosen
-        return self._map_rows(X, lambda rows: chosen.averages(rows)[:, 0])

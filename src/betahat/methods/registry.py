@@ -1,68 +1,126 @@
-"""The methods by the names that `compare` and the command line use."""
+"""Every method: its names, its task, what it needs, and what it costs. Its code is imported on demand."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, NamedTuple
 
 from betahat.core.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from betahat.methods.base import Method
+
+NUMBER, CLASSES, NOTHING = "regression", "classification", "transformation"
+
+
+class Size(NamedTuple):
+    """Of a comparison."""
+
+    n: int
+    p: int
+    contrasts: int  # one less than the classes; for a number, 1
+    n_fits: int
+
+    @property
+    def factorisation(self) -> float:
+        return float(min(self.n, self.p)) ** 3
+
+    @property
+    def class_scores(self) -> float:
+        """Over all the fits. A few classes cost no more than the search or the fit itself."""
+        return float(self.n_fits * self.n * max(self.contrasts - 9, 0))
+
+
+def _newton(s: Size) -> float:
+    return 110.0 * (s.p * s.contrasts + 60 * (s.contrasts - 1)) ** 2 * (min(s.n, 5000) + s.p * s.contrasts)
+
+
+def _search(s: Size) -> float:
+    return max(25.0 * s.n**2 * (s.p + 30), 6e4 * s.class_scores)
+
+
+def _regularised(s: Size) -> float:
+    return 50 * s.contrasts * s.factorisation * s.n_fits + 4e4 * s.class_scores
 
 
 @dataclass(frozen=True)
 class Entry:
-    """The public names of its classes, which are imported only when needed."""
+    name: str  # in `compare` and the commands
+    task: str
+    location: "str | type[Method]"  # within betahat.methods, or the class itself
+    by_default: bool = True  # whether `compare` tries it unasked
+    cost: Callable[[Size], float] = lambda _: 0.0  # in operations, where it can dwarf the others'
+    needs_rows: bool = False  # in memory
+    if_wide: str = ""  # why it needs more rows than columns
 
-    regressor: str | None = None
-    classifier: str | None = None
-    by_default: bool = True
+    @property
+    def method(self) -> "type[Method]":
+        where = self.location
+        return resolve_name(f"betahat.methods.{where}Method") if isinstance(where, str) else where
 
-
-CATALOGUE = {
-    "ols": Entry("OLS"),
-    "ridge": Entry("Ridge"),
-    "lasso": Entry("Lasso"),
-    "elastic_net": Entry("ElasticNet"),
-    "group_lasso": Entry("GroupLasso", by_default=False),
-    "bridge": Entry("Bridge", by_default=False),
-    "least_angle": Entry("LeastAngle", by_default=False),
-    "best_subset": Entry("BestSubset"),
-    "stepwise": Entry("Stepwise"),
-    "pcr": Entry("PCR"),
-    "pls": Entry("PLS"),
-    "indicator": Entry(classifier="IndicatorRegression"),
-    "lda": Entry(classifier="LDA"),
-    "qda": Entry(classifier="QDA"),
-    "rda": Entry(classifier="RDA"),
-    "logistic": Entry(classifier="Logistic"),
-    "penalized_logistic": Entry(classifier="PenalizedLogistic"),
-    "knn": Entry("KNNRegressor", "KNNClassifier"),
-}
+    @property
+    def public_name(self) -> str:
+        """That of its estimator, by which saved models know it."""
+        name = self.location if isinstance(self.location, str) else self.location.__name__
+        return name.rpartition(":")[2].removesuffix("Method")
 
 
-def canonical(name: str) -> str:
-    spelt = name.strip().lower().replace("-", "_")
-    if spelt not in CATALOGUE:
-        raise unknown("method", name, CATALOGUE)
-    return spelt
+NOT_UNIQUE = "it has no unique fit"
+# fmt: off
+REGISTRY = [
+    Entry("ols", NUMBER, "regression.ols:OLS", if_wide=NOT_UNIQUE),
+    Entry("ridge", NUMBER, "regression.ridge:Ridge"),
+    Entry("lasso", NUMBER, "regression.penalized:Lasso"),
+    Entry("elastic_net", NUMBER, "regression.penalized:ElasticNet",
+          cost=lambda s: 30 * s.factorisation * s.n_fits),
+    Entry("group_lasso", NUMBER, "regression.penalized:GroupLasso", by_default=False),
+    Entry("bridge", NUMBER, "regression.penalized:Bridge", by_default=False),
+    Entry("least_angle", NUMBER, "regression.least_angle:LeastAngle", by_default=False),
+    Entry("best_subset", NUMBER, "regression.subsets:BestSubset", if_wide="it cannot be searched"),
+    Entry("stepwise", NUMBER, "regression.subsets:Stepwise"),
+    Entry("pcr", NUMBER, "regression.components:PCR"),
+    Entry("pls", NUMBER, "regression.components:PLS"),
+    Entry("knn", NUMBER, "neighbours:KNNRegressor", cost=_search, needs_rows=True),
+    Entry("indicator", CLASSES, "classification.indicator:IndicatorRegression", if_wide=NOT_UNIQUE),
+    Entry("lda", CLASSES, "classification.discriminants:LDA", if_wide=NOT_UNIQUE),
+    Entry("qda", CLASSES, "classification.discriminants:QDA", if_wide=NOT_UNIQUE,
+          cost=lambda s: 110 * s.contrasts * s.factorisation),
+    Entry("rda", CLASSES, "classification.discriminants:RDA", cost=_regularised),
+    Entry("logistic", CLASSES, "classification.logistic:Logistic", cost=_newton, if_wide=NOT_UNIQUE),
+    Entry("penalized_logistic", CLASSES, "classification.penalized_logistic:PenalizedLogistic",
+          cost=lambda s: 2000 * (s.p + 30) * s.class_scores, needs_rows=True),
+    Entry("knn", CLASSES, "neighbours:KNNClassifier", cost=_search, needs_rows=True),
+    Entry("baseline", NUMBER, "baseline:Mean", by_default=False),
+    Entry("baseline", CLASSES, "baseline:Prior", by_default=False),
+    Entry("pca", NOTHING, "regression.pca:PCA"),
+]
+# fmt: on
 
 
-def task_of(name: str) -> bool | None:
-    """Whether a method classifies. None if it does either."""
-    entry = CATALOGUE[canonical(name)]
-    return None if entry.regressor and entry.classifier else entry.regressor is None
+def entries(name: str) -> list[Entry]:
+    """Of the predictor with this name, however it is spelt: one for each task that it has."""
+    spelt, predictors = name.strip().lower().replace("-", "_"), [e for e in REGISTRY if e.task != NOTHING]
+    if not (found := [entry for entry in predictors if entry.name == spelt]):
+        raise unknown("method", name, dict.fromkeys(entry.name for entry in predictors))
+    return found
 
 
-def default_names(classify: bool) -> list[str]:
-    return [
-        name for name, entry in CATALOGUE.items() if entry.by_default and task_of(name) in (None, classify)
-    ]
+def classifies(name: str) -> bool | None:
+    """None if it does either task."""
+    first, *others = entries(name)
+    return None if others else first.task == CLASSES
 
 
-def class_of(name: str, classify: bool) -> Any:
-    entry = CATALOGUE[canonical(name)]
-    if (public := entry.classifier if classify else entry.regressor) is None:
-        kinds = ("a number", "classes")
-        raise InputError(
-            f"{name} predicts {kinds[not classify]}, and the response is taken to be {kinds[classify]}. "
-            "Choose another method, or set the task."
-        )
-    return getattr(import_module("betahat"), public)
+def entry_for(name: str, classify: bool) -> Entry:
+    for entry in entries(name):
+        if entry.task == (CLASSES if classify else NUMBER):
+            return entry
+    kinds = ("a number", "classes")
+    raise InputError(
+        f"{name} predicts {kinds[not classify]}, and the response is taken to be {kinds[classify]}. "
+        "Choose another method, or set the task."
+    )
+
+
+def entry_of(method: "Method") -> Entry | None:
+    return next((e for e in REGISTRY if e.public_name == method.name and e.method is type(method)), None)

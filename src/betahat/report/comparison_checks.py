@@ -18,7 +18,7 @@ from betahat.report.plots.style import capitalised
 from betahat.report.row_plots import residuals_of, standardized
 from betahat.sample.routes import Sample
 from betahat.sample.rows import Block
-from betahat.studies.comparison import Comparison
+from betahat.studies.findings import Findings
 from betahat.studies.resampling import resampled_table
 from betahat.tuning.metrics import BRIER, SQUARED_ERROR
 
@@ -32,7 +32,7 @@ CAUSES = {
 }
 
 
-def _sample(comparison: Comparison, name: str) -> Sample:
+def _sample(comparison: Findings, name: str) -> Sample:
     if not comparison.evidence.samples:
         raise InputError("This needs the rows, which a pickled comparison does not keep. Run compare again.")
     return comparison.evidence.samples[name]
@@ -42,25 +42,28 @@ def _skipped(reason: object) -> Text:
     return Text(f"Skipped. {reason}", is_aside=True)
 
 
-def decomposition(comparison: Comparison) -> Any:
+def decomposition(comparison: Findings) -> Any:
     """The variance, and the squared bias plus noise, of each method at its chosen point."""
     evidence = comparison.evidence
     with use_threads(evidence.n_jobs), recorded_warnings(silently=True):
         rows = {
             name: resampled_table(
-                model, _sample(comparison, name), evidence.rounds[:1], model._fitted.chosen.parameters
+                Candidate.behind(model).method,
+                _sample(comparison, name),
+                evidence.rounds[:1],
+                model.chosen.parameters,
             ).iloc[0]
-            for name, model in comparison.models.items()
+            for name, model in comparison.fits.items()
         }
     return pd.DataFrame(rows).T[["variance", "bias2_plus_noise", "error"]].astype(float)
 
 
-def _decomposed(comparison: Comparison) -> str:
+def _decomposed(comparison: Findings) -> str:
     """The loss that splits into bias and variance, whatever the ranking used."""
     return (SQUARED_ERROR if comparison.task == "regression" else BRIER).description
 
 
-def bars(comparison: Comparison, parts: Any, ax: Any) -> Any:
+def bars(comparison: Findings, parts: Any, ax: Any) -> Any:
     return plots.bias_variance_bars(parts, ax, capitalised(_decomposed(comparison)))
 
 
@@ -92,7 +95,7 @@ def explanation(parts: Any, tied: Any, loss: str) -> str:
     return " ".join([*sentences, *caveat])
 
 
-def bias_and_variance(comparison: Comparison) -> Iterator[Part]:
+def bias_and_variance(comparison: Findings) -> Iterator[Part]:
     size = comparison.n_rows * len(comparison.evidence.deviations)
     if comparison.task == "classification" and size > MOST_REFITTED_VALUES:
         yield _skipped(
@@ -122,9 +125,9 @@ def bias_and_variance(comparison: Comparison) -> Iterator[Part]:
     )
 
 
-def _thinned_rows(comparison: Comparison, name: str, least_squares: Any) -> list[Any]:
+def _thinned_rows(comparison: Findings, name: str, least_squares: Any) -> list[Any]:
     """Residuals of a model, and the diagnostics of least squares if given, for evenly spaced rows."""
-    model, sample = comparison.models[name], _sample(comparison, name)
+    model, sample = comparison.fits[name], _sample(comparison, name)
     step = -(-comparison.n_rows // MOST_ROWS)
 
     def measure(block: Block) -> list[Any]:
@@ -132,21 +135,21 @@ def _thinned_rows(comparison: Comparison, name: str, least_squares: Any) -> list
         if not len(members):
             return []
         rows, labels = block.take(members), [block.label(member) for member in members.tolist()]
-        tables = [residuals_of(model, rows), *([least_squares._diagnose(rows)] if least_squares else [])]
+        tables = [residuals_of(model, rows), *([least_squares.diagnose(rows)] if least_squares else [])]
         return [table.set_axis(labels) for table in tables]
 
     with use_threads(comparison.evidence.n_jobs):
         return [pd.concat(tables) for tables in zip(*filter(None, sample.rows.collect(measure)), strict=True)]
 
 
-def residuals(comparison: Comparison) -> Iterator[Part]:
-    models = comparison.models
+def residuals(comparison: Findings) -> Iterator[Part]:
+    models = comparison.fits
     name = next((name for name in models if name != "baseline"), "baseline")
     errors = comparison.table["error"]
     if errors[name] <= PERFECT * errors["baseline"]:
         yield Text(f"The fit of {shortened(name)} is perfect: its residuals are only rounding error.")
         return
-    alike = (other for other in models if models[other].columns_ == models[name].columns_)
+    alike = (other for other in models if models[other].columns == models[name].columns)
     exact = next((other for other in alike if "leverage" in plotting.kinds(models[other])), None)
     try:
         own, *leverages = _thinned_rows(comparison, name, models[exact] if exact else None)
@@ -173,7 +176,7 @@ def residuals(comparison: Comparison) -> Iterator[Part]:
     yield Gallery([picture(title, caption, partial(draw, table)) for title, caption, draw, table in panels])
 
 
-def probabilities(draw: Callable[..., Any], comparison: Comparison, ax: Any) -> Any:
+def probabilities(draw: Callable[..., Any], comparison: Findings, ax: Any) -> Any:
     """The ROC or calibration plot of the best method, on held-out rows."""
     assert comparison.evidence.classes is not None
     return draw(list(comparison.evidence.classes.histograms), list(comparison.confusion.index), ax)
@@ -200,7 +203,7 @@ def _confusion(confusion: Any) -> Table:
     return Table([["True class", "Predicted as", "Rows"], *rows], caption, words=[1])
 
 
-def classes(comparison: Comparison) -> Iterator[Part]:
+def classes(comparison: Findings) -> Iterator[Part]:
     confusion = comparison.confusion
     right = np.trace(confusion) / confusion.to_numpy().sum()
     once = " in the first repeat of the folds" * (comparison.evidence.repeats > 1)

@@ -11,15 +11,15 @@ import pandas as pd
 from betahat.core.errors import check_choice, counted
 from betahat.core.output import check_destination, written_atomically
 from betahat.core.wording import in_words, number, shortened
-from betahat.methods.base import RULE_NAMES
-from betahat.methods.inferential import Inferential
+from betahat.methods.fit import RULE_NAMES
+from betahat.methods.inferential import InferenceFit
 from betahat.report import comparison_checks as checks
 from betahat.report import model_plots as plotting
 from betahat.report import page, plots, text
 from betahat.report import verdict as words
 from betahat.report.page import Gallery, Items, Part, Picture, Section, Table, Text, picture, size_for
 from betahat.report.plots.style import capitalised
-from betahat.studies.comparison import Comparison
+from betahat.studies.findings import Findings
 from betahat.tuning.ties import LEVEL
 
 MOST_PLOTTED_TERMS, MOST_CURVES, MOST_NOTES = 15, 6, 40
@@ -35,7 +35,7 @@ HEADERS = {
 }
 
 
-def plot(comparison: Comparison, kind: str = "ranking", ax: Any = None) -> Any:
+def plot(comparison: Findings, kind: str = "ranking", ax: Any = None) -> Any:
     """Draw a comparison: "ranking" or "bias_variance"; for classes, also "roc" or "calibration"."""
     others = ("roc", "calibration") if comparison.evidence.classes else ()
     check_choice(f"The kind of plot, for a {comparison.task},", kind, ("ranking", "bias_variance", *others))
@@ -46,7 +46,7 @@ def plot(comparison: Comparison, kind: str = "ranking", ax: Any = None) -> Any:
     return checks.probabilities(plots.roc if kind == "roc" else plots.calibration, comparison, ax)
 
 
-def to_html(comparison: Comparison, path: str | PathLike[str] | None = None) -> str:
+def to_html(comparison: Findings, path: str | PathLike[str] | None = None) -> str:
     """The page's text, which is also written to `path` if there is one."""
     if path is not None:
         check_destination(path)
@@ -61,14 +61,16 @@ def to_html(comparison: Comparison, path: str | PathLike[str] | None = None) -> 
     }
     sections = [Section(title, found) for title, parts in contents.items() if (found := list(parts))]
     title = f"Predicting {shortened(comparison.response, 60)}"
-    html = page.render(title, comparison.heading, comparison.verdict, _facts(comparison), sections)
+    html = page.render(
+        title, words.heading(comparison), words.conclusion(comparison), _facts(comparison), sections
+    )
     if path is not None:
         with written_atomically(path) as stream:
             stream.write(html)
     return html
 
 
-def _facts(comparison: Comparison) -> list[tuple[str, str, str]]:
+def _facts(comparison: Findings) -> list[tuple[str, str, str]]:
     table, metric = comparison.table, capitalised(comparison.evidence.metric.description)
     best, simplest = comparison.best, comparison.simplest
     freedom = {
@@ -90,7 +92,7 @@ def _facts(comparison: Comparison) -> list[tuple[str, str, str]]:
     ]
 
 
-def _ranking(comparison: Comparison) -> Iterator[Part]:
+def _ranking(comparison: Findings) -> Iterator[Part]:
     table, metric = comparison.table, comparison.evidence.metric.description
     yield Text(
         "Lower is better. Each error is measured on rows that played no part in fitting or tuning. A "
@@ -129,13 +131,13 @@ def _coefficient_table(coefficients: Any, sizes: Any, caption: str) -> Table:
     return Table([["Term", *header[1:]], *rows], caption)
 
 
-def _featured(comparison: Comparison) -> list[str]:
+def _featured(comparison: Findings) -> list[str]:
     """The best linear method, and the simplest to trust if that is linear."""
     linear = comparison.coefficients.columns
     return [name for name in linear if name in (linear[0], comparison.simplest)]
 
 
-def _coefficients(comparison: Comparison) -> Iterator[Part]:
+def _coefficients(comparison: Findings) -> Iterator[Part]:
     coefficients, confusion = comparison.coefficients, comparison.confusion
     if not coefficients.shape[1]:
         yield from _coefficients_by_class(comparison)
@@ -143,7 +145,7 @@ def _coefficients(comparison: Comparison) -> Iterator[Part]:
     unit = (
         shortened(comparison.response)
         if confusion is None
-        else f"the log odds of {shortened(comparison.models['baseline']._fitted.schema.class_names[1])}"
+        else f"the log odds of {shortened(comparison.fits['baseline'].schema.class_names[1])}"
     )
     yield Text(
         f"A standardised coefficient is the change in {unit} for one standard deviation more of a column, "
@@ -155,12 +157,12 @@ def _coefficients(comparison: Comparison) -> Iterator[Part]:
     )
 
 
-def _coefficient_pictures(comparison: Comparison) -> Iterator[Picture]:
-    coefficients, models, scales = comparison.coefficients, comparison.models, comparison.evidence.deviations
+def _coefficient_pictures(comparison: Findings) -> Iterator[Picture]:
+    coefficients, models, scales = comparison.coefficients, comparison.fits, comparison.evidence.deviations
     rows = np.argsort(-comparison.coefficient_sizes[1:], kind="stable")[:MOST_PLOTTED_TERMS]
     tables = {name: coefficients[name].iloc[1:].to_frame("estimate") for name in _featured(comparison)}
     caption = f"The {len(rows)} largest of {len(scales):,}." if len(rows) < len(scales) else "Largest first."
-    for name in [name for name in coefficients if isinstance(models[name], Inferential)][:1]:
+    for name in [name for name in coefficients if isinstance(models[name], InferenceFit)][:1]:
         table = models[name].coef_table()[["estimate", "conf_low", "conf_high"]].iloc[-len(scales) :]
         if np.isfinite(table.iloc[rows]).all(axis=None):
             tables[name] = table
@@ -171,30 +173,30 @@ def _coefficient_pictures(comparison: Comparison) -> Iterator[Picture]:
     yield picture(title, caption, partial(plots.coefficients, tables, "Standardised coefficient"), size)
     with_paths = [name for name in coefficients if "path" in plotting.kinds(models[name])]
     if with_paths:
-        name = next((name for name in with_paths if "alpha" in models[name].path_.parameters), with_paths[0])
+        name = next((name for name in with_paths if "alpha" in models[name].path.parameters), with_paths[0])
         caption = "From simplest to most flexible."
         yield picture(
             f"The path of {shortened(name)}.",
             caption,
-            partial(models[name].plot, "path", scales=scales),
+            partial(plotting.plot, models[name], "path", scales=scales),
             size,
         )
 
 
-def _coefficients_by_class(comparison: Comparison) -> Iterator[Part]:
+def _coefficients_by_class(comparison: Findings) -> Iterator[Part]:
     """With several classes each model has a table of its own, so only the best linear one is shown."""
-    for name, model in comparison.models.items():
+    for name, model in comparison.fits.items():
         if (
             name != "baseline"
-            and hasattr(model, "coef_")
-            and model.columns_ == list(comparison.coefficients.index[1:])
+            and hasattr(model, "coef")
+            and model.columns == list(comparison.coefficients.index[1:])
         ):
-            values = np.column_stack([model.intercept_, model.coef_]).T
+            values = np.column_stack([model.intercept, model.coef]).T
             classes = comparison.confusion.index[-values.shape[1] :]
             table = pd.DataFrame(values, comparison.coefficients.index, classes).iloc[
                 :, : checks.MOST_CLASSES
             ]
-            sizes = np.append(np.inf, np.abs(model.coef_).mean(axis=0) * comparison.evidence.deviations)
+            sizes = np.append(np.inf, np.abs(model.coef).mean(axis=0) * comparison.evidence.deviations)
             yield Text(
                 f"These are of {shortened(name)}, the best of the linear methods. It gives each class a "
                 "score, and predicts the class with the highest."
@@ -206,11 +208,11 @@ def _coefficients_by_class(comparison: Comparison) -> Iterator[Part]:
             return
 
 
-def _tuning(comparison: Comparison) -> Iterator[Part]:
-    tuned = {name: model for name, model in comparison.models.items() if model._fitted.curve is not None}
+def _tuning(comparison: Findings) -> Iterator[Part]:
+    tuned = {name: model for name, model in comparison.fits.items() if model.curve is not None}
     if not tuned:
         return
-    rules = {RULE_NAMES[model._fitted.rule] for model in tuned.values()}
+    rules = {RULE_NAMES[model.rule] for model in tuned.values()}
     yield Text(
         f"Each method was tuned by {' or by '.join(sorted(rules))}. Models grow more flexible from left to "
         "right. The band is one standard error (SE), and the square is the simplest model within that of "
@@ -218,7 +220,7 @@ def _tuning(comparison: Comparison) -> Iterator[Part]:
     )
     names = sorted(tuned, key=lambda name: name not in (comparison.best, comparison.simplest))
     pictures = [
-        picture(shortened(name), "", partial(tuned[name].plot, "cv"), page.THIRD)
+        picture(shortened(name), "", partial(plotting.plot, tuned[name], "cv"), page.THIRD)
         for name in names[:MOST_CURVES]
     ]
     yield Gallery(pictures, columns=3)
@@ -226,7 +228,7 @@ def _tuning(comparison: Comparison) -> Iterator[Part]:
         yield Text(f"Not shown: {in_words(names[MOST_CURVES:])}.", is_aside=True)
 
 
-def _assumptions(comparison: Comparison) -> Iterator[Part]:
+def _assumptions(comparison: Findings) -> Iterator[Part]:
     if comparison.left_out:
         yield Items("Methods left out", [f"{name}: {why}" for name, why in comparison.left_out.items()])
     if notes := list(dict.fromkeys(comparison.notes)):

@@ -12,8 +12,8 @@ from betahat.core.errors import InputError, check_choice, listing
 from betahat.core.path import runs
 from betahat.core.wording import number
 from betahat.data.table import level_name
-from betahat.methods.base import RULE_NAMES
-from betahat.methods.inferential import Inferential
+from betahat.methods.fit import RULE_NAMES
+from betahat.methods.inferential import InferenceFit
 from betahat.report import plots
 from betahat.report import row_plots as on_rows
 from betahat.report.plots.lettering import label
@@ -27,15 +27,15 @@ CRITERIA = {"loo": "leave-one-out error", "gcv": "generalised cross-validation e
 
 def _run(model: Any) -> slice:
     """The stretch of the path that holds the chosen model. A derived parameter does not break it."""
-    grid = dict(list(model.path_.parameters.items())[: len(model._axes())])
-    return next(run for run in runs(grid) if model._fitted.choice < run.stop)
+    grid = dict(list(model.path.parameters.items())[: model.method.n_axes])
+    return next(run for run in runs(grid) if model.choice < run.stop)
 
 
 def _path(
     model: Any, data: Data, ax: Any, *, against: str = "penalty", of_class: Any = None, scales: Any = None
 ) -> Any:
     check_choice("against", against, ("penalty", "df", "l1"))
-    fit = model._fitted
+    fit = model
     run, name = _run(model), next(iter(fit.path.parameters))
     scales = on_rows.deviations(model, data) if data else scales
     coef = fit.path.coef[run] * (1.0 if scales is None else scales)
@@ -47,40 +47,42 @@ def _path(
         wanted = names[-1] if of_class is None else level_name(of_class)
         check_choice("of_class", wanted, names)
         coef, quantity = coef[:, names.index(wanted)], f"{quantity}\nfor {label(wanted)}"
-    values = {"penalty": fit.path.grid[run], "df": fit.df[run], "l1": norms / (norms.max() or 1.0)}[against]
+    values = {"penalty": fit.path.grid[run], "df": fit.path_df[run], "l1": norms / (norms.max() or 1.0)}[
+        against
+    ]
     if np.isnan(values).any():
         raise InputError("The degrees of freedom of this fit are not known. Use against='penalty'.")
     name = name if against == "penalty" else against
-    return plots.path(name, values, coef, model.columns_, fit.choice - run.start, quantity, ax)
+    return plots.path(name, values, coef, model.columns, fit.choice - run.start, quantity, ax)
 
 
 def _cv(model: Any, data: Data, ax: Any) -> Any:
-    fit = model._fitted
+    fit = model
     run, simplest = _run(model), fit.one_standard_error
     if fit.rule in CROSS_VALIDATED:
         quantity = f"CV {metric_named(fit.metric, len(fit.schema.classes)).description}"
     else:
         quantity = CRITERIA.get(fit.rule, RULE_NAMES[fit.rule])
-    others = list(fit.chosen.parameters.items())[1 : len(model._axes())]
+    others = list(fit.chosen.parameters.items())[1 : model.method.n_axes]
     setting = ", ".join(f"{name} = {number(values[0].item(), 2)}" for name, values in others)
     within = simplest - run.start if np.isfinite(fit.curve.std_error[simplest]) else None
     return plots.tuning_curve(
-        model.cv_.iloc[run], fit.curve.minimum() - run.start, within, quantity, setting, ax
+        model.cv.iloc[run], fit.curve.minimum() - run.start, within, quantity, setting, ax
     )
 
 
 def _coefficients(
     model: Any, data: Data, ax: Any, *, level: float = 0.95, most: int = MOST_TERMS, terms: Any = None
 ) -> Any:
-    table = model.coef_table(level) if isinstance(model, Inferential) else model.coef_table()
+    table = model.coef_table(level) if isinstance(model, InferenceFit) else model.coef_table()
     table = table[table.index.get_level_values("term") != "Intercept"]
     of_row = table.index.get_level_values("term")
     quantity = "Standardised coefficient" if data else "Coefficient"
     if data:
-        scales = pd.Series(on_rows.deviations(model, data), model.columns_)
+        scales = pd.Series(on_rows.deviations(model, data), model.columns)
         table = table.filter(["estimate", "conf_low", "conf_high"]).mul(scales[of_row].to_numpy(), axis=0)
     if terms is not None:
-        table = table[of_row.isin([model.columns_[j] for j in on_rows.places(terms, model.columns_)])]
+        table = table[of_row.isin([model.columns[j] for j in on_rows.places(terms, model.columns)])]
     if "conf_low" in table and table["conf_low"].notna().any():
         quantity += f", with its {100 * level:g}% interval"
     if not isinstance(most, int | np.integer) or most < 1:
@@ -93,21 +95,21 @@ def _coefficients(
 
 
 def _rss(model: Any, data: Data, ax: Any) -> Any:
-    return plots.rss(model.path_.grid, model.rss_, model._fitted.choice, ax)
+    return plots.rss(model.path.grid, model.rss, model.choice, ax)
 
 
 def _variance(model: Any, data: Data, ax: Any) -> Any:
-    return plots.variance(model.explained_variance_ratio_, ax)
+    return plots.variance(model.explained_variance_ratio, ax)
 
 
 def _shrinkage(model: Any, data: Data, ax: Any) -> Any:
     return plots.shrinkage(
-        model.shrinkage_["variance"].to_numpy(), model.shrinkage_["shrinkage"].to_numpy(), ax
+        model.shrinkage["variance"].to_numpy(), model.shrinkage["shrinkage"].to_numpy(), ax
     )
 
 
 def _has_coefficients(model: Any) -> bool:
-    return hasattr(model, "coef_table") and bool(model.columns_)
+    return hasattr(model, "coef_table") and bool(model.columns)
 
 
 def _has_path(model: Any) -> bool:
@@ -116,16 +118,16 @@ def _has_path(model: Any) -> bool:
 
 
 def _predicts_numbers(model: Any) -> bool:
-    return hasattr(model, "predict") and not model._classifies
+    return hasattr(model, "predict") and not bool(model.schema.classes)
 
 
 def _has_leverage(model: Any) -> bool:
-    is_inferential = isinstance(model, Inferential) and model._fitted.details.basis is not None
-    return is_inferential and len(model._fitted.schema.classes) <= 2
+    is_inferential = isinstance(model, InferenceFit) and model.statistics.basis is not None
+    return is_inferential and len(model.schema.classes) <= 2
 
 
 def _classifies(model: Any) -> bool:
-    return bool(model._classifies)
+    return bool(bool(model.schema.classes))
 
 
 @dataclass(frozen=True)
@@ -137,16 +139,18 @@ class Kind:
 
 # A model's natural plot is the first that suits it.
 KINDS = {
-    "cv": Kind(_cv, lambda model: model._fitted.curve is not None),
+    "cv": Kind(_cv, lambda model: model.curve is not None),
     "coordinates": Kind(
-        on_rows.coordinates, lambda model: hasattr(model, "scalings_") and model.n_components_ > 0, True
+        on_rows.coordinates, lambda model: hasattr(model, "scalings") and model.n_components > 0, True
     ),
     "coefficients": Kind(_coefficients, _has_coefficients),
     "path": Kind(_path, _has_path),
-    "rss": Kind(_rss, lambda model: hasattr(model, "selected_")),
-    "variance": Kind(_variance, lambda model: hasattr(model, "components_")),
-    "shrinkage": Kind(_shrinkage, lambda model: len(getattr(model, "shrinkage_", ())) > 0),
-    "contours": Kind(on_rows.contours, lambda model: on_rows.constraint(model) is not None, True),
+    "rss": Kind(_rss, lambda model: hasattr(model, "selected")),
+    "variance": Kind(_variance, lambda model: hasattr(model, "components")),
+    "shrinkage": Kind(_shrinkage, lambda model: len(getattr(model, "shrinkage", ())) > 0),
+    "contours": Kind(
+        on_rows.contours, lambda model: model.constraint is not None and len(model.columns) > 1, True
+    ),
     "diagnostics": Kind(
         on_rows.diagnosis(plots.diagnostics),
         lambda model: _predicts_numbers(model) and _has_leverage(model),
@@ -169,7 +173,7 @@ def kinds(model: Any) -> list[str]:
 
 def plot(model: Any, kind: str | None = None, *data: Any, ax: Any = None, **options: Any) -> Any:
     """Draw a fitted model. `data` are X, y and weights, as `fit` takes them."""
-    suitable, owner = kinds(model), type(model).__name__
+    suitable, owner = kinds(model), model.method.name
     if kind is None:
         kind = next((name for name in suitable if data or not KINDS[name].needs_rows), suitable[0])
     if not isinstance(kind, str) or kind not in suitable:

@@ -13,8 +13,6 @@ from betahat.data.encoding.encoder import Encoder
 from betahat.data.new_rows import labelled_block
 from betahat.data.sources.source import source_of
 from betahat.data.table import level_name
-from betahat.methods.regression.penalized import Bridge, Lasso
-from betahat.methods.regression.ridge import Ridge
 from betahat.report import plots
 from betahat.sample.routes import Sample
 from betahat.sample.rows import BLOCK_VALUES, Block, MemoryRows
@@ -26,22 +24,22 @@ GRID_SIDE = 200
 
 def _block(model: Any, data: Data, needs_response: bool = True, encoder: Encoder | None = None) -> Block:
     """Any complete rows, whether or not the model has seen them."""
-    (X, y, weights), schema = data, model._fitted.schema
+    (X, y, weights), schema = data, model.schema
     schema = schema if encoder is None else replace(schema, encoder=encoder)
-    block = labelled_block(schema, X, y, weights, type(model).__name__, needs_response)
+    block = labelled_block(schema, X, y, weights, model.method.name, needs_response)
     if not len(block):
         raise InputError("There is no complete row to plot.")
     return block
 
 
 def _class_names(model: Any) -> list[str]:
-    return [level_name(level) for level in model._fitted.schema.classes]
+    return [level_name(level) for level in model.schema.classes]
 
 
 def deviations(model: Any, data: Data) -> Vector:
     """Of each encoded column."""
     block = _block(model, data, needs_response=False)
-    return Sample(MemoryRows(model._fitted.schema.encoder, block)).deviations()
+    return Sample(MemoryRows(model.schema.encoder, block)).deviations()
 
 
 def places(chosen: Any, names: Sequence[str]) -> list[int]:
@@ -67,7 +65,7 @@ def _pair(chosen: Any, names: Sequence[str], merits: Vector) -> list[int]:
 
 
 def residuals_of(model: Any, block: Block, response: int = 0) -> Any:
-    fitted = model._fitted.chosen.predict(block.X)[:, response]
+    fitted = model.chosen.predict(block.X)[:, response]
     return pd.DataFrame({"fitted": fitted, "residual": block.y[:, response] - fitted}, index=block.labels)
 
 
@@ -79,49 +77,41 @@ def standardized(table: Any) -> Any:
 
 def diagnosis(draw: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     def plot(model: Any, data: Data, ax: Any, *, response: Any = None) -> Any:
-        if hasattr(model, "diagnostics") and model._fitted.details.basis is not None:
-            return draw(model.diagnostics(*data, **({} if model._classifies else {"response": response})), ax)
-        place = model._response_place(response) if model._several_responses else 0
+        if hasattr(model, "diagnostics") and model.statistics.basis is not None:
+            return draw(
+                model.diagnostics(*data, **({} if bool(model.schema.classes) else {"response": response})), ax
+            )
+        place = model.response_place(response) if hasattr(model, "response_place") else 0
         return draw(standardized(residuals_of(model, _block(model, data), place)), ax)
 
     return plot
 
 
-def constraint(model: Any) -> tuple[float, float] | None:
-    """The power q and the L1 ratio of a model whose penalty treats every column alike."""
-    custom = ("penalty_matrix", "prior_mean", "penalty_factor", "bounds")
-    if any(getattr(model, name, None) is not None for name in custom) or len(model.columns_) < 2:
-        return None
-    if isinstance(model, Lasso):
-        return None if model.relax_ else (1.0, getattr(model, "l1_ratio_", 1.0))
-    return (2.0, 1.0) if isinstance(model, Ridge) else (model.q_, 1.0) if isinstance(model, Bridge) else None
-
-
 def contours(model: Any, data: Data, ax: Any, *, columns: Any = None) -> Any:
     """The other coefficients stay as fitted. The penalty is a sum over columns, so the two still touch."""
-    block, encoder, shape = model._training_block(*data), model._fitted.schema.encoder, constraint(model)
+    block, encoder, shape = model.training_block(*data), model.schema.encoder, model.constraint
     assert shape is not None
-    scaling = model._problem(Sample(MemoryRows(encoder, block)).whole).scaling
-    pair = _pair(columns, model.columns_, np.abs(model.coef_) * scaling.deviation)
+    scaling = model.method.problem(Sample(MemoryRows(encoder, block)).whole).scaling
+    pair = _pair(columns, model.columns, np.abs(model.coef) * scaling.deviation)
     X = (dense(block.X[:, pair]) - scaling.centre[pair]) * scaling.multiplier[pair]
-    weighted, names = X.T * block.row_weights, [model.columns_[j] for j in pair]
+    weighted, names = X.T * block.row_weights, [model.columns[j] for j in pair]
     gram = weighted @ X
     if np.linalg.det(gram) <= 1e-12 * gram.diagonal().prod():
         raise InputError(f"{names[0]!r} and {names[1]!r} are constant or collinear. Choose other columns.")
-    solution = model.coef_[pair] / scaling.multiplier[pair]
+    solution = model.coef[pair] / scaling.multiplier[pair]
     centre = solution + np.linalg.solve(gram, weighted @ residuals_of(model, block)["residual"].to_numpy())
-    quantity = "Standardised coefficient" if model.standardize else "Coefficient"
-    return plots.contours(gram, centre, solution, names, *shape, quantity, ax)
+    quantity = "Standardised coefficient" if model.method.standardize else "Coefficient"
+    return plots.contours(gram, centre, solution, names, shape[0], shape[1], quantity, ax)
 
 
 def coordinates(model: Any, data: Data, ax: Any, *, components: Any = None) -> Any:
-    block, count = _block(model, data), model.n_components_
+    block, count = _block(model, data), model.n_components
     chosen = np.arange(1, min(count, 2) + 1) if components is None else np.atleast_1d(components)
     if len(chosen) not in (1, 2) or not all(each in range(1, count + 1) for each in chosen.tolist()):
         raise InputError(f"components must be one or two numbers from 1 to {count}, not {components!r}.")
-    chosen, shares = chosen.astype(np.intp) - 1, model.explained_variance_ratio_
+    chosen, shares = chosen.astype(np.intp) - 1, model.explained_variance_ratio
     titles = [f"Coordinate {j + 1} ({shares[j]:.0%} of between-class variance)" for j in chosen]
-    scores = model._space.coordinates(block.X, count)[:, chosen]
+    scores = model.space.coordinates(block.X, count)[:, chosen]
     return plots.coordinates(scores, block.classes, _class_names(model), titles, ax)
 
 
@@ -133,7 +123,7 @@ def _separation(X: Matrix, block: Block) -> Vector:
 
 def boundary(model: Any, data: Data, ax: Any, *, columns: Any = None) -> Any:
     """In the plane of two inputs, so that a formula's squares and products bend it."""
-    encoder, chosen = model._fitted.schema.encoder, model._fitted.chosen
+    encoder, chosen = model.schema.encoder, model.chosen
     factors = list(dict.fromkeys(name for v in encoder.variables if v.levels for name in v.factor.inputs))
     names = [name for name in encoder.inputs if name not in factors]
     block = _block(model, data, encoder=Encoder(tuple(names), by_name=encoder.by_name, means=encoder.means))
@@ -157,7 +147,7 @@ def boundary(model: Any, data: Data, ax: Any, *, columns: Any = None) -> Any:
         rows = np.tile(centre, (span.stop - span.start, 1))
         rows[:, pair] = plane[span]
         table = rows if encoder.is_plain else pd.DataFrame(rows, columns=names).assign(**commonest)
-        return np.asarray(model._map_rows(table, score))
+        return np.asarray(model.map_rows(table, score))
 
     scores = np.concatenate([scores_at(span) for span in slices(len(plane), BLOCK_VALUES // len(names))])
     caveat = "the regions hold the other columns at typical values" * (len(encoder.inputs) > 2)
@@ -170,7 +160,7 @@ def boundary(model: Any, data: Data, ax: Any, *, columns: Any = None) -> Any:
 def of_probabilities(draw: Callable[[Sequence[Matrix], Sequence[str], Any], Any]) -> Callable[..., Any]:
     def plot(model: Any, data: Data, ax: Any) -> Any:
         block, tallies = _block(model, data), []
-        for k, logs in enumerate(model._fitted.chosen.predict(block.X)[:, 0].T):
+        for k, logs in enumerate(model.chosen.predict(block.X)[:, 0].T):
             bins, values = np.unique(logs, return_inverse=True)[1], (block.classes == k, 1.0, np.exp(logs))
             tallies.append(np.array([np.bincount(bins, block.row_weights * value) for value in values]))
         return draw(tallies, _class_names(model), ax)

@@ -5,6 +5,7 @@ from html import escape
 from typing import Any
 
 from betahat.core.wording import printable
+from betahat.methods.fit import Fit
 from betahat.report import text
 
 MOST_ROWS = 200
@@ -15,7 +16,7 @@ def _as_html(item: str) -> str:
 
 
 @dataclass(frozen=True, repr=False)
-class Summary:
+class FitSummary:
     """A title, a table of coefficients, facts about the fit, and notes on what was dropped or assumed."""
 
     title: str
@@ -53,3 +54,7 @@ class Summary:
             f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
             f"<p>{'<br/>'.join(map(_as_html, self.facts))}</p><ul>{tagged('li', notes)}</ul></div>"
         )
+
+
+def summary(fit: Fit) -> FitSummary:
+    return FitSummary(fit.heading, fit.summary_table(), fit.facts(), fit.remarks)

@@ -8,6 +8,7 @@ import numpy as np
 from betahat.core.errors import counted
 from betahat.core.wording import in_words, number, printable
 from betahat.report import text
+from betahat.studies.findings import Findings
 
 MOST_COEFFICIENTS = 25
 
@@ -85,19 +86,52 @@ def leading_coefficients(coefficients: Any, sizes: Any, most: int = MOST_COEFFIC
     ], f"the {most} of {len(coefficients) - 1:,} with the largest standardised size"
 
 
-def as_text(
-    heading: str,
-    verdict: str,
-    table: Any,
-    coefficients: Any,
-    sizes: Any,
-    confusion: Any,
-    left_out: Mapping[str, str],
-) -> str:
+def heading(findings: Findings) -> str:
+    """What was compared, and how."""
+    evidence, classes, fit = findings.evidence, findings.baseline.schema.class_names, findings.baseline
+    kind = (
+        f" ({len(classes)} classes)"
+        if len(classes) > 2
+        else f" ({classes[1]} against {classes[0]})"
+        if classes
+        else ""
+    )
+    dropped = f" ({fit.n_dropped:,} more dropped for missing values)" if fit.n_dropped else ""
+    repeats = f", repeated {evidence.repeats} times" if evidence.repeats > 1 else ""
+    tested = f" Tested on {counted(evidence.n_test_rows, 'more row')}." if evidence.n_test_rows else ""
+    return (
+        f"{findings.task.capitalize()} of {findings.response}{kind} on "
+        f"{counted(fit.schema.encoder.n_columns, 'column')} and "
+        f"{counted(fit.n_rows, 'row')}{dropped}. Ranked by {evidence.metric.description} in nested "
+        f"{evidence.n_folds}-fold cross-validation{repeats}.{tested}"
+    )
+
+
+def conclusion(findings: Findings) -> str:
+    """The best predictor and the simplest model tied with it, in plain"""
+    model, terms = findings.fits[findings.simplest], None
+    encoder = model.schema.encoder
+    if model.used_columns is not None:
+        used = np.unique(encoder.term_of_column[model.used_columns])
+        terms = [encoder.term_names[term] for term in used] if len(used) < len(encoder.terms) else None
+    found = verdict(
+        findings.table,
+        findings.simplest,
+        findings.response,
+        findings.evidence.metric.description,
+        terms,
+        model.used_columns is not None,
+    )
+    return " ".join([found, *repairs(findings.filled, findings.pooled)])
+
+
+def as_text(findings: Findings) -> str:
+    table, coefficients, sizes = findings.table, findings.coefficients, findings.coefficient_sizes
+    confusion, left_out = findings.confusion, findings.left_out
     rows = ranking(table)
     parts = [
-        text.paragraph(heading),
-        text.paragraph(verdict),
+        text.paragraph(heading(findings)),
+        text.paragraph(conclusion(findings)),
         text.table(rows, left=(0, rows[0].index("tuning"))),
     ]
     if coefficients.shape[1]:

@@ -66,6 +66,8 @@ class Problem(ABC):
     y_centre: Vector
     variances: Vector  # of each response
     correlation: Vector
+    precise: bool | None = None  # whether QR factors back it, or moments; None for the rows
+    inflation = 1.0  # of rounding, by factorising moments
     gram: Matrix | None = None  # where the whole of it is at hand, so that screening columns gains nothing
 
     @property
@@ -129,7 +131,9 @@ class Problem(ABC):
     def path(self, grid: Grid, coef: Matrix, shortfall: str = "") -> LinearPath:
         """Standardised coefficients, which are overwritten, as a path in the units of the data."""
         coef *= self.scaling.multiplier
-        return LinearPath(grid, coef, self.y_centre - coef @ self.scaling.centre, shortfall=shortfall)
+        return LinearPath(
+            grid, coef, self.y_centre - coef @ self.scaling.centre, shortfall=shortfall, precise=self.precise
+        )
 
 
 class SummaryProblem(Problem):
@@ -137,6 +141,7 @@ class SummaryProblem(Problem):
 
     def __init__(self, summary: Summary, n_columns: int, intercept: bool, standardize: bool) -> None:
         self.summary = summary = summary if intercept else summary.uncentred()
+        self.precise = isinstance(summary, QRFactor)
         self.n_rows, self.weight, self.intercept = summary.n_rows, summary.weight, intercept
         mean, variances = summary.mean, summary.squares() / summary.weight
         self.scaling = Scaling.of(mean[:n_columns], variances[:n_columns], standardize)
@@ -153,10 +158,6 @@ class SummaryProblem(Problem):
             self.products[n_columns, :n_columns],
             self.products[:n_columns, :n_columns],
         )
-
-    @property
-    def precise(self) -> bool:
-        return isinstance(self.summary, QRFactor)
 
     def factorise(self, aliased: Mask | None = None) -> float:
         """Factorise the cross-products, known aliases aside, and say how much rounding is magnified.

@@ -6,7 +6,7 @@ lose digits that matter, merged QR factors take their place. Otherwise solvers w
 
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -38,16 +38,16 @@ class Sample:
 
     def __init__(self, rows: Rows, cells: Cells | None = None) -> None:
         self.rows, self.cells = rows, cells
-        self._known: dict[Hashable, Any] = {}
+        self._known: dict[Hashable, object] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
-        self._whole_state: dict[Hashable, Any] = {}
+        self._whole_cache: dict[Hashable, object] = {}
 
     @property
     def whole(self) -> "Part":
-        """Made anew around one state, since a reference cycle would keep large arrays alive."""
-        return Part(self, None, self._whole_state)
+        """Made anew around one cache, since a reference cycle would keep large arrays alive."""
+        return Part(self, None, self._whole_cache)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Sample, (self.rows, self.cells)
 
     def shared(self, key: Hashable, compute: Callable[[], Value]) -> Value:
@@ -56,7 +56,7 @@ class Sample:
             with self._locks.setdefault(key, threading.Lock()):
                 if key not in self._known:
                     self._known[key] = compute()
-        return self._known[key]  # type: ignore[no-any-return]
+        return self._known[key]  # type: ignore[return-value]
 
     def has_moments(self, by_class: bool = False) -> bool:
         rows = self.rows
@@ -83,6 +83,30 @@ class Sample:
 
         return self.shared(("summaries", cells, precise, by_class), compute)
 
+    @property
+    def is_summarised(self) -> bool:
+        """Whether its moments have been gathered."""
+        return ("summaries", self.cells, False, False) in self._known
+
+    def exact_aliases(self, intercept: bool) -> Mask | None:
+        """The suspect columns, if the rest are well conditioned and the rows show each to be an alias."""
+
+        def compute() -> Mask | None:
+            problem = SummaryProblem(self.whole.summary(), self.rows.n_columns, intercept, True)
+            assert problem.gram is not None
+            suspects = ~clearly_independent(problem.gram)
+            if not (suspects & (problem.diagonal > 0)).any() or problem.factorise(suspects) > MOST_INFLATION:
+                return None
+            null, scaling = problem.qr.null_space(), problem.scaling
+            combinations, centre = null * scaling.multiplier[:, None], scaling.centre
+            squares = self.rows.total(
+                lambda block: block.row_weights @ ((dense(block.X) - centre) @ combinations) ** 2
+            )
+            vanish = np.sqrt(squares / problem.weight) <= scaling.noise @ np.abs(null)
+            return suspects if vanish.all() else None
+
+        return self.shared(("aliases", intercept), compute)
+
     def prefetch(self, cells: Cells) -> None:
         """Gather for more cells, on all threads, each kind of summary that the whole has needed."""
         for precise in (False, True):
@@ -95,7 +119,7 @@ class Sample:
         if self.rows.n_classes and ("summaries", self.cells, False, True) in self._known:
             summary = Moments.merge([s for s in self.whole.class_summaries() if isinstance(s, Moments)])
             return np.sqrt(summary.squares()[:-1] / summary.weight)
-        return self.whole.problem(True, True, screens=self.whole.precise is None).scaling.deviation
+        return self.whole.problem(True, True, screens=not self.is_summarised).scaling.deviation
 
     @property
     def design(self) -> Design:
@@ -106,21 +130,16 @@ class Part:
     """Some cells of a sample, or all of it."""
 
     def __init__(
-        self, sample: Sample, subset: Subset | None, state: dict[Hashable, Any] | None = None
+        self, sample: Sample, subset: Subset | None, cache: dict[Hashable, object] | None = None
     ) -> None:
         self.sample, self.subset, self.rows = sample, subset, sample.rows
-        self.state = {} if state is None else state
+        self._cache = {} if cache is None else cache
 
     def kept(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """Compute something once for this part, so that the methods fitted to it share the work."""
-        if key not in self.state:
-            self.state[key] = compute()
-        return self.state[key]  # type: ignore[no-any-return]
-
-    @property
-    def precise(self) -> bool | None:
-        """Whether its problems have needed QR factors. None if none has used summaries at all."""
-        return self.state.get("precise")
+        if key not in self._cache:
+            self._cache[key] = compute()
+        return self._cache[key]  # type: ignore[return-value]
 
     @lazy
     def indices(self) -> Indices:
@@ -193,32 +212,16 @@ class Part:
         return self.kept(("rows", intercept, standardize), compute)
 
     def precise_problem(self, intercept: bool, standardize: bool) -> SummaryProblem:
-        self.state["precise"] = True
         return SummaryProblem(self.summary(precise=True), self.rows.n_columns, intercept, standardize)
 
     def _from_moments(self, intercept: bool, standardize: bool) -> SummaryProblem:
-        self.state.setdefault("precise", False)
         problem = SummaryProblem(self.summary(), self.rows.n_columns, intercept, standardize)
-        aliased = self.sample.whole.state.get(("aliased", intercept))
-        if problem.factorise(aliased) <= MOST_INFLATION:
+        if problem.factorise() <= MOST_INFLATION:
             return problem
-        if self.subset is None and aliased is None and (aliased := self._exact_aliases(problem)) is not None:
-            self.state["aliased", intercept] = aliased
+        aliased = self.sample.exact_aliases(intercept)
+        if aliased is not None and problem.factorise(aliased) <= MOST_INFLATION:
             return problem
         return self.precise_problem(intercept, standardize)
-
-    def _exact_aliases(self, problem: SummaryProblem) -> Mask | None:
-        """The suspect columns, if the rest are well conditioned and the rows show each to be an alias."""
-        assert problem.gram is not None
-        suspects = ~clearly_independent(problem.gram)
-        if problem.factorise(suspects) > MOST_INFLATION:
-            return None
-        null, scaling = problem.qr.null_space(), problem.scaling
-        combinations, centre = null * scaling.multiplier[:, None], scaling.centre
-        squares = self.rows.total(
-            lambda block: block.row_weights @ ((dense(block.X) - centre) @ combinations) ** 2
-        )
-        return suspects if (np.sqrt(squares / problem.weight) <= scaling.noise @ np.abs(null)).all() else None
 
 
 def weights_within(subset: Subset | None, block: Block) -> Vector:

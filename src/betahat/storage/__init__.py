@@ -5,5 +5,6 @@ only ever read by betahat's own interpreter, which knows a fixed list of functio
 """
 
 from betahat.storage.files import load, save
+from betahat.storage.sections import unsavable
 
-__all__ = ["load", "save"]
+__all__ = ["load", "save", "unsavable"]

@@ -1,8 +1,8 @@
 """The sections `reading` and `encoding`: from a file's cells to a table, and on to a model's columns."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from betahat.data.encoding.encoder import Encoder, Term, positional
 from betahat.data.encoding.schema import Schema
 from betahat.data.encoding.variables import Special, Variable
 from betahat.data.formula.expressions import parse_expression
-from betahat.data.readings import Dates, Levels, Numbers, Reading
+from betahat.data.readings import ColumnReading, Dates, Levels, Numbers, Reading
 from betahat.storage.values import (
     ANY,
     ARRAY,
@@ -19,6 +19,7 @@ from betahat.storage.values import (
     NUMBER,
     TEXT,
     Codec,
+    Json,
     by_name,
     expect,
     optional,
@@ -38,7 +39,7 @@ _COLUMN_READINGS = {
 _KINDS = {Numbers: "numbers", Dates: "dates", Levels: "categories"}
 
 
-def _write_columns(columns: dict[str, Any]) -> list[Any]:
+def _write_columns(columns: Mapping[str, ColumnReading]) -> list[Json]:
     alike = defaultdict(list)
     for name, reading in columns.items():
         alike[reading].append(name)
@@ -48,7 +49,7 @@ def _write_columns(columns: dict[str, Any]) -> list[Any]:
     ]
 
 
-def _read_columns(entries: Any) -> dict[str, Any]:
+def _read_columns(entries: Json) -> dict[str, ColumnReading]:
     found = [(_WORDS.read(entry["names"]), _COLUMN_READINGS[entry["kind"]].read(entry)) for entry in entries]
     for _, reading in found:
         if (
@@ -64,13 +65,13 @@ READING = record(
 )
 
 
-def _read_level(level: Any) -> Any:
+def _read_level(level: Json) -> object:
     if level in ({"special": "missing"}, {"special": "pooled"}):
         return Special.GAP if level["special"] == "missing" else Special.POOLED
     return expect(ANY.read(level), str, int, float, bool)
 
 
-def _write_level(level: Any) -> Any:
+def _write_level(level: object) -> Json:
     return (
         {"special": "missing" if level is Special.GAP else "pooled"}
         if isinstance(level, Special)
@@ -78,7 +79,7 @@ def _write_level(level: Any) -> Any:
     )
 
 
-def _variable(**fields: Any) -> Variable:
+def _variable(**fields: Json) -> Variable:
     variable = Variable(**fields)
     if not variable.is_column:
         parse_expression(variable.text)
@@ -113,7 +114,7 @@ _SETTINGS = record(
 )
 
 
-def write_encoding(schema: Schema) -> dict[str, Any]:
+def write_encoding(schema: Schema) -> dict[str, Json]:
     encoder = schema.encoder
     places = {variable.name: place for place, variable in enumerate(encoder.variables)}
     terms = [
@@ -140,12 +141,12 @@ def write_encoding(schema: Schema) -> dict[str, Any]:
     }
 
 
-def read_encoding(section: Any, reading: Reading) -> Schema:
+def read_encoding(section: Json, reading: Reading) -> Schema:
     variables, terms = sequence(_VARIABLE).read(section["variables"]), section["terms"]
     for variable in variables:
         _check_factor(variable)
 
-    def term(written: Any) -> str | Term:
+    def term(written: Json) -> str | Term:
         if isinstance(written, str):
             return written
         members = tuple(variables[place] for place in sequence(COUNT).read(written["variables"]))

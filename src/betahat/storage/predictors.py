@@ -1,7 +1,6 @@
 """The sections `predictor` and `path`: one or more candidates that turn encoded rows into predictions."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -11,11 +10,18 @@ from betahat.solvers.discriminant.linear import CentredPath
 from betahat.solvers.discriminant.quadratic import Family, QuadraticPath
 from betahat.solvers.discriminant.shapes import Shape
 from betahat.solvers.neighbours.path import NeighbourPath
-from betahat.storage.values import ARRAY, COUNT, FLAG, NUMBER, TEXT, Codec, by_name, record, sequence
+from betahat.storage.values import ARRAY, COUNT, FLAG, NUMBER, TEXT, Codec, Json, by_name, record, sequence
 
-_CANDIDATES: dict[str, Any] = {"tuning_values": ("parameters", by_name(ARRAY)), "shortfall": TEXT}
-_LINEAR: dict[str, Any] = {**_CANDIDATES, "coefficients": ("coef", ARRAY), "intercepts": ("intercept", ARRAY)}
-_CENTRED: dict[str, Any] = {**_LINEAR, "centre": ARRAY, "at_centre": ARRAY}
+_CANDIDATES: dict[str, Codec | tuple[str, Codec]] = {
+    "tuning_values": ("parameters", by_name(ARRAY)),
+    "shortfall": TEXT,
+}
+_LINEAR: dict[str, Codec | tuple[str, Codec]] = {
+    **_CANDIDATES,
+    "coefficients": ("coef", ARRAY),
+    "intercepts": ("intercept", ARRAY),
+}
+_CENTRED: dict[str, Codec | tuple[str, Codec]] = {**_LINEAR, "centre": ARRAY, "at_centre": ARRAY}
 _CLASS = record(Shape, mean=ARRAY, axes=ARRAY, variances=ARRAY, is_estimated=FLAG)
 _COVARIANCES = record(
     Family, basis=COUNT, scales=("sphering", ARRAY), classes=("shapes", sequence(_CLASS, list))
@@ -28,7 +34,7 @@ _ROWS = Codec(
 _OTHER_COUNTS = record(dict, **_CANDIDATES, prior_votes=("smoothing", NUMBER))
 
 # By kind and link.
-_PREDICTORS: dict[tuple[str, str], tuple[type, dict[str, Any]]] = {
+_PREDICTORS: dict[tuple[str, str], tuple[type, dict[str, Codec | tuple[str, Codec]]]] = {
     ("linear", "identity"): (LinearPath, _LINEAR),
     ("linear", "logit"): (LogitPath, _LINEAR),
     ("centred_linear", "logit"): (CentredPath, _CENTRED),
@@ -61,14 +67,14 @@ _PREDICTORS: dict[tuple[str, str], tuple[type, dict[str, Any]]] = {
 }
 
 
-def write_predictor(path: Path) -> dict[str, Any]:
+def write_predictor(path: Path) -> dict[str, Json]:
     for (kind, link), (cls, entries) in _PREDICTORS.items():
         if type(path) is cls:
             return {"kind": kind, "link": link, **record(cls, **entries).write(path)}
     raise TypeError(f"The format has no kind for a {type(path).__name__}.")
 
 
-def read_predictor(section: Any, n_columns: int) -> Path:
+def read_predictor(section: Json, n_columns: int) -> Path:
     cls, entries = _PREDICTORS[section["kind"], section["link"]]
     path: Path = record(cls, **entries).read(section)
     if isinstance(path, NeighbourPath):
@@ -80,12 +86,12 @@ def read_predictor(section: Any, n_columns: int) -> Path:
     return path
 
 
-def write_path(path: Path) -> dict[str, Any]:
+def write_path(path: Path) -> dict[str, Json]:
     """Every k shares the predictor's rows, so those are not written again."""
     return _OTHER_COUNTS.write(path) if isinstance(path, NeighbourPath) else write_predictor(path)
 
 
-def read_path(section: Any, predictor: Path, n_columns: int) -> Path:
+def read_path(section: Json, predictor: Path, n_columns: int) -> Path:
     if "kind" in section or not isinstance(predictor, NeighbourPath):
         return read_predictor(section, n_columns)
     return replace(predictor, **_OTHER_COUNTS.read(section))

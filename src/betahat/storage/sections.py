@@ -1,33 +1,22 @@
-"""Between a fitted estimator and the sections of the current format."""
-
-from importlib import import_module
-from typing import Any
+"""Between a fitted record and the sections of the current format."""
 
 import numpy as np
 import pandas as pd
 
 from betahat.core.errors import InputError
 from betahat.data.readings import Reading
-from betahat.methods.base import Estimator, Fit
-from betahat.methods.registry import CATALOGUE
+from betahat.data.table import Given
+from betahat.methods.candidate import Candidate
+from betahat.methods.fit import Fit
+from betahat.methods.registry import REGISTRY, entry_of
 from betahat.storage.encodings import READING, read_encoding, write_encoding
 from betahat.storage.predictors import read_path, read_predictor, write_path, write_predictor
 from betahat.storage.statistics import STATISTICS
+from betahat.storage.upgrades import Sections
 from betahat.storage.values import ANY, ARRAY, COUNT, NUMBER, TEXT, by_name, optional, record, sequence
 from betahat.tuning.curve import Curve
 from betahat.tuning.splits import Folds
 
-_HOMES = {
-    **{
-        name: "betahat"
-        for entry in CATALOGUE.values()
-        for name in (entry.regressor, entry.classifier)
-        if name
-    },
-    "PCA": "betahat",
-    "Mean": "betahat.methods.baseline",
-    "Prior": "betahat.methods.baseline",
-}
 _TRAINING = record(
     dict, rows=("n_rows", COUNT), dropped_rows=("n_dropped", COUNT), metric=TEXT, notes=sequence(TEXT, list)
 )
@@ -40,32 +29,35 @@ _TUNING = record(
 )
 
 
-def sections_of(model: Estimator) -> dict[str, Any]:
-    name, fit = type(model).__name__, model._fitted
-    if name not in _HOMES or type(model) is not getattr(import_module(_HOMES[name]), name):
-        raise InputError(
-            f"Only betahat's own classes can be saved as JSON, and {name} is not one. Use pickle."
-        )
-    parameters = {key: _plain_parameter(key, value) for key, value in model.get_params(deep=False).items()}
+def unsavable(name: str) -> InputError:
+    return InputError(f"Only betahat's own classes can be saved as JSON, and {name} is not one. Use pickle.")
+
+
+def sections_of(fit: Fit) -> Sections:
+    candidate = Candidate.behind(fit)
+    if (entry := entry_of(candidate.method)) is None:
+        raise unsavable(fit.method.name)
+    parameters = {key: _plain_parameter(key, value) for key, value in sorted(candidate.parameters.items())}
     sections = {
-        "method": {"class": name, "parameters": by_name(ANY).write(parameters)},
+        "method": {"class": entry.public_name, "parameters": by_name(ANY).write(parameters)},
         "training": _TRAINING.write(fit),
         "reading": READING.write(fit.schema.reading),
         "encoding": write_encoding(fit.schema),
-        "predictor": write_predictor(fit.chosen) | {"df": NUMBER.write(fit.df[fit.choice])},
+        "predictor": write_predictor(fit.chosen) | {"df": NUMBER.write(fit.df)},
     }
-    if name in STATISTICS:
-        sections[STATISTICS[name][0]] = STATISTICS[name][1].write(fit.details)
+    if fit.statistics is not None:
+        section, codec = STATISTICS[fit.statistics_kind]
+        sections[section] = codec.write(fit.statistics)
     if fit.rule:
         sections["tuning"] = _TUNING.write(fit)
     if len(fit.path) > 1:
-        sections["path"] = write_path(fit.path) | {"df": ARRAY.write(fit.df)}
+        sections["path"] = write_path(fit.path) | {"df": ARRAY.write(fit.path_df)}
     return sections
 
 
-def model_of(sections: dict[str, Any]) -> Any:
-    name, parameters = sections["method"]["class"], by_name(ANY).read(sections["method"]["parameters"])
-    model = getattr(import_module(_HOMES[name]), name)(**parameters)
+def fit_of(sections: Sections) -> Fit:
+    method = {entry.public_name: entry for entry in REGISTRY}[sections["method"]["class"]].method
+    candidate = Candidate.of(method, **by_name(ANY).read(sections["method"]["parameters"]))
     schema = read_encoding(
         sections["encoding"], READING.read(sections["reading"]) if "reading" in sections else Reading()
     )
@@ -76,36 +68,34 @@ def model_of(sections: dict[str, Any]) -> Any:
             read_path(sections["path"], chosen, schema.encoder.n_columns),
             ARRAY.read(sections["path"]["df"]),
         )
-    model._fit = Fit(
+    section, codec = STATISTICS[method.record.statistics_kind]
+    fit = method.record(
+        candidate.method,
+        candidate.encoding,
         schema,
         path=path,
         chosen=chosen,
-        df=df,
-        details=STATISTICS[name][1].read(sections[STATISTICS[name][0]]) if name in STATISTICS else None,
+        path_df=df,
+        statistics=optional(codec).read(sections.get(section)),
         **_TRAINING.read(sections["training"]),
         **_TUNING.read(sections.get("tuning", {})),
     )
-    _check(model)
-    return model
+    _check(fit, method.classifies)
+    return fit
 
 
-def _check(model: Any) -> None:
-    """Its parts must fit together."""
-    fit = model._fitted
+def _check(fit: Fit, classifies: bool) -> None:
+    """That the parts fit together."""
     with np.errstate(all="ignore"):
         shape = fit.chosen.predict(np.zeros((1, fit.schema.encoder.n_columns))).shape[2:]
-        model.summary()
-    lengths = {
-        len(fit.path),
-        len(fit.df),
-        *([len(fit.curve.error), len(fit.curve.std_error)] if fit.curve else []),
-    }
-    n_classes = len(fit.schema.classes)
-    if shape != (n_classes,) * model._classifies or model._classifies != bool(n_classes) or len(lengths) > 1:
+        fit.summary_table(), fit.facts(), fit.heading, fit.df
+    curves = [fit.curve.error, fit.curve.std_error] if fit.curve else []
+    n_classes, lengths = len(fit.schema.classes), {len(fit.path), *map(len, [fit.path_df, *curves])}
+    if shape != (n_classes,) * classifies or classifies != bool(n_classes) or len(lengths) > 1:
         raise ValueError("its classes, candidates and predictor do not fit together")
 
 
-def _plain_parameter(name: str, value: Any) -> Any:
+def _plain_parameter(name: str, value: Given) -> object:
     """A splitter or a generator has done its work, so only its description is kept."""
     if name in ("cv", "random_state") and not isinstance(value, int | np.integer | Folds | list | None):
         return repr(value)

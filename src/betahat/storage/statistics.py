@@ -2,9 +2,9 @@
 
 from betahat.inference.estimates import Basis
 from betahat.inference.least_squares import SumsOfSquares
-from betahat.methods.classification.discriminants import DiscriminantDetails
+from betahat.methods.classification.discriminants import ClassStatistics
 from betahat.methods.classification.likelihood import LogisticFit
-from betahat.methods.regression.ols import LeastSquaresFit
+from betahat.methods.regression.ols_fit import LeastSquaresStatistics
 from betahat.solvers.discriminant.linear import Canonical
 from betahat.storage.values import (
     ARRAY,
@@ -21,7 +21,7 @@ from betahat.storage.values import (
 
 _BASIS = optional(record(Basis, centre=ARRAY, transform=ARRAY, aliased=ARRAY, null_space=("aliases", ARRAY)))
 _LEAST_SQUARES = record(
-    LeastSquaresFit,
+    LeastSquaresStatistics,
     sums_of_squares=(
         "squares",
         record(SumsOfSquares, total=ARRAY, residual=ARRAY, n=NUMBER, rank=COUNT, log_precision=NUMBER),
@@ -55,7 +55,7 @@ _LIKELIHOOD = record(
     weight_type=TEXT,
 )
 _CLASSES = record(
-    DiscriminantDetails,
+    ClassStatistics,
     class_means=("means", ARRAY),
     priors=ARRAY,
     canonical=optional(
@@ -71,21 +71,10 @@ _CLASSES = record(
 )
 
 
-def _arrays(*keys: str) -> Codec:
-    return Codec(
-        lambda arrays: dict(zip(keys, map(ARRAY.write, arrays), strict=True)),
-        lambda written: [ARRAY.read(written[key]) for key in keys],
-    )
-
-
-# For each class that keeps any: the section, and its contents.
+# For each kind that a record names: the section, and its contents.
 STATISTICS: dict[str, tuple[str, Codec]] = {
-    "OLS": ("inference", _LEAST_SQUARES),
-    "Logistic": ("inference", _LIKELIHOOD),
-    "Ridge": ("statistics", _arrays("variances", "shrinkage")),
-    **dict.fromkeys(["LDA", "QDA", "RDA"], ("statistics", _CLASSES)),
-    **dict.fromkeys(
-        ["KNNRegressor", "KNNClassifier"], ("statistics", _arrays("place_of_row", "row_weights"))
-    ),
-    **dict.fromkeys(["BestSubset", "Stepwise", "PCA"], ("statistics", by_name(ARRAY))),
+    "least_squares": ("inference", _LEAST_SQUARES),
+    "likelihood": ("inference", _LIKELIHOOD),
+    "classes": ("statistics", _CLASSES),
+    "arrays": ("statistics", by_name(ARRAY)),
 }

@@ -1,9 +1,10 @@
 """From each older format to the next. An upgrade takes and gives plain JSON, and knows no class."""
 
 from collections.abc import Callable
-from typing import Any
 
-Sections = dict[str, Any]
+from betahat.storage.values import Json
+
+Sections = dict[str, Json]
 
 _KINDS_OF_1 = {
     "LinearPath": ("linear", "identity"),
@@ -46,12 +47,12 @@ _RENAMED_IN_2: dict[str, dict[str, str]] = {
 }
 
 
-def _array_of_1(array: dict[str, Any]) -> dict[str, Any]:
+def _array_of_1(array: dict[str, Json]) -> dict[str, Json]:
     kind = {"f": "number", "i": "integer", "u": "integer", "b": "boolean"}[array["dtype"][0]]
     return {"type": kind, "shape": array["shape"], "order": array["order"], "values": array["array"]}
 
 
-def _tagged_of_1(value: Any) -> Any:
+def _tagged_of_1(value: Json) -> Json:
     """A value of any type, as a parameter is."""
     match value:
         case {"array": _}:
@@ -65,7 +66,7 @@ def _tagged_of_1(value: Any) -> Any:
     return value
 
 
-def _plain_of_1(value: Any) -> Any:
+def _plain_of_1(value: Json) -> Json:
     """A value whose type the format knows, and so needs no tag."""
     match value:
         case {"array": _}:

@@ -4,13 +4,17 @@ import datetime
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from betahat.core.arrays import Matrix
 from betahat.core.errors import InputError
 from betahat.tuning.splits import Folds
+
+Json: TypeAlias = Any  # as `json` reads and writes it
+Held: TypeAlias = Any  # what a codec makes of that
 
 NOT_FINITE = ("nan", "inf", "-inf")
 MOST_VALUES = 2**31
@@ -19,28 +23,28 @@ _TYPES = {"number": np.float64, "integer": np.int64, "boolean": np.bool_}
 
 @dataclass(frozen=True)
 class Codec:
-    write: Callable[[Any], Any]
-    read: Callable[[Any], Any]
+    write: Callable[[Held], Json]
+    read: Callable[[Json], Held]
 
 
-def expect(value: Any, *kinds: type) -> Any:
+def expect(value: Json, *kinds: type) -> Json:
     if type(value) not in kinds:
         raise ValueError(f"it has {str(value)[:30]!r} in place of a {kinds[0].__name__}")
     return value
 
 
-def _write_number(value: Any) -> Any:
+def _write_number(value: float) -> float | str:
     value = value.item() if isinstance(value, np.generic) else value
     return value if math.isfinite(value) else str(value)
 
 
-def _write_array(array: Any) -> dict[str, Any]:
+def _write_array(array: Matrix) -> dict[str, Json]:
     """Only the values that are not zero, where those are under half."""
     array = np.asarray(array)
     kind = {"f": "number", "i": "integer", "u": "integer", "b": "boolean"}[array.dtype.kind]
     by_column = array.flags.f_contiguous and not array.flags.c_contiguous
     flat = array.ravel("F" if by_column else "C")
-    written: dict[str, Any] = {"type": kind, "shape": list(array.shape)} | (
+    written: dict[str, Json] = {"type": kind, "shape": list(array.shape)} | (
         {"order": "F"} if by_column else {}
     )
     if 2 * np.count_nonzero(flat) < len(flat):
@@ -51,18 +55,18 @@ def _write_array(array: Any) -> dict[str, Any]:
     return written | {"values": values}
 
 
-def _read_array(written: Any) -> Any:
+def _read_array(written: Json) -> Matrix:
     shape = [expect(length, int) for length in expect(written, dict)["shape"]]
     if math.prod(shape) > MOST_VALUES or min(shape, default=0) < 0:
         raise ValueError(f"it has an array of the shape {shape}")
-    values: Any = np.array(expect(written["values"], list), dtype=_TYPES[written["type"]])
+    values: Matrix = np.array(expect(written["values"], list), dtype=_TYPES[written["type"]])
     if "indices" in written:
         values, given = np.zeros(math.prod(shape), values.dtype), values
         values[np.array(written["indices"], dtype=np.intp)] = given
     return values.reshape(shape, order=written.get("order", "C"))
 
 
-def _write_any(value: Any) -> Any:
+def _write_any(value: object) -> Json:
     value = value.item() if isinstance(value, np.generic) else value
     match value:
         case float() if not math.isfinite(value):
@@ -84,7 +88,7 @@ def _write_any(value: Any) -> Any:
     raise InputError(f"The model holds a {type(value).__name__}, which cannot be saved as JSON. Use pickle.")
 
 
-def _read_any(value: Any) -> Any:
+def _read_any(value: Json) -> Held:
     match value:
         case list():
             return [_read_any(item) for item in value]
@@ -118,7 +122,7 @@ def optional(codec: Codec) -> Codec:
     )
 
 
-def sequence(codec: Codec, kind: Callable[[Any], Any] = tuple) -> Codec:
+def sequence(codec: Codec, kind: type = tuple) -> Codec:
     return Codec(
         lambda items: [codec.write(item) for item in items],
         lambda items: kind(codec.read(item) for item in expect(items, list)),
@@ -132,14 +136,14 @@ def by_name(codec: Codec) -> Codec:
     )
 
 
-def record(build: Callable[..., Any], **entries: Codec | tuple[str, Codec]) -> Codec:
+def record(build: Callable[..., object], **entries: Codec | tuple[str, Codec]) -> Codec:
     """An object with the format's own keys. An entry gives the attribute too, where that has another name.
 
     A key that a file lacks takes the attribute's default.
     """
     fields = {key: (key, entry) if isinstance(entry, Codec) else entry for key, entry in entries.items()}
 
-    def read(written: Any) -> Any:
+    def read(written: Json) -> object:
         given = expect(written, dict)
         return build(
             **{name: codec.read(given[key]) for key, (name, codec) in fields.items() if key in given}

@@ -2,23 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from betahat.core.arrays import Matrix
 from betahat.core.errors import InputError, Unforeseen, counted, warn
 from betahat.core.path import Path, grid_at
-from betahat.core.threads import parallel_map
 from betahat.data.encoding.filling import Novelties
 from betahat.data.encoding.schema import Schema
 from betahat.data.new_rows import labelled_blocks
+from betahat.data.table import Given
 from betahat.sample.folds import Split
 from betahat.sample.routes import Part, Sample
 from betahat.sample.rows import Block, add_up
 from betahat.tuning.metrics import Metric
-from betahat.tuning.scoring import Score, score_new_rows
-from betahat.tuning.search import Tuning, task_cost
+from betahat.tuning.scoring import Losses, Request, Score, Scorer, fit_and_score
+from betahat.tuning.search import Tuning
 
 N_BINS, WIDEST_LOG_ODDS = 480, 12.0
 
@@ -32,50 +31,51 @@ class HeldOutClasses:
     # and their total probability.
     histograms: Matrix
 
+    def __add__(self, other: "HeldOutClasses") -> "HeldOutClasses":
+        return HeldOutClasses(self.confusion + other.confusion, self.histograms + other.histograms)
+
+
+class _ClassCounter(Scorer[HeldOutClasses]):
+    def of_predictions(self, rows: Block, predictions: Matrix) -> HeldOutClasses:
+        logs, weights, n_classes = predictions[:, 0], rows.row_weights, predictions.shape[2]
+        confusion, histograms = np.zeros((n_classes, n_classes)), np.zeros((n_classes, 3, N_BINS))
+        np.add.at(confusion, (rows.classes, logs.argmax(axis=1)), weights)
+        shares = np.exp(logs)
+        odds = np.clip(logs - np.log(np.maximum(1 - shares, 1e-300)), -WIDEST_LOG_ODDS, WIDEST_LOG_ODDS)
+        bins = ((odds / WIDEST_LOG_ODDS + 1) / 2 * (N_BINS - 1)).round().astype(np.intp)
+        for k in range(n_classes):
+            values = (rows.classes == k, 1.0, shares[:, k])
+            histograms[k] = [np.bincount(bins[:, k], weights * value, N_BINS) for value in values]
+        return HeldOutClasses(confusion, histograms)
+
 
 def held_out_classes(tuning: Tuning, sample: Sample, splits: Sequence[Split]) -> HeldOutClasses:
     """Each fold is predicted by the model that was tuned without it."""
 
-    def fit(split: Split) -> Path:
+    def fit(split: Split) -> list[tuple[Split, Request[HeldOutClasses]]]:
         point = tuning.choices.get(split.train, 0)
-        return tuning.method.path(Part(sample, split.train), grid_at(tuning.grid, slice(point, point + 1)))
+        path = tuning.method.path(Part(sample, split.train), grid_at(tuning.grid, slice(point, point + 1)))
+        return [(split, Request(path, split.test, _ClassCounter()))]
 
-    paths, n_classes = parallel_map(fit, splits, task_cost(sample)), sample.rows.n_classes
-    tests = [split.test for split in splits]
-
-    def count(block: Block) -> list[Matrix]:
-        confusion, histograms = np.zeros((n_classes, n_classes)), np.zeros((n_classes, 3, N_BINS))
-        for test, path in zip(tests, paths, strict=True):
-            if not len(members := test.among(block.members(test.cells))):
-                continue
-            rows = block.take(members)
-            logs, weights = path.predict_own(rows.X, block.start + members)[:, 0], rows.row_weights
-            np.add.at(confusion, (rows.classes, logs.argmax(axis=1)), weights)
-            shares = np.exp(logs)
-            odds = np.clip(logs - np.log(np.maximum(1 - shares, 1e-300)), -WIDEST_LOG_ODDS, WIDEST_LOG_ODDS)
-            bins = ((odds / WIDEST_LOG_ODDS + 1) / 2 * (N_BINS - 1)).round().astype(np.intp)
-            for k in range(n_classes):
-                values = (rows.classes == k, 1.0, shares[:, k])
-                histograms[k] += [np.bincount(bins[:, k], weights * value, N_BINS) for value in values]
-        return [confusion, histograms]
-
-    return HeldOutClasses(*sample.rows.total(count))
+    first, *others = fit_and_score(sample, splits, fit).values()
+    return sum(others, first)
 
 
 def test_scores(
-    chosen: Mapping[str, Path], schema: Schema, test: Any, metrics: Sequence[Metric]
+    chosen: Mapping[str, Path], schema: Schema, test: Given, metrics: Sequence[Metric]
 ) -> tuple[dict[str, Score], int]:
     """Each model's score on the test rows, and their number. `test` is a table, or a pair (X, y)."""
     X, y = test if isinstance(test, tuple | list) and len(test) == 2 else (test, None)
     paths, n_classes = list(chosen.values()), len(schema.classes)
 
-    def score(block: Block, n_incomplete: int, novelties: Novelties) -> list[Any]:
-        return [
-            len(block),
-            n_incomplete,
-            novelties,
-            *(score_new_rows(path, block, metrics, n_classes) for path in paths),
-        ]
+    def score(block: Block, n_incomplete: int, novelties: Novelties) -> list[object]:
+        losses, members = Losses(*metrics), np.arange(len(block))
+        nothing = Score(np.zeros((len(metrics), 1)), 0.0)
+        scores = (
+            losses.of_rows(path, block, members, n_classes, False) if len(block) else nothing
+            for path in paths
+        )
+        return [len(block), n_incomplete, novelties, *scores]
 
     try:
         n_rows, n_incomplete, novelties, *scores = add_up(

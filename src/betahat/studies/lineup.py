@@ -1,144 +1,94 @@
 """Which methods a comparison runs: those named, or else all that suit the data and end in good time."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
-
-from sklearn.base import clone
+from typing import TypeAlias
 
 from betahat.core.errors import InputError, listing
 from betahat.core.wording import in_words
-from betahat.methods import registry as catalogue
-from betahat.methods.base import Estimator
-from betahat.methods.baseline import Mean, Prior
-from betahat.methods.regression.subsets import BestSubset
+from betahat.data.table import Given
+from betahat.methods import registry
+from betahat.methods.candidate import Candidate
 from betahat.sample.routes import Sample
 
-# Arithmetic, over all the folds, beyond which one method would keep the user waiting for the rest.
-SUBSET_SEARCH = 1.5e10
-NEIGHBOUR_SEARCH = 4e10
-FACTORISATIONS = 1e12
-_UNPENALIZED = ("ols", "logistic", "indicator", "lda", "qda")
+Named: TypeAlias = Mapping[str, str | Candidate]  # by label
+
+MOST_WORK = 1e12  # operations, over all the folds, beyond which one method would keep the user waiting
+SLOW = "it would take far longer than the rest. Name it in `methods` to run it anyway."
 
 
-def named_methods(methods: Any) -> dict[str, Any] | None:
-    """From names, estimators, or a mapping of labels to either."""
-    if methods is None:
-        return None
-    methods = (
-        methods.split(",")
-        if isinstance(methods, str)
-        else [methods]
-        if isinstance(methods, Estimator)
-        else methods
-    )
-    if not isinstance(methods, Iterable):
-        raise InputError(
-            f"methods must be a list of names or estimators, or a dict of them, not {methods!r}."
-        )
-    pairs = (
-        list(methods.items())
-        if isinstance(methods, Mapping)
-        else [(_label(method), method) for method in methods]
-    )
-    named: dict[str, Any] = {}
-    for label, method in pairs:
+def labelled(methods: Iterable[tuple[str | None, str | Candidate]]) -> Named:
+    """Each under the label that it was given, or else its name. The baseline is always added later."""
+    named: dict[str, str | Candidate] = {}
+    for given, method in methods:
+        label = _name(method) if given is None else given
         if label in named and method != named[label]:
             raise InputError(f"Two methods are called {label!r}. Pass a dict that gives each a name.")
-        if label == "baseline" != method:
+        if label == "baseline" != _name(method):
             raise InputError("The name 'baseline' is taken by the model with no predictors.")
         if label != "baseline":
-            _label(method)
-            named[str(label)] = method
+            named[label] = method
     return named
 
 
-def _label(method: Any) -> str:
+def _name(method: str | Candidate) -> str:
     if isinstance(method, str):
-        return method if method == "baseline" else catalogue.canonical(method)
-    for name, entry in catalogue.CATALOGUE.items():
-        if isinstance(method, Estimator) and type(method).__name__ in (entry.regressor, entry.classifier):
-            return name
-    if isinstance(method, Estimator) and hasattr(method, "predict"):
-        return type(method).__name__
-    raise InputError(f"compare takes betahat's own predictors, or their names, and not {method!r}.")
+        return registry.entries(method)[0].name
+    return entry.name if (entry := registry.entry_of(method.method)) else method.method.name
 
 
-def implied_task(named: Mapping[str, Any] | None) -> bool | None:
+def implied_task(named: Named) -> bool | None:
     """Whether the named methods classify, where they agree."""
-    tasks = {
-        catalogue.task_of(m) if isinstance(m, str) else m._classifies for m in (named or {}).values()
-    } - {None}
-    return tasks.pop() if len(tasks) == 1 else None
+    tasks = {registry.classifies(m) if isinstance(m, str) else m.method.classifies for m in named.values()}
+    return tasks.pop() if len(tasks := tasks - {None}) == 1 else None
 
 
-def shared_setting(named: Mapping[str, Any] | None, name: str, given: Any, unset: Any) -> Any:
-    """A parameter of the encoding, which all the methods share: the comparison's, or else an estimator's."""
-    own = {getattr(method, name, unset) for method in (named or {}).values()} - {unset, None}
+def shared_setting(named: Named, name: str, given: Given, unset: object) -> Given:
+    """A parameter of the encoding that all share: the comparison's, or else a candidate's."""
+    own = {getattr(m.encoding, name) for m in named.values() if isinstance(m, Candidate)} - {unset, None}
     if len(asked := own | {given} - {None}) > 1:
         raise InputError(
-            f"The methods share one encoding, so {name} cannot be both {listing(map(repr, asked))}."
+            f"The methods share their rows, so {name} cannot be both {listing(map(repr, asked))}."
         )
     return next(iter(asked), None)
 
 
-def line_up(
-    named: Mapping[str, Any] | None,
-    sample: Sample,
-    n_fits: int,
-    by_name: Mapping[str, Any],
-    shared: Mapping[str, Any],
-) -> tuple[dict[str, Any], dict[str, str]]:
-    """The models, and the reason for each that is left out. `shared` parameters apply to all of them."""
-    classify = bool(sample.rows.n_classes)
-    left_out: dict[str, str] = {}
-    if named is None:
-        names = catalogue.default_names(classify)
-        left_out = {name: reason for name in names if (reason := _objection(name, sample, n_fits))}
-        named = {name: name for name in names if name not in left_out}
-    models = {}
-    for label, method in {**named, "baseline": Prior() if classify else Mean()}.items():
-        model = catalogue.class_of(method, classify)() if isinstance(method, str) else clone(method)
-        if model._classifies != classify or model.formula not in (None, shared["formula"]):
-            raise InputError(
-                f"{label} has another task or formula than the comparison. All its methods share one."
-            )
-        settings = {**(by_name if isinstance(method, str) else {}), **shared}
-        known = model.get_params(deep=False)
-        if "tune" in known and not model._tunes_by(settings["metric"]):  # it is then only ranked by that
-            settings["metric"] = model.metric
-        models[label] = model.set_params(**{key: value for key, value in settings.items() if key in known})
-        model._wanted()  # which checks its parameters
-    return models, left_out
+def by_default(sample: Sample, n_fits: int) -> tuple[Named, dict[str, str]]:
+    """The methods that suit the data, and the reason for each that is left out."""
+    task = registry.CLASSES if sample.rows.n_classes else registry.NUMBER
+    entries = [entry for entry in registry.REGISTRY if entry.by_default and entry.task == task]
+    left_out = {entry.name: reason for entry in entries if (reason := _objection(entry, sample, n_fits))}
+    return {entry.name: entry.name for entry in entries if entry.name not in left_out}, left_out
 
 
-def _objection(name: str, sample: Sample, n_fits: int) -> str:
+def candidate_for(
+    label: str, method: str | Candidate, classify: bool, tune: str, **shared: Given
+) -> Candidate:
+    """With the comparison's settings. A formula of its own stays, and so does a criterion's own loss."""
+    if isinstance(method, str):
+        method = Candidate(registry.entry_for(method, classify).method()).changed(tune=tune)
+    if method.method.classifies != classify:
+        raise InputError(f"{label} has another task than the comparison. All its methods share one.")
+    if method.encoding.formula is not None:
+        del shared["formula"]
+    if not method.method.tunes_by(shared["metric"]):
+        del shared["metric"]
+    candidate = method.changed(**shared)
+    candidate.method.check()
+    return candidate
+
+
+def _objection(entry: registry.Entry, sample: Sample, n_fits: int) -> str:
     rows, p = sample.rows, sample.rows.n_columns
     n = rows.n_rows if rows.in_memory else rows.count_up_to(2 * p + 10)
-    slow = "it would take far longer than the rest. Name it in `methods` to run it anyway."
-    if name in (*_UNPENALIZED, "best_subset") and p + 1 >= 0.9 * n:
-        cause = "it cannot be searched" if name == "best_subset" else "it has no unique fit"
-        return f"with {p:,} columns and {n:,} rows, {cause}."
-    if name in ("knn", "penalized_logistic") and not rows.in_memory:
+    if entry.if_wide and p + 1 >= 0.9 * n:
+        return f"with {p:,} columns and {n:,} rows, {entry.if_wide}."
+    if entry.needs_rows and not rows.in_memory:
         return "it needs all the rows in memory, and they are being streamed."
-    size, classes = min(n, p), max(rows.n_classes - 1, 1)
-    scores = n_fits * n * max(classes - 9, 0)  # a few classes cost no more than the search or fit itself
-    work = {
-        "elastic_net": 30.0 * size**3 * n_fits,
-        "logistic": 10.0 * 11 * (p * classes + 60 * (classes - 1)) ** 2 * (min(n, 5000) + p * classes),
-        "penalized_logistic": 2000.0 * (p + 30) * scores,
-        "knn": 6e4 * scores,
-        "qda": 10.0 * 11 * classes * size**3,
-        "rda": 50.0 * classes * size**3 * n_fits + 4e4 * scores,
-    }
-    if work.get(name, 0) > FACTORISATIONS or (name == "knn" and n**2 * (p + 30.0) > NEIGHBOUR_SEARCH):
+    if entry.cost(registry.Size(n, p, max(rows.n_classes - 1, 1), n_fits)) > MOST_WORK:
         sizes = [
             f"{p:,} columns",
             f"{n:,} rows" * rows.in_memory,
-            f"{rows.n_classes:,} classes" * (classes > 1),
+            f"{rows.n_classes:,} classes" * (rows.n_classes > 2),
         ]
-        return f"with {in_words(list(filter(None, sizes)))}, {slow}"
-    if name == "best_subset":
-        probe, n_terms = BestSubset(budget=SUBSET_SEARCH / n_fits), len(rows.layout.term_names)
-        if n_terms > 100 or probe._path(sample.whole, probe._grid(sample.whole)).shortfall:
-            return f"with {n_terms:,} terms, {slow}"
-    return ""
+        return f"with {in_words(list(filter(None, sizes)))}, {SLOW}"
+    return f"with {size}, {SLOW}" if (size := entry.method().is_slow(sample, n_fits)) else ""

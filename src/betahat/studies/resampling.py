@@ -16,33 +16,32 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import combinations
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from betahat.core.arrays import Indices, Matrix, Vector, ratio
+from betahat.core.arrays import Indices, Matrix, Predictors, Vector, ratio
 from betahat.core.errors import InputError
 from betahat.core.path import Grid, LinearPath, Path
 from betahat.core.threads import parallel_map
-from betahat.methods.base import Estimator
-from betahat.sample.folds import RUN, Cells, GroupCells, ListedSplits, Round, ShuffledCells, Split, Subset
+from betahat.methods.base import Method
+from betahat.sample.folds import RUN, Cells, GroupCells, ListedSplits, Round, ShuffledCells, Subset
 from betahat.sample.routes import Part, Sample
-from betahat.sample.rows import add_up
+from betahat.sample.rows import Block, add_up
 from betahat.tuning.curve import Curve
-from betahat.tuning.metrics import BRIER, SQUARED_ERROR, Metric
-from betahat.tuning.scoring import Request, Score, score_in_one_pass, score_now
-from betahat.tuning.search import task_cost
+from betahat.tuning.metrics import BRIER, SQUARED_ERROR
+from betahat.tuning.scoring import Losses, Request, Score, Scorer, fit_and_score, task_cost
 
 MOST_ROUNDS = 2
 N_CELLS = 10
 # Limits on estimates that are noisy where few rows decide a fit. The true exponent is at most 1.
 EXPONENTS, TRENDS = (0.2, 1.3), (-3.0, 3.0)
 
-Design: TypeAlias = tuple[frozenset[int], ...]  # the cells that each fit leaves out, as many for each
+Omissions: TypeAlias = tuple[frozenset[int], ...]  # the cells that each fit leaves out, as many for each
 
 
-def _designs(n_cells: int) -> list[Design]:
+def _designs(n_cells: int) -> list[Omissions]:
     """Large fits, which leave out two cells, and small ones, which overlap each other by two amounts.
 
     The small ones form a balanced block design: any two cells are left out together equally often. Chance
@@ -78,10 +77,10 @@ class _Stack(Path):
 
     paths: list[Path]
 
-    def predict(self, X: Any) -> Matrix:
+    def predict(self, X: Predictors) -> Matrix:
         return self._stacked([path.predict(X) for path in self.paths])
 
-    def predict_own(self, X: Any, numbers: Indices) -> Matrix:
+    def predict_own(self, X: Predictors, numbers: Indices) -> Matrix:
         return self._stacked([path.predict_own(X, numbers) for path in self.paths])
 
     @staticmethod
@@ -91,22 +90,13 @@ class _Stack(Path):
         return stack[..., None] if stack.ndim == 3 else np.exp(stack, out=stack)
 
 
-def _mean_square(contrasts: Matrix, y: Vector, predictions: Matrix, weights: Vector) -> Vector:
-    """Of some combinations of the fits' residuals. Those of classes are halved, as in the Brier score."""
-    n_outputs = predictions.shape[-1]
-    observed = y[:, None] if n_outputs == 1 else y[:, None] == np.arange(n_outputs)
-    combined = np.tensordot(contrasts, predictions - observed[:, None], 1)
-    squares = weights @ np.einsum("crpo,crpo->rp", combined, combined)
-    return np.asarray(squares / min(n_outputs, 2))
-
-
-def _swaps(design: Design) -> list[int]:
+def _swaps(design: Omissions) -> list[int]:
     """The numbers of cells by which two fits differ, among those that leave out a cell in common."""
     return sorted({len(one - other) for one, other in combinations(design, 2) if one & other})
 
 
 @cache
-def _contrasts(whole: Design, cell: int) -> list[Matrix]:
+def _contrasts(whole: Omissions, cell: int) -> list[Matrix]:
     """Combinations of a cell's held-out residuals. Their squares sum to the error, then to each spread."""
     design = [out for out in whole if cell in out]
     own = np.eye(len(design))
@@ -122,51 +112,54 @@ def _contrasts(whole: Design, cell: int) -> list[Matrix]:
     return contrasts
 
 
-def _score_together(
-    paths: list[Path], contrasts: list[Matrix], test: Part, precise: bool | None
-) -> Score | Request:
-    """From the moments of the held-out cell if they serve, or its rows; a request if those are streamed."""
-    lines = [path for path in paths if isinstance(path, LinearPath)]
-    if lines and precise is not None:
-        summary = test.summary(precise)
-        coef, intercept = (
-            np.array([line.coef for line in lines]),
-            np.array([line.intercept for line in lines]),
-        )
+class _SpreadScorer(Scorer[Score]):
+    """For a stack of fits: the mean square of each set of combinations of their residuals."""
+
+    def __init__(self, contrasts: list[Matrix]) -> None:
+        self.contrasts = contrasts
+
+    def of_moments(self, path: Path, test: Part) -> Score | None:
+        assert isinstance(path, _Stack)
+        fits = [fit for fit in path.paths if isinstance(fit, LinearPath) and fit.precise is not None]
+        if not fits:
+            return None
+        summary = test.summary(any(fit.precise for fit in fits))
+        coef, intercept = np.array([fit.coef for fit in fits]), np.array([fit.intercept for fit in fits])
         directions = np.concatenate([coef, np.full((*intercept.shape, 1), -1.0)], axis=2)
         offsets = directions @ summary.mean + intercept
         means = [
             sum(summary.scatter_along(each.T) for each in np.tensordot(rows, directions, 1)) / summary.weight
             + ((rows @ offsets) ** 2).sum(axis=0)
-            for rows in contrasts
+            for rows in self.contrasts
         ]
         return Score(np.array(means), summary.weight)
-    metrics = [Metric("spread", "spread", partial(_mean_square, rows)) for rows in contrasts]
-    request = Request(_Stack(paths[0].parameters, paths), test.subset, metrics)
-    return score_now(request, test) or request
+
+    def of_predictions(self, rows: Block, predictions: Matrix) -> Score:
+        """Those of classes are halved, as in the Brier score."""
+        n_outputs, weight = predictions.shape[-1], float(rows.row_weights.sum())
+        residuals = predictions - (rows.y if n_outputs == 1 else rows.y == np.arange(n_outputs))[:, None]
+        combined = (np.tensordot(each, residuals, 1) for each in self.contrasts)
+        squares = [rows.row_weights @ np.einsum("crpo,crpo->rp", each, each) for each in combined]
+        return Score(np.array(squares) / (weight * min(n_outputs, 2)), weight)
 
 
-def _trained_on(cells: Cells, design: Design) -> list[Subset]:
+def _trained_on(cells: Cells, design: Omissions) -> list[Subset]:
     return [Subset(cells, tuple(cell for cell in range(cells.n_cells) if cell not in out)) for out in design]
 
 
-def _score_design(
-    fit: Callable[[Part], Path], sample: Sample, cells: Cells, design: Design
-) -> list[Score | Request]:
+def _requests(
+    fit: Callable[[Part], Path], sample: Sample, cells: Cells, design: Omissions
+) -> list[Request[Score]]:
     """For each cell, the error and the spreads of the fits that leave it out."""
-
-    def fitted(train: Subset) -> tuple[Path, bool | None]:
-        part = Part(sample, train)
-        return fit(part), part.precise
-
-    fits = parallel_map(fitted, _trained_on(cells, design), task_cost(sample))
-    precise = max((precise for _, precise in fits), key=bool)
-
-    def score(cell: int) -> Score | Request:
-        paths = [path for (path, _), out in zip(fits, design, strict=True) if cell in out]
-        return _score_together(paths, _contrasts(design, cell), Part(sample, Subset(cells, (cell,))), precise)
-
-    return parallel_map(score, range(cells.n_cells), task_cost(sample))
+    fits = parallel_map(lambda train: fit(Part(sample, train)), _trained_on(cells, design), task_cost(sample))
+    return [
+        Request(
+            _Stack(fits[0].parameters, [path for path, out in zip(fits, design, strict=True) if cell in out]),
+            Subset(cells, (cell,)),
+            _SpreadScorer(_contrasts(design, cell)),
+        )
+        for cell in range(cells.n_cells)
+    ]
 
 
 @dataclass(frozen=True)
@@ -179,7 +172,7 @@ class _Spreads:
     unshared: Matrix  # u
 
     @classmethod
-    def of(cls, design: Design, scores: Sequence[Score]) -> "_Spreads":
+    def of(cls, design: Omissions, scores: Sequence[Score]) -> "_Spreads":
         means, n_trained = add_up(scores).means, len(scores) - len(design[0])
         spread, swapped = ratio(means[1:], means[0]), np.array(_swaps(design))[:, None] / n_trained
         unshared = np.minimum(swapped + (1 - swapped) * spread, 1.0)
@@ -219,14 +212,14 @@ def _training_share(of: Round, n_rows: int) -> float:
     return 1 / (1 + of.held_out_ratio)
 
 
-def resampled_table(model: Estimator, sample: Sample, rounds: list[Round], grid: Grid) -> Any:
+def resampled_table(method: Method, sample: Sample, rounds: list[Round], grid: Grid) -> "pd.DataFrame":
     """For each point: its parameters, `df`, `bias2_plus_noise`, `variance`, `error` and `std_error`.
 
     The error is squared error, or the Brier score. It and its parts are those of a fit to as many rows as
     the training sets of `rounds` have. The parts are NaN where the small fits have too few rows.
     """
     rounds, rows = rounds[:MOST_ROUNDS], sample.rows
-    metrics = [BRIER if rows.n_classes else SQUARED_ERROR]
+    losses = Losses(BRIER if rows.n_classes else SQUARED_ERROR)
     splits = [split for each in rounds for split in each.splits]
     cells = sample.shared("random cells", lambda: _random_cells(sample))
     designs = _designs(cells.n_cells)
@@ -234,32 +227,32 @@ def resampled_table(model: Estimator, sample: Sample, rounds: list[Round], grid:
         *(split.train for split in splits),
         *(t for design in designs for t in _trained_on(cells, design)),
     ]
-    model._prepare(sample, [None, *trains], grid)
-    fit = partial(model._path, grid=grid)
+    method.prepare(sample, [None, *trains], grid)
+    fit = partial(method.path, grid=grid)
     whole = fit(sample.whole)
-    df = model._df(sample.whole, whole)
+    df = method.degrees_of_freedom(sample.whole, whole)
     for each in {train.cells for train in trains}:
         sample.prefetch(each)
-
-    def score(split: Split) -> Score | Request:
-        part = Part(sample, split.train)
-        request = Request(fit(part), split.test, metrics)
-        return score_now(request, part) or request
-
     # Where the small fits have as many coefficients as rows, their error has a pole, and shows no trend.
     small_rows = rows.n_rows * (1 - len(designs[-1][0]) / cells.n_cells) if designs else 0
     at_pole = (small_rows < df + 2) & (df <= rows.n_columns) & (rows.n_columns < rows.n_rows)
-    found = [parallel_map(score, splits, task_cost(sample))]
+    spreads: list[Request[Score]] = []
     if not at_pole.all():
         with suppress(InputError):
-            found += [_score_design(fit, sample, cells, design) for design in designs]
-    later = iter(score_in_one_pass([r for each in found for r in each if isinstance(r, Request)], rows))
-    of_folds, *of_designs = ([next(later) if isinstance(r, Request) else r for r in each] for each in found)
-    curve = Curve.of_folds(of_folds, len(rounds))
+            spreads = [request for design in designs for request in _requests(fit, sample, cells, design)]
+
+    def request(place: int) -> list[tuple[int, Request[Score]]]:
+        if place >= len(splits):
+            return [(place, spreads[place - len(splits)])]
+        return [(place, Request(fit(Part(sample, splits[place].train)), splits[place].test, losses))]
+
+    scores = list(fit_and_score(sample, range(len(splits) + len(spreads)), request).values())
+    curve = Curve.of_folds(scores[: len(splits)], len(rounds))
     variance = np.full(len(whole), np.nan)
-    if of_designs:
-        spreads = list(map(_Spreads.of, designs, of_designs))
-        estimate = _variance(spreads[0], spreads[-1], _training_share(rounds[0], rows.n_rows), curve.error)
+    if spreads:
+        large = _Spreads.of(designs[0], scores[len(splits) :][: cells.n_cells])
+        small = _Spreads.of(designs[-1], scores[-cells.n_cells :])
+        estimate = _variance(large, small, _training_share(rounds[0], rows.n_rows), curve.error)
         variance[~at_pole] = estimate[~at_pole]
     parts = {"bias2_plus_noise": curve.error - variance, "variance": variance, "error": curve.error}
     parameters = {name: values for name, values in whole.parameters.items() if name != "df"}

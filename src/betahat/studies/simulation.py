@@ -7,22 +7,19 @@ combined by the law of total variance, with jackknife standard errors.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from betahat.core.arrays import Matrix, Vector, dense
 from betahat.core.errors import InputError
 from betahat.core.path import Grid, LinearPath, grid_size
+from betahat.data.dataset import prepare
 from betahat.data.new_rows import map_rows
-from betahat.methods.base import Estimator
-from betahat.methods.neighbours import KNNRegressor
-from betahat.methods.regression.ridge import Ridge
-from betahat.methods.regression.smoothing import LinearSmoother
+from betahat.data.table import Given
+from betahat.methods.candidate import Candidate
 from betahat.sample.routes import Sample
-from betahat.solvers.neighbours.path import NeighbourPath
 
 BATCHES = 25
 MOST_COEFFICIENTS = 2000
@@ -37,36 +34,43 @@ class Draw:
     df: Vector
 
 
+Outsider: TypeAlias = Callable[[Given, Vector], Given]  # fits another library's regressor afresh
+
+
 class Experiment:
     """A model, a truth and test points. A pilot sample fixes the grid that every draw shares."""
 
     def __init__(
-        self, model: Any, truth: Callable[[Any], Any], noise_sd: float, at: Any, pilot: Any, rng: Any
+        self,
+        model: Candidate | Outsider,
+        truth: Callable[[Given], Given],
+        noise_sd: float,
+        at: Given,
+        pilot: Given,
+        rng: np.random.Generator,
     ) -> None:
         self.model, self.truth, self.noise_sd, self.at, self.rng = model, truth, noise_sd, at, rng
         self.true_values = self._mean_response(at)
         self.grid: Grid = {}
         self.terms: list[str] = []
         self.is_smoother, self.true_coef = False, np.zeros(0)
-        if isinstance(model, Estimator):
-            dataset = model._dataset(pilot, self._response(pilot), None, None)
+        if isinstance(model, Candidate):
+            dataset = prepare(pilot, self._response(pilot), None, None, model.specification())
             part, schema = Sample(dataset.rows).whole, dataset.schema
-            self.grid = model._grid(part)
-            iterates = isinstance(model, Ridge) and model._iterates(part)
-            self.is_smoother = isinstance(model, LinearSmoother | KNNRegressor) and not iterates
-            if isinstance(model._path(part, self.grid), LinearPath):
-                self._find_line(
+            self.grid = model.method.grid(part)
+            path = model.method.path(part, self.grid)
+            self.is_smoother = model.method.unit_variance(part, path) is not None
+            if isinstance(path, LinearPath):
+                self._find_coefficients(
                     pilot, schema.encoder.names, lambda rows: map_rows(schema, rows, dense, "The model")
                 )
-        elif np.shape(getattr(clone(model).fit(pilot, self._response(pilot)), "coef_", 0)) == (
-            pilot.shape[1],
-        ):
+        elif np.shape(getattr(model(pilot, self._response(pilot)), "coef_", 0)) == (pilot.shape[1],):
             names = getattr(pilot, "columns", [f"x{j}" for j in range(pilot.shape[1])])
-            self._find_line(
+            self._find_coefficients(
                 pilot, list(names), lambda X: dense(X) if hasattr(X, "toarray") else np.asarray(X)
             )
 
-    def _mean_response(self, X: Any) -> Vector:
+    def _mean_response(self, X: Given) -> Vector:
         values = np.asarray(self.truth(X), dtype=np.float64)
         if values.shape not in ((X.shape[0],), (X.shape[0], 1)) or not np.isfinite(values).all():
             raise InputError(
@@ -75,11 +79,11 @@ class Experiment:
             )
         return values.ravel()
 
-    def _response(self, X: Any, noisy: bool = True) -> Vector:
+    def _response(self, X: Given, noisy: bool = True) -> Vector:
         mean = self._mean_response(X)
         return mean + self.noise_sd * self.rng.standard_normal(len(mean)) if noisy else mean
 
-    def _find_line(self, X: Any, names: list[str], encode: Callable[[Any], Matrix]) -> None:
+    def _find_coefficients(self, X: Given, names: list[str], encode: Callable[[Given], Matrix]) -> None:
         """Keep the truth's coefficients, if it is linear in the model's columns and they are identified."""
         if len(names) > MOST_COEFFICIENTS:
             return
@@ -98,32 +102,26 @@ class Experiment:
         if rank == len(names) and misfit <= 1e-9 * np.abs(centred).max() + 1e-13 * np.abs(values).max():
             self.terms, self.true_coef = list(names), coef / scale
 
-    def draw(self, X: Any, exact: bool) -> Draw:
-        model, y, has_line = self.model, self._response(X, noisy=not exact), bool(self.terms)
-        if not isinstance(model, Estimator):
-            fitted = clone(model).fit(X, y)
-            values = np.append(fitted.predict(self.at), fitted.coef_ if has_line else [])
+    def draw(self, X: Given, exact: bool) -> Draw:
+        model, y, is_linear = self.model, self._response(X, noisy=not exact), bool(self.terms)
+        if not isinstance(model, Candidate):
+            fitted = model(X, y)
+            values = np.append(fitted.predict(self.at), fitted.coef_ if is_linear else [])
             return Draw(values[:, None], 0.0, np.full(1, np.nan))
-        dataset = model._dataset(X, y, None, None)
+        dataset = prepare(X, y, None, None, model.specification())
         part, schema = Sample(dataset.rows).whole, dataset.schema
-        path = model._path(part, self.grid)
+        path = model.method.path(part, self.grid)
         values, variance = map_rows(schema, self.at, path.predict, "The model"), np.zeros((1, 1))
-        if has_line and isinstance(path, LinearPath):
+        if is_linear and isinstance(path, LinearPath):
             values = np.vstack([values, path.coef.T])
-        if exact and isinstance(path, NeighbourPath):
-            variance = map_rows(schema, self.at, path.relative_variance, "The model")
-        elif exact and isinstance(model, LinearSmoother):
-            smoother = model._smoother(part, self.grid)
-            variance = map_rows(
-                schema, self.at, lambda rows: smoother.leverage(smoother.scores(rows), power=2), "The model"
-            )
-            if has_line:
-                of_coef = smoother.components.T**2 @ smoother.shares.T**2 / smoother.weight
-                variance = np.vstack([variance, of_coef])
-        return Draw(values, self.noise_sd**2 * variance, model._df(part, path))
+        if exact and (unit := model.method.unit_variance(part, path)):
+            variance = map_rows(schema, self.at, unit.at, "The model")
+            if is_linear and unit.of_coefficients:
+                variance = np.vstack([variance, unit.of_coefficients()])
+        return Draw(values, self.noise_sd**2 * variance, model.method.degrees_of_freedom(part, path))
 
 
-class Tally:
+class Draws:
     """Sums over batches of draws: each value's error, its square, and its variance given the design."""
 
     def __init__(self, experiment: Experiment, n_draws: int) -> None:
@@ -148,11 +146,11 @@ class Tally:
         error = noise + bias2 + variance
         return {"bias": bias, "noise": noise, "bias2": bias2, "variance": variance, "error": error}
 
-    def _frame(self, columns: dict[str, Any], repeats: int = 1) -> Any:
+    def _frame(self, columns: dict[str, Vector], repeats: int = 1) -> "pd.DataFrame":
         leading = {**self.experiment.grid, "df": self.df / self.n_draws}
         return pd.DataFrame({name: values.repeat(repeats) for name, values in leading.items()} | columns)
 
-    def table(self) -> Any:
+    def table(self) -> "pd.DataFrame":
         def averages(sums: Matrix, count: float) -> dict[str, Vector]:
             parts = self._parts(sums[:, : self.n_at], count)
             return {name: values.mean(axis=0) for name, values in parts.items() if name != "bias"}
@@ -168,15 +166,15 @@ class Tally:
                 columns[f"{name}_std_error"] = np.sqrt(len(others) - 1) * spread
         return self._frame(columns)
 
-    def _long(self, rows: slice, label: str, labels: Any) -> Any:
+    def _long(self, rows: slice, label: str, labels: Vector | list[str]) -> "pd.DataFrame":
         parts = self._parts(self.sums[:, :, rows].sum(axis=0), self.n_draws)
         own = {label: np.tile(labels, len(self.df)), "truth": np.tile(self.truth[rows, 0], len(self.df))}
         return self._frame(own | {name: values.T.ravel() for name, values in parts.items()}, len(labels))
 
-    def points(self) -> Any:
+    def points(self) -> "pd.DataFrame":
         return self._long(slice(self.n_at), "point", np.arange(self.n_at))
 
-    def coefficients(self) -> Any:
+    def coefficients(self) -> "pd.DataFrame | None":
         if not self.experiment.terms:
             return None
         table = self._long(slice(self.n_at, None), "term", self.experiment.terms)

@@ -1,19 +1,57 @@
-"""Scoring paths on held-out rows: from their moments, from the rows in memory, or in one shared pass."""
+"""The one loop that fits training sets and scores held-out rows.
 
-from collections.abc import Sequence
+A score comes from those rows' moments, or from the rows in memory, or else from one pass that serves all.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from betahat.core.arrays import Indices, Matrix, slices
 from betahat.core.errors import InputError
 from betahat.core.path import LinearPath, Path
+from betahat.core.threads import parallel_map
 from betahat.sample.folds import Subset
-from betahat.sample.routes import Part
-from betahat.sample.rows import Block, Rows, add_up
+from betahat.sample.routes import Part, Sample
+from betahat.sample.rows import Block, add_up
 from betahat.tuning.metrics import SQUARED_ERROR, Metric
 
+Result = TypeVar("Result")
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+
 PREDICTIONS_AT_ONCE = 2**18
+
+
+class Scorer(ABC, Generic[Result]):
+    """Its results for different rows add up."""
+
+    whole_sets = ""  # the name of what needs all the held-out rows at once, if anything does
+
+    def of_moments(self, path: Path, test: Part) -> Result | None:
+        """None where only the rows will do."""
+        return None
+
+    @abstractmethod
+    def of_predictions(self, rows: Block, predictions: Matrix) -> Result: ...
+
+    def of_rows(
+        self, path: Path, block: Block, members: Indices, n_classes: int, are_own: bool = True
+    ) -> Result:
+        """For at least one of a block's rows. `are_own` says that they belong to the path's sample."""
+
+        def score(piece: slice) -> Result:
+            rows, numbers = block.take(members[piece]), block.start + members[piece]
+            return self.of_predictions(
+                rows, path.predict_own(rows.X, numbers) if are_own else path.predict(rows.X)
+            )
+
+        at_once = max(256, PREDICTIONS_AT_ONCE // (len(path) * max(1, n_classes)))
+        total: Result = add_up(map(score, slices(len(members), len(members) if self.whole_sets else at_once)))
+        return total
 
 
 @dataclass(frozen=True)
@@ -28,62 +66,86 @@ class Score:
         return Score((self.weight * self.means + other.weight * other.means) / (weight or 1.0), weight)
 
 
-@dataclass(frozen=True)
-class Request:
-    path: Path
-    test: Subset | None
-    metrics: Sequence[Metric]
+class Losses(Scorer[Score]):
+    def __init__(self, *metrics: Metric) -> None:
+        self.metrics = metrics
+        self.whole_sets = next((metric.name for metric in metrics if not metric.by_row), "")
 
-
-def score_now(request: Request, train: Part) -> Score | None:
-    """None where the rows must be read again: `score_in_one_pass` then serves many requests at once."""
-    path, test = request.path, Part(train.sample, request.test)
-    if (
-        isinstance(path, LinearPath)
-        and list(request.metrics) == [SQUARED_ERROR]
-        and train.precise is not None
-    ):
-        summary = test.summary(train.precise)
+    def of_moments(self, path: Path, test: Part) -> Score | None:
+        if not isinstance(path, LinearPath) or path.precise is None or self.metrics != (SQUARED_ERROR,):
+            return None
+        summary = test.summary(path.precise)
         return Score(summary.squared_error(path.coef, path.intercept)[None] / summary.weight, summary.weight)
-    return (
-        _on_rows(request, train.rows.whole, test.indices, train.rows.n_classes)
-        if train.rows.in_memory
-        else None
+
+    def of_predictions(self, rows: Block, predictions: Matrix) -> Score:
+        weight = float(rows.row_weights.sum())
+        y, shares = rows.y[:, 0], rows.row_weights / weight
+        return Score(np.array([metric.mean(y, predictions, shares) for metric in self.metrics]), weight)
+
+
+@dataclass(frozen=True)
+class Request(Generic[Result]):
+    path: Path
+    test: Subset | None  # None for all the rows
+    scorer: Scorer[Result]
+
+
+def fit_and_score(
+    sample: Sample,
+    items: Sequence[Item],
+    fit: Callable[[Item], Iterable[tuple[Key, Request[Result]]]],
+    label: str = "",
+) -> dict[Key, Result]:
+    """`fit` takes each item, such as a training set, on some thread, and says what is to be scored."""
+    rows = sample.rows
+
+    def at_once(request: Request[Result]) -> Result | Request[Result]:
+        test = Part(sample, request.test)
+        if (score := request.scorer.of_moments(request.path, test)) is not None:
+            return score
+        if rows.in_memory:
+            return request.scorer.of_rows(request.path, rows.whole, test.indices, rows.n_classes)
+        return request
+
+    found = parallel_map(
+        lambda item: [(key, at_once(r)) for key, r in fit(item)], items, task_cost(sample), label
     )
+    scores = {key: score for of_item in found for key, score in of_item}
+    later = iter(_in_one_pass([score for score in scores.values() if isinstance(score, Request)], sample))
+    return {key: next(later) if isinstance(score, Request) else score for key, score in scores.items()}
 
 
-def score_in_one_pass(requests: Sequence[Request], rows: Rows) -> list[Score]:
-    n_classes = rows.n_classes
-    for metric in {metric for request in requests for metric in request.metrics if not metric.by_row}:
-        raise InputError(f"The metric {metric.name!r} needs all the rows in memory. Choose another.")
+def training_score(path: Path, part: Part, metric: Metric) -> Score:
+    """On the rows that it was fitted to."""
+    return fit_and_score(part.sample, [0], lambda key: [(key, Request(path, part.subset, Losses(metric)))])[0]
 
-    def score_block(block: Block) -> list[Score]:
+
+def _in_one_pass(requests: Sequence[Request[Result]], sample: Sample) -> list[Result]:
+    n_classes = sample.rows.n_classes
+    for name in filter(None, (request.scorer.whole_sets for request in requests)):
+        raise InputError(f"The metric {name!r} needs all the rows in memory. Choose another.")
+
+    def score(block: Block) -> list[Result | None]:
         tests = {
             test: np.arange(len(block)) if test is None else test.among(block.members(test.cells))
             for test in {request.test for request in requests}
         }
-        return [_on_rows(request, block, tests[request.test], n_classes) for request in requests]
+        return [
+            r.scorer.of_rows(r.path, block, tests[r.test], n_classes) if len(tests[r.test]) else None
+            for r in requests
+        ]
 
-    return rows.total(score_block) if requests else []
-
-
-def score_new_rows(path: Path, block: Block, metrics: Sequence[Metric], n_classes: int) -> Score:
-    """The score on rows that are no part of the path's sample."""
-    return _on_rows(Request(path, None, metrics), block, np.arange(len(block)), n_classes, own=False)
+    return sample.rows.reduce(lambda blocks: _merged(map(score, blocks)), _merged) if requests else []
 
 
-def _on_rows(request: Request, block: Block, members: Indices, n_classes: int, own: bool = True) -> Score:
-    path, metrics = request.path, request.metrics
-    if not len(members):
-        return Score(np.zeros((len(metrics), len(path))), 0.0)
-    at_once = max(256, PREDICTIONS_AT_ONCE // (len(path) * max(1, n_classes)))
+def _merged(runs: Iterable[Sequence[Result | None]]) -> list[Result]:
+    """None stands for no rows."""
+    by_request = ([score for score in scores if score is not None] for scores in zip(*runs, strict=True))
+    return [add_up(scores or [None]) for scores in by_request]
 
-    def score(piece: slice) -> Score:
-        rows = block.take(members[piece])
-        predictions = path.predict_own(rows.X, block.start + members[piece]) if own else path.predict(rows.X)
-        weight = float(rows.row_weights.sum())
-        shares = rows.row_weights / weight
-        return Score(np.array([metric.mean(rows.y[:, 0], predictions, shares) for metric in metrics]), weight)
 
-    pieces = slices(len(members), at_once if all(metric.by_row for metric in metrics) else len(members))
-    return add_up(map(score, pieces))  # type: ignore[no-any-return]
+def task_cost(sample: Sample) -> float:
+    """Roughly the arithmetic of one fit, which decides whether threads pay."""
+    rows = sample.rows
+    on_rows = rows.in_memory and (rows.n_classes or not sample.is_summarised)
+    return 10.0 * rows.n_columns**3 + (4.0 * rows.n_rows * rows.n_columns if on_rows else 0.0)

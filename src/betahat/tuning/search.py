@@ -5,42 +5,45 @@ that they share its moments and factorisations.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from betahat.core.arrays import Vector
 from betahat.core.errors import InputError, NumericalError, Unforeseen
 from betahat.core.path import Grid, Path, grid_size
-from betahat.core.threads import checkpoint, parallel_map
+from betahat.core.threads import checkpoint
 from betahat.sample.folds import Round, Split, Subset
 from betahat.sample.routes import Part, Sample
 from betahat.tuning.curve import Curve
 from betahat.tuning.metrics import Metric, undefined_metric
-from betahat.tuning.scoring import Request, Score, score_in_one_pass, score_now
+from betahat.tuning.scoring import Losses, Request, Score, fit_and_score
+
+Result = TypeVar("Result")
 
 MOST_EXTENSIONS = 3
 CROSS_VALIDATED = ("cv", "cv1se")
 
 
-@dataclass(frozen=True)
-class Method:
-    """What tuning needs of an estimator."""
+class Tunable(Protocol):
+    """What tuning needs of a method. `methods.base.Method` explains each."""
 
-    rule: str | None  # None where there is nothing to choose
-    grid: Callable[[Part], Grid]
-    extend: Callable[[Part, Grid, int], Grid | None]  # a longer grid, if its best point calls for one
-    prepare: Callable[[Sample, list[Subset | None], Grid], None]  # work that all the training sets share
-    path: Callable[[Part, Grid], Path]
-    criterion: Callable[[Part, Path], Curve]
+    def rule(self) -> str | None: ...
+    def tuning_grid(self, part: Part) -> Grid: ...
+    def extension(self, part: Part, grid: Grid, best: int) -> Grid | None: ...
+    def prepare(self, sample: Sample, subsets: list[Subset | None], grid: Grid) -> None: ...
+    def path(self, part: Part, grid: Grid) -> Path: ...
+    def criterion(self, part: Part, path: Path) -> Curve: ...
 
 
-@dataclass
+@dataclass(eq=False)
 class Tuning:
     """One method's progress, and in the end its result."""
 
-    method: Method
+    method: Tunable
+    rule: str | None
     grid: Grid = field(default_factory=dict)
     path: Path | None = None  # on the whole sample
     curve: Curve | None = None
@@ -51,20 +54,32 @@ class Tuning:
 
     @property
     def choice(self) -> int:
-        return self.curve.choice(self.method.rule or "", self.grid) if self.curve else 0
+        return self.curve.choice(self.rule or "", self.grid) if self.curve else 0
 
     @property
     def by_criterion(self) -> bool:
-        return self.method.rule not in (None, *CROSS_VALIDATED)
+        return self.rule not in (None, *CROSS_VALIDATED)
 
     def start(self, whole: Part) -> None:
-        self.grid = self.method.grid(whole)
+        self.grid = self.method.tuning_grid(whole)
 
-    def attempt(self, step: Callable[..., object], *arguments: object) -> None:
+    def fit(self, part: Part) -> Path:
+        path = self.method.path(part, self.grid)
+        if not path.is_finite:
+            raise NumericalError("some coefficients are not finite")
+        curve = self.method.criterion(part, path).checked() if self.by_criterion else None
+        if part.subset is None:
+            self.path, self.curve = path, curve
+        else:
+            self.fold_shortfall = path.shortfall or self.fold_shortfall
+            self.choices |= {part.subset: curve.minimum()} if curve else {}
+        return path
+
+    def attempt(self, step: Callable[..., Result], *arguments: object) -> Result | None:
         """A method that fails is set aside, and the others go on."""
         if self.failure is None:
             try:
-                step(*arguments)
+                return step(*arguments)
             except Unforeseen:
                 raise
             except InputError as error:
@@ -72,6 +87,7 @@ class Tuning:
             except (ArithmeticError, np.linalg.LinAlgError) as error:
                 self.failure = error if isinstance(error, NumericalError) else NumericalError(error)
                 self.failure.__cause__ = error.__cause__ if self.failure is error else error
+        return None
 
     def validate(self, splits: Sequence[Split], metric: Metric, repeats: int = 1) -> Curve:
         """The cross-validated curve, which must be defined throughout, lest a failure pick the model."""
@@ -81,7 +97,7 @@ class Tuning:
         return curve.checked()
 
     def choose_for(self, train: Subset, splits: Sequence[Split], metric: Metric) -> None:
-        self.choices[train] = self.validate(splits, metric).choice(self.method.rule or "", self.grid)
+        self.choices[train] = self.validate(splits, metric).choice(self.rule or "", self.grid)
 
     def conclude(
         self, whole: Part, splits: Sequence[Split], metric: Metric, repeats: int, extend: bool
@@ -90,15 +106,15 @@ class Tuning:
         if not self.by_criterion:
             self.curve = self.validate(splits, metric, repeats)
         assert self.curve is not None
-        if extend and (longer := self.method.extend(whole, self.grid, self.curve.minimum())):
+        if extend and (longer := self.method.extension(whole, self.grid, self.curve.minimum())):
             self.grid, self.path = longer, None
 
 
 def tune(
-    methods: Sequence[Method], sample: Sample, rounds: list[Round], metrics: Sequence[Metric]
+    methods: Sequence[Tunable], sample: Sample, rounds: list[Round], metrics: Sequence[Metric]
 ) -> list[Tuning]:
     """Each method's path and curve. The first metric is the one to minimise."""
-    tunings = [Tuning(method) for method in methods]
+    tunings = [Tuning(method, method.rule()) for method in methods]
     for tuning in tunings:
         tuning.attempt(tuning.start, sample.whole)
     splits = [split for each in rounds for split in each.splits]
@@ -106,7 +122,7 @@ def tune(
     for attempt in range(MOST_EXTENSIONS + 1):
         evaluate(pending, sample, splits, metrics, "Cross-validation", whole=True)
         for tuning in pending:
-            if tuning.method.rule is not None:
+            if tuning.rule is not None:
                 extend = attempt < MOST_EXTENSIONS
                 tuning.attempt(tuning.conclude, sample.whole, splits, metrics[0], len(rounds), extend)
         if not (pending := [tuning for tuning in pending if tuning.path is None and not tuning.failure]):
@@ -120,9 +136,7 @@ def nest(tunings: Sequence[Tuning], sample: Sample, rounds: list[Round], metric:
     The inner folds are the other outer folds, so the fit without folds i and j serves both orders.
     """
     inner = {split.train: each.inner(i) for each in rounds for i, split in enumerate(each.splits)}
-    choosing = [
-        t for t in tunings if t.method.rule in CROSS_VALIDATED and grid_size(t.grid) > 1 and not t.failure
-    ]
+    choosing = [t for t in tunings if t.rule in CROSS_VALIDATED and grid_size(t.grid) > 1 and not t.failure]
     outer = {split for each in rounds for split in each.splits}
     splits = [split for splits in inner.values() for split in splits if split not in outer]
     evaluate(choosing, sample, list(dict.fromkeys(splits)), [metric], "Nested cross-validation")
@@ -152,42 +166,16 @@ def evaluate(
         tuning.attempt(tuning.method.prepare, sample, list(tests), tuning.grid)
     for cells in {split.train.cells for split in splits}:
         sample.prefetch(cells)
-    deferred: Mapping[Subset | None, list[tuple[Tuning, Split, Request]]] = {train: [] for train in tests}
+    losses = Losses(*metrics)
 
-    def fit(tuning: Tuning, part: Part) -> None:
-        path, train = tuning.method.path(part, tuning.grid), part.subset
-        if not path.is_finite:
-            raise NumericalError("some coefficients are not finite")
-        curve = tuning.method.criterion(part, path).checked() if tuning.by_criterion else None
-        if train is None:
-            tuning.path, tuning.curve = path, curve
-            return
-        tuning.fold_shortfall = path.shortfall or tuning.fold_shortfall
-        if curve:
-            tuning.choices[train] = curve.minimum()
-        for test in tests[train]:
-            request = Request(path, test, metrics)
-            if score := score_now(request, part):
-                tuning.scores[Split(train, test)] = score
-            else:
-                deferred[train].append((tuning, Split(train, test), request))
-
-    def fit_all(train: Subset | None) -> None:
+    def fit_all(train: Subset | None) -> Iterator[tuple[tuple[Tuning, Split], Request[Score]]]:
         part = sample.whole if train is None else Part(sample, train)
         for tuning in tunings:
             checkpoint()
-            tuning.attempt(fit, tuning, part)
+            if (path := tuning.attempt(tuning.fit, part)) is not None and train is not None:
+                for test in tests[train]:
+                    yield (tuning, Split(train, test)), Request(path, test, losses)
 
-    if tunings:
-        parallel_map(fit_all, list(tests), task_cost(sample), label if splits else "")
-    waiting = [entry for entries in deferred.values() for entry in entries]
-    scores = score_in_one_pass([request for _, _, request in waiting], sample.rows)
-    for (tuning, split, _), score in zip(waiting, scores, strict=True):
+    scores = fit_and_score(sample, list(tests) if tunings else [], fit_all, label if splits else "")
+    for (tuning, split), score in scores.items():
         tuning.scores[split] = score
-
-
-def task_cost(sample: Sample) -> float:
-    """Roughly the arithmetic of one fit, which decides whether threads pay."""
-    rows = sample.rows
-    on_rows = rows.in_memory and (rows.n_classes or sample.whole.precise is None)
-    return 10.0 * rows.n_columns**3 + (4.0 * rows.n_rows * rows.n_columns if on_rows else 0.0)

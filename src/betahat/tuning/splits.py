@@ -1,9 +1,9 @@
 """From the `cv` parameter to rounds of cross-validation."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -36,7 +36,15 @@ class Folds:
     repeats: int = 1
 
 
-def make_rounds(cv: Any, rows: Rows, random_state: Any, kept: Mask | None = None) -> list[Round]:
+class Splitter(Protocol):
+    def split(self, *data: object) -> Iterable[Pair]: ...
+
+
+Splitting: TypeAlias = int | Folds | Splitter | Iterable[Sequence[object]]
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+
+
+def make_rounds(cv: Splitting, rows: Rows, random_state: Seed, kept: Mask | None = None) -> list[Round]:
     """`kept` marks the user's rows that are in use: explicit splits number the rows as the user does."""
     if rows.count_up_to(2) < 2:
         raise InputError(
@@ -70,7 +78,7 @@ def partition_of(rounds: list[Round]) -> Cells | None:
     return rounds[0].cells if rounds and isinstance(rounds[0], Partition) else None
 
 
-def _random_rounds(folds: Folds, rows: Rows, random_state: Any) -> list[Round]:
+def _random_rounds(folds: Folds, rows: Rows, random_state: Seed) -> list[Round]:
     if folds.n_folds < 2 or folds.repeats < 1:
         raise InputError(f"cv needs at least 2 folds and 1 repeat, not {folds.n_folds} and {folds.repeats}.")
     unit, available = ("group", rows.n_groups) if rows.n_groups else ("row", rows.count_up_to(folds.n_folds))
@@ -94,7 +102,7 @@ def _random_rounds(folds: Folds, rows: Rows, random_state: Any) -> list[Round]:
     ]
 
 
-def _renumbered(pairs: Iterable[Any], rows: Rows, kept: Mask | None) -> list[Pair]:
+def _renumbered(pairs: Iterable[Sequence[object]], rows: Rows, kept: Mask | None) -> list[Pair]:
     numbers = np.arange(rows.n_rows) if kept is None else np.where(kept, kept.cumsum() - 1, -1)
     try:
         chosen = [
@@ -118,13 +126,15 @@ def _renumbered(pairs: Iterable[Any], rows: Rows, kept: Mask | None) -> list[Pai
     return usable
 
 
-def _places(given: Any, rows: Rows, kept: Mask | None) -> Indices:
+def _places(given: object, rows: Rows, kept: Mask | None) -> Indices:
     """A pandas index, or a series of truth values, is about labels. Those must be the rows' numbers."""
     places, labels = np.asarray(given), rows.whole.labels if rows.in_memory else None
     is_series = hasattr(given, "iloc") and places.dtype == bool
     if labels is not None and (is_series or hasattr(given, "get_indexer")):
         numbers = np.arange(rows.n_rows) if kept is None else kept.nonzero()[0]
-        if not np.array_equal(np.asarray(given.index)[numbers] if is_series else numbers, labels):
+        if not np.array_equal(
+            np.asarray(getattr(given, "index", ()))[numbers] if is_series else numbers, labels
+        ):
             raise InputError("The splits in cv are positions, and these are labels. Use index.get_indexer.")
     return places
 

@@ -1,12 +1,11 @@
 """What the discriminants share of a training set, and their notes on its singular covariances."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from betahat.core.arrays import Matrix, Vector, dense, ratio
 from betahat.core.errors import InputError, counted, listing
-from betahat.data.dataset import Dataset
 from betahat.data.table import level_name
 from betahat.sample.routes import Part, weights_within
 from betahat.sample.rows import Block
@@ -99,12 +98,10 @@ def note_singular_pool(part: Part, note: Callable[[str], None]) -> None:
         )
 
 
-def note_singular_classes(dataset: Dataset, part: Part, note: Callable[[str], None]) -> None:
+def note_singular_classes(classes: Sequence[object], part: Part, note: Callable[[str], None]) -> None:
     pooled, flats = pooled_space(part), class_flats(part)
     sphered, causes = pooled.axes * pooled.sphering() * ~pooled.separates, []
-    for level, count, shape in zip(
-        dataset.schema.classes, class_scatter(part).counts, flats.shapes, strict=True
-    ):
+    for level, count, shape in zip(classes, class_scatter(part).counts, flats.shapes, strict=True):
         axes = shape.axes[:, shape.variances >= REGULAR]
         if count and (
             n_flat := round(np.count_nonzero(~pooled.separates) - (axes[~pooled.separates] ** 2).sum())

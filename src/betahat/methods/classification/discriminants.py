@@ -1,22 +1,18 @@
 """Linear, quadratic and regularised discriminant analysis (ESL 4.3)."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from betahat.core.arrays import Matrix, Vector
 from betahat.core.errors import InputError
 from betahat.core.path import Grid, Path
-from betahat.data.dataset import Dataset
-from betahat.data.table import level_name
-from betahat.methods.axes import Axis
-from betahat.methods.base import Tuned, chosen_value, estimator
-from betahat.methods.classification.base import Classifier, LinearClassifier
+from betahat.data.table import Given, level_name
+from betahat.methods.axes import Axis, Values
+from betahat.methods.base import Final, TunedMethod, parameters
+from betahat.methods.classification.base import ClassificationFit, ClassifierMethod, LogOddsFit
 from betahat.methods.classification.class_moments import (
     class_scatter,
     filled_shapes,
@@ -37,19 +33,77 @@ GAMMA = Axis("gamma", 0.0, 1.0, automatic=(0.0, 0.5, 0.9, 1.0))
 
 
 @dataclass(frozen=True)
-class DiscriminantDetails:
+class ClassStatistics:
     means: Matrix
     priors: Vector
     canonical: Canonical | None = None
 
 
-@estimator
-class _Discriminant(Classifier):
+class DiscriminantFit(ClassificationFit):
+    statistics: ClassStatistics
+
+    statistics_kind = "classes"
+
+    @property
+    def means(self) -> Matrix:
+        """The mean of each class, one a row."""
+        return np.asarray(self.statistics.means)
+
+    @property
+    def priors(self) -> Vector:
+        """The prior probability of each class."""
+        return np.asarray(self.statistics.priors)
+
+
+class QuadraticFit(DiscriminantFit):
+    def summary_table(self) -> "pd.DataFrame":
+        names = [level_name(level) for level in self.schema.classes]
+        terms = pd.Index(["Prior", *(f"Mean of {column}" for column in self.columns)], name="term")
+        return pd.DataFrame(np.vstack([self.priors, self.means.T]), index=terms, columns=names)
+
+
+class LDAFit(DiscriminantFit, LogOddsFit):
+    @property
+    def space(self) -> Canonical:
+        assert self.statistics.canonical is not None
+        return self.statistics.canonical
+
+    @property
+    def n_components(self) -> int:
+        """The chosen `n_components`."""
+        return int(self.value("n_components"))
+
+    @property
+    def scalings(self) -> Matrix:
+        """The canonical directions in use, one a column, each with unit variance within the classes."""
+        return self.space.scalings[:, : self.n_components]
+
+    @property
+    def explained_variance_ratio(self) -> Vector:
+        """Each component's share of the variance between the classes."""
+        between = self.space.between
+        return np.asarray(between[: self.n_components] / (between.sum() or 1.0))
+
+    @property
+    def log_odds(self) -> "pd.DataFrame":
+        """The (K - 1)(p + 1) parameters of the log odds against the reference (ESL 4.9), a row a class."""
+        return pd.DataFrame(
+            self.log_odds_functions, pd.Index(self._compared_classes, name="class"), self._parameter_index()
+        )
+
+    def transform(self, X: Given) -> Matrix:
+        """The canonical coordinates, `(X - priors_ @ means_) @ scalings_`."""
+        space, count = self.space, self.n_components
+        return self.map_rows(X, lambda rows: space.coordinates(rows, count))
+
+
+@parameters
+class _DiscriminantMethod(ClassifierMethod):
     """Models each class as a Gaussian."""
 
-    priors: Any = None
+    priors: Given = None
 
-    def _prepare(self, sample: Sample, subsets: list[Subset | None], grid: Grid) -> None:
+    def prepare(self, sample: Sample, subsets: list[Subset | None], grid: Grid) -> None:
         class_scatter(sample.whole)
 
     def _priors(self, part: Part) -> Vector:
@@ -68,77 +122,36 @@ class _Discriminant(Classifier):
             )
         return np.asarray(priors * (shares > 0) / priors[shares > 0].sum())
 
-    def _estimates(self, part: Part, space: Canonical | None = None) -> DiscriminantDetails:
+    def _estimates(self, part: Part, space: Canonical | None = None) -> ClassStatistics:
         classes = class_scatter(part)
-        return DiscriminantDetails(classes.centre + classes.means, self._priors(part), space)
-
-    @property
-    def means_(self) -> Matrix:
-        """The mean of each class, one a row."""
-        return np.asarray(self._fitted.details.means)
-
-    @property
-    def priors_(self) -> Vector:
-        """The prior probability of each class."""
-        return np.asarray(self._fitted.details.priors)
+        return ClassStatistics(classes.centre + classes.means, self._priors(part), space)
 
 
-@estimator
-class LDA(Tuned, ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Discriminant, LinearClassifier):  # type: ignore[misc]
-    """Linear discriminant analysis: Gaussian classes with one covariance (ESL 4.10).
+@parameters
+class LDAMethod(TunedMethod, _DiscriminantMethod):
+    n_components: Values = None
 
-    Parameters
-    ----------
-    n_components : int, sequence or None
-        Classify in so many leading canonical coordinates (ESL 4.3.3). A sequence is tuned. None keeps them
-        all: K - 1, or the rank of the columns if that is less.
-    priors : sequence, optional
-        The probability of each class, in the order of `classes_`. By default, its share of the rows.
+    title = "Linear discriminant analysis"
+    record = LDAFit
 
-    Notes
-    -----
-    The pooled covariance has the divisor N - K. Weights count as repeated rows, except that a class weighing
-    less than 2 in all takes its mean weight, not 1, from the divisor: so weights may be scaled to sum to one.
-
-    Directions in which no row varies are dropped. One that varies between the classes but not within them
-    is given a millionth of its total variance. Neither rule depends on the columns' units or order.
-
-    With L components and columns of rank p, `df_` is K - 1 + L (p + K - 1 - L): the intercepts, and a
-    (K - 1) x p matrix of rank L. With every component that is (K - 1)(p + 1).
-
-    Examples
-    --------
-    >>> from betahat.data.examples import load_example
-    >>> wine = load_example("wine")
-    >>> model = LDA("cultivar ~ .").fit(wine)
-    >>> model.transform(wine).shape, model.log_odds_.shape, model.df_
-    ((178, 2), (2, 14), 28.0)
-    """
-
-    n_components: Any = None
-
-    n_components_ = chosen_value("n_components")
-
-    _title: ClassVar[str] = "Linear discriminant analysis"
-
-    def _axes(self) -> tuple[Axis, ...]:
+    def axes(self) -> tuple[Axis, ...]:
         return (COMPONENTS,)
 
-    def _rule(self) -> str | None:
-        rule = super()._rule()
+    def rule(self) -> str | None:
+        rule = super().rule()
         return None if self.n_components is None else rule
 
-    def _fullest(self, part: Part) -> int:
+    def fullest(self, part: Part) -> int:
         return min(int(np.count_nonzero(class_scatter(part).weights)) - 1, pooled_space(part).rank)
 
-    def _automatic(self, part: Part, setting: dict[str, float]) -> Vector:
-        return np.array([self._fullest(part)])
+    def automatic_grid(self, part: Part, setting: dict[str, float]) -> Vector:
+        return np.array([self.fullest(part)])
 
-    def _grid(self, part: Part) -> Grid:
-        grid = super()._grid(part)
-        if grid["n_components"][-1] > self._fullest(part):
+    def grid(self, part: Part) -> Grid:
+        grid = super().grid(part)
+        if grid["n_components"][-1] > self.fullest(part):
             raise InputError(
-                f"n_components is {grid['n_components'][-1]}, but can be at most {self._fullest(part)}: "
+                f"n_components is {grid['n_components'][-1]}, but can be at most {self.fullest(part)}: "
                 "one less than the number of classes, or the rank of the columns "
                 f"(n_features = {part.rows.n_columns})."
             )
@@ -147,53 +160,26 @@ class LDA(Tuned, ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Discriminan
     def _canonical(self, part: Part) -> Canonical:
         return canonical(pooled_space(part), class_scatter(part).centre, self._priors(part))
 
-    def _path(self, part: Part, grid: Grid) -> Path:
+    def path(self, part: Part, grid: Grid) -> Path:
         return linear_path(self._canonical(part), self._priors(part), grid)
 
-    def _df(self, part: Part, path: Path) -> Vector:
+    def degrees_of_freedom(self, part: Part, path: Path) -> Vector:
         contrasts = part.rows.n_classes - 1.0
         return np.asarray(contrasts + path.grid * (pooled_space(part).rank + contrasts - path.grid))
 
-    def _details(self, dataset: Dataset, part: Part, chosen: Path, note: Callable[[str], None]) -> Any:
-        note_singular_pool(part, note)
-        return self._estimates(part, self._canonical(part))
-
-    @property
-    def _space(self) -> Canonical:
-        space: Canonical = self._fitted.details.canonical
-        return space
-
-    _n_features_out = n_components_
-
-    @property
-    def scalings_(self) -> Matrix:
-        """The canonical directions in use, one a column, each with unit variance within the classes."""
-        return self._space.scalings[:, : self.n_components_]
-
-    @property
-    def explained_variance_ratio_(self) -> Vector:
-        """Each component's share of the variance between the classes."""
-        between = self._space.between
-        return np.asarray(between[: self.n_components_] / (between.sum() or 1.0))
-
-    @property
-    def log_odds_(self) -> Any:
-        """The (K - 1)(p + 1) parameters of the log odds against the reference (ESL 4.9), a row a class."""
-        return pd.DataFrame(
-            self._log_odds, pd.Index(self._compared_classes, name="class"), self._parameter_index()
-        )
-
-    def transform(self, X: Any) -> Matrix:
-        """The canonical coordinates, `(X - priors_ @ means_) @ scalings_`."""
-        space, count = self._space, self.n_components_
-        return self._map_rows(X, lambda rows: space.coordinates(rows, count))
+    def statistics(self, final: Final) -> ClassStatistics:
+        note_singular_pool(final.part, final.note)
+        return self._estimates(final.part, self._canonical(final.part))
 
 
-@estimator
-class _Quadratic(_Discriminant):
-    def _prepare(self, sample: Sample, subsets: list[Subset | None], grid: Grid) -> None:
+@parameters
+class QDAMethod(_DiscriminantMethod):
+    title = "Quadratic discriminant analysis"
+    record = QuadraticFit
+
+    def prepare(self, sample: Sample, subsets: list[Subset | None], grid: Grid) -> None:
         """Streamed training sets share their pass over the rows."""
-        super()._prepare(sample, subsets, grid)
+        super().prepare(sample, subsets, grid)
         if subsets and not sample.rows.in_memory and fill_shares(grid.get("alpha", np.ones(1))).any():
             parts = [Part(sample, subset) if subset else sample.whole for subset in subsets]
             for subset, weights in zip(subsets, weights_on_flats(parts), strict=True):
@@ -202,105 +188,37 @@ class _Quadratic(_Discriminant):
     def _pooled(self, part: Part, gamma: float) -> Pooled:
         return pooled_space(part)
 
-    def _path(self, part: Part, grid: Grid) -> Path:
+    def path(self, part: Part, grid: Grid) -> Path:
         pooled_for, filled = partial(self._pooled, part), partial(filled_shapes, part)
         return quadratic_path(class_scatter(part), pooled_for, filled, self._priors(part), grid)
 
-    def _df(self, part: Part, path: Path) -> Vector:
+    def degrees_of_freedom(self, part: Part, path: Path) -> Vector:
         assert isinstance(path, QuadraticPath)
         rank = pooled_space(part).rank
         return np.asarray((part.rows.n_classes - 1) * (rank + 1 + path.alphas * rank * (rank + 1) / 2))
 
-    def _details(self, dataset: Dataset, part: Part, chosen: Path, note: Callable[[str], None]) -> Any:
+    def statistics(self, final: Final) -> ClassStatistics:
+        part, chosen, note = final.part, final.chosen, final.note
         assert isinstance(chosen, QuadraticPath)
         if chosen.alphas[0] == 1 or chosen.parameters["gamma"][0] == 1:
             note_singular_pool(part, note)
         if fill_shares(chosen.alphas)[0]:
-            note_singular_classes(dataset, part, note)
+            note_singular_classes(final.schema.classes, part, note)
         return self._estimates(part)
 
-    def _summary_table(self) -> Any:
-        names = [level_name(level) for level in self._fitted.schema.classes]
-        terms = pd.Index(["Prior", *(f"Mean of {column}" for column in self.columns_)], name="term")
-        return pd.DataFrame(np.vstack([self.priors_, self.means_.T]), index=terms, columns=names)
 
-
-@estimator
-class QDA(_Quadratic):
-    """Quadratic discriminant analysis: Gaussian classes, each with its own covariance (ESL 4.12).
-
-    Parameters
-    ----------
-    priors : sequence, optional
-        The probability of each class, in the order of `classes_`. By default, its share of the rows.
-
-    Notes
-    -----
-    The covariances have the divisors N_k - 1. Weights, and a singular pooled covariance, are treated as in
-    `LDA`. Where one class has next to no variance, it gets a billionth of the pooled variance if it is alone
-    on that line or plane, and up to all of it as the rows of other classes lie there too, as with a rare
-    level. A class with no more rows than columns takes the pooled variance there.
-
-    For columns of rank p, `df_` is (K - 1)(p (p + 3) / 2 + 1).
-
-    Examples
-    --------
-    >>> from betahat.data.examples import load_example
-    >>> QDA("cultivar ~ alcohol + hue").fit(load_example("wine")).df_
-    12.0
-    """
-
-    _title: ClassVar[str] = "Quadratic discriminant analysis"
-
-
-@estimator
-class RDA(Tuned, _Quadratic):
-    """Regularised discriminant analysis (ESL 4.13 and 4.14), which also suits more columns than rows.
-
-    Class k has the covariance `alpha S_k + (1 - alpha) (gamma S + (1 - gamma) sigma^2 I)`, where S is the
-    pooled covariance and sigma^2 the mean of its diagonal.
-
-    Parameters
-    ----------
-    alpha : float, sequence or None
-        From 0, one covariance for all the classes, to 1, which is `QDA` whatever gamma is. None tries
-        steps of 0.1.
-    gamma : float, sequence or None
-        From 0, a scalar covariance, to 1, the pooled one. None tries 0, 0.5, 0.9 and 1.
-    standardize : bool
-        Whether to scale the columns by their pooled within-class deviations first, so that the scalar
-        covariance is the diagonal of S and the columns' units do not matter.
-    priors : sequence, optional
-        The probability of each class, in the order of `classes_`. By default, its share of the rows.
-
-    Notes
-    -----
-    A class with one row takes the shared covariance at any alpha. From alpha = 0.99 to 1, a singular S_k
-    passes into the covariance that `QDA` gives it.
-
-    `df_` runs linearly in alpha from `LDA`'s count to `QDA`'s. It ignores gamma, which changes the
-    boundaries' coefficients but not their number.
-
-    Examples
-    --------
-    >>> from betahat.data.examples import load_example
-    >>> RDA("cultivar ~ .").fit(load_example("wine")).cv_.columns.tolist()
-    ['alpha', 'gamma', 'df', 'error', 'std_error']
-    """
-
-    alpha: Any = None
-    gamma: Any = None
+@parameters
+class RDAMethod(TunedMethod, QDAMethod):
+    alpha: Values = None
+    gamma: Values = None
     standardize: bool = True
 
-    alpha_ = chosen_value("alpha")
-    gamma_ = chosen_value("gamma")
+    title = "Regularised discriminant analysis"
 
-    _title: ClassVar[str] = "Regularised discriminant analysis"
-
-    def _axes(self) -> tuple[Axis, ...]:
+    def axes(self) -> tuple[Axis, ...]:
         return (ALPHA, GAMMA)
 
-    def _automatic(self, part: Part, setting: dict[str, float]) -> Vector:
+    def automatic_grid(self, part: Part, setting: dict[str, float]) -> Vector:
         return np.arange(11) / 10
 
     def _pooled(self, part: Part, gamma: float) -> Pooled:

@@ -12,8 +12,8 @@ from betahat.core.errors import InputError, listing
 from betahat.core.path import ABSENT, LogitPath
 from betahat.core.qr import invert_upper
 from betahat.inference import sandwich
+from betahat.inference.aliasing import note_aliases
 from betahat.inference.estimates import Basis
-from betahat.methods.inferential import note_aliases
 from betahat.sample.folds import Subset
 from betahat.sample.passes import Iteration, in_lockstep, run
 from betahat.sample.problem import FEW_COLUMNS, Problem

@@ -1,17 +1,18 @@
-"""The bases of the estimators for a numeric response."""
+"""What the methods for a numeric response share."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import RegressorMixin
 
-from betahat.core.arrays import Matrix, Vector
+from betahat.core.arrays import Mask, Matrix, Vector
 from betahat.core.errors import InputError, unknown
 from betahat.core.path import Grid, LinearPath, Path
 from betahat.data.pairing import is_labelled
-from betahat.methods.base import Estimator, Tuned, estimator
+from betahat.data.table import Given
+from betahat.methods.base import Method, TunedMethod, parameters
+from betahat.methods.fit import Fit
 from betahat.sample.folds import Subset
 from betahat.sample.problem import Problem
 from betahat.sample.routes import Part, Sample
@@ -19,74 +20,81 @@ from betahat.sample.rows import Layout
 from betahat.tuning import criteria
 from betahat.tuning.curve import Curve
 from betahat.tuning.metrics import SQUARED_ERROR
-from betahat.tuning.scoring import Request, score_now
+from betahat.tuning.scoring import training_score
 
 
-@estimator
-class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """R-squared on the scale of the predictions, over the usable rows. It takes what `fit` takes."""
-        from sklearn.metrics import r2_score
-
-        truth, predicted, weights = self._scored(X, y, sample_weight, self._fitted.chosen.predict)
-        return float(r2_score(truth, predicted, sample_weight=weights))
-
-    def predict(self, X: Any) -> Vector:
-        """One prediction for each row: NaN for a row with a gap, unless the model fills gaps."""
-        chosen = self._fitted.chosen
-        return self._map_rows(X, lambda rows: chosen.predict(rows)[:, 0])
+class RegressionFit(Fit):
+    def predict(self, X: Given) -> Matrix:
+        """One prediction for each row and response: NaN for a row with a gap, unless the model fills gaps."""
+        values = self.map_rows(X, self.chosen.predict)
+        return values if values.shape[1] > 1 else values[:, 0]
 
 
-@estimator
-class LinearRegressor(Regressor):
-    fit_intercept: bool = True
-
-    _screens: ClassVar[bool] = False
-
-    def _problem(self, part: Part) -> Problem:
-        intercept = self.fit_intercept and part.rows.layout.intercept
-        return part.problem(bool(intercept), bool(getattr(self, "standardize", True)), self._screens)
-
-    def _prepare(self, sample: Sample, subsets: list[Subset | None], grid: Grid) -> None:
-        self._problem(sample.whole)
+class LinearFit(RegressionFit):
+    method: "LinearMethod"
+    chosen: LinearPath
 
     @property
-    def _line(self) -> LinearPath:
-        chosen = self._fitted.chosen
-        assert isinstance(chosen, LinearPath)
-        return chosen
+    def coef(self) -> Matrix:
+        """One coefficient for each encoded column, in the data's units: a row for each response."""
+        return self.chosen.coef if len(self.chosen.coef) > 1 else np.asarray(self.chosen.coef[0])
 
     @property
-    def coef_(self) -> Matrix:
-        """One coefficient for each encoded column, in the units of the data."""
-        return np.asarray(self._line.coef[0])
-
-    @property
-    def intercept_(self) -> Any:
+    def intercept(self) -> float | Vector:
         """The prediction where every encoded column is zero."""
-        return float(self._line.intercept[0])
+        return one_or_all(self.chosen.intercept)
 
-    def coef_table(self) -> Any:
+    @property
+    def coefficients(self) -> Vector:
+        return np.append(self.intercept, self.coef)
+
+    @property
+    def used_columns(self) -> Mask:
+        return np.asarray(self.chosen.coef.any(axis=0))
+
+    def coef_table(self) -> "pd.DataFrame":
         """The estimates by name. Shrunk or selected coefficients have no valid ordinary standard errors."""
-        names = pd.Index(["Intercept", *self.columns_], name="term")
-        return pd.DataFrame({"estimate": np.append(self.intercept_, self.coef_)}, index=names)
+        names = pd.Index(["Intercept", *self.columns], name="term")
+        return pd.DataFrame({"estimate": self.coefficients}, index=names)
 
-    def _summary_table(self) -> Any:
+    def summary_table(self) -> "pd.DataFrame":
         table = self.coef_table()
         return table[table["estimate"] != 0] if len(table) > 30 else table
 
 
-@estimator
-class TunedRegressor(Tuned, LinearRegressor):
+def one_or_all(values: Vector) -> float | Vector:
+    return values if len(values) > 1 else float(values[0])
+
+
+@parameters
+class LinearMethod(Method):
+    fit_intercept: bool = True
+
+    record: ClassVar[type[Fit]] = LinearFit
+    screens: ClassVar[bool] = False  # whether its solver needs only some of the columns
+
+    def problem(self, part: Part) -> Problem:
+        intercept = self.fit_intercept and part.rows.layout.intercept
+        return part.problem(bool(intercept), bool(getattr(self, "standardize", True)), self.screens)
+
+    def prepare(self, sample: Sample, subsets: list[Subset | None], grid: Grid) -> None:
+        self.problem(sample.whole)
+
+
+@parameters
+class TunedLinearMethod(TunedMethod, LinearMethod):
     standardize: bool = True
 
-    _rules: ClassVar[tuple[str, ...]] = ("cv", "cv1se", "gcv", "cp", "aic", "bic")
+    rules: ClassVar[tuple[str, ...]] = ("cv", "cv1se", "gcv", "cp", "aic", "bic")
 
-    def _criterion(self, part: Part, path: Path) -> Curve:
-        problem = self._problem(part)
-        score = score_now(Request(path, part.subset, [SQUARED_ERROR]), part)
-        assert score is not None
-        mean_square, df, n = score.means[0], self._df(part, path) + problem.intercept, part.size
+    def criterion(self, part: Part, path: Path) -> Curve:
+        problem = self.problem(part)
+        score = training_score(path, part, SQUARED_ERROR)
+        mean_square, df, n = (
+            score.means[0],
+            self.degrees_of_freedom(part, path) + problem.intercept,
+            part.size,
+        )
         if n <= 1 + df.min() or np.isnan(df).any():
             raise InputError(
                 f"tune={self.tune!r} needs known degrees of freedom, and more rows than them. Use tune='cv'."
@@ -96,7 +104,7 @@ class TunedRegressor(Tuned, LinearRegressor):
         elif self.tune == "cp":
             error = criteria.mallows_cp(mean_square, df, n, self._noise(problem, n))
         else:
-            if self._is_automatic():
+            if self.is_automatic():
                 self._noise(problem, n)
             likelihood = criteria.gaussian_log_likelihood(
                 np.maximum(mean_square, 1e-26 * problem.variance), n
@@ -117,14 +125,14 @@ class TunedRegressor(Tuned, LinearRegressor):
         return float(problem.qr.remainder[0] * n / df_resid)
 
 
-def per_column(name: str, given: Any, layout: Layout, default: float) -> Vector:
+def per_column(name: str, given: Given, layout: Layout, default: float) -> Vector:
     """A value for each encoded column, from a scalar, a sequence, or a mapping by column or by term."""
     values = np.full(layout.n_columns, default)
     if isinstance(given, pd.Series) and is_labelled(given.index):
         given = given.to_dict()
     try:
         if isinstance(given, Mapping):
-            places: dict[str, Any] = {
+            places: dict[str, Mask | int] = {
                 term: layout.term_of_column == i for i, term in enumerate(layout.term_names) if term in given
             }
             places |= {column: place for place, column in enumerate(layout.names)}

@@ -1,16 +1,14 @@
 """Regression on derived directions (ESL 3.5): principal components and partial least squares."""
 
-from typing import Any, ClassVar
-
 import numpy as np
 
 from betahat.core.arrays import Vector
 from betahat.core.errors import InputError
 from betahat.core.path import Grid, Path
-from betahat.methods.axes import Axis, thinned_counts
-from betahat.methods.base import chosen_value, estimator
-from betahat.methods.regression.base import TunedRegressor
-from betahat.methods.regression.smoothing import TunedSmoother
+from betahat.methods.axes import Axis, Values, thinned_counts
+from betahat.methods.base import parameters
+from betahat.methods.regression.base import TunedLinearMethod
+from betahat.methods.regression.smoothing import TunedSmootherMethod
 from betahat.sample.routes import Part
 from betahat.solvers.spectral import filters, pls
 from betahat.solvers.spectral.smoother import Smoother
@@ -18,24 +16,22 @@ from betahat.solvers.spectral.smoother import Smoother
 COMPONENTS = Axis("n_components", 0, np.inf, integer=True)
 
 
-@estimator
-class _ComponentRegressor(TunedRegressor):
-    n_components: Any = None
+@parameters
+class _ComponentMethod(TunedLinearMethod):
+    n_components: Values = None
 
-    n_components_ = chosen_value("n_components")
-
-    def _axes(self) -> tuple[Axis, ...]:
+    def axes(self) -> tuple[Axis, ...]:
         return (COMPONENTS,)
 
-    def _fullest(self, part: Part) -> int:
-        return len(self._problem(part).spectrum.variances)
+    def fullest(self, part: Part) -> int:
+        return len(self.problem(part).spectrum.variances)
 
-    def _automatic(self, part: Part, setting: dict[str, float]) -> Vector:
-        rank = self._fullest(part)
-        return np.arange(rank + 1) if self._problem(part).has_least_squares else thinned_counts(0, rank)
+    def automatic_grid(self, part: Part, setting: dict[str, float]) -> Vector:
+        rank = self.fullest(part)
+        return np.arange(rank + 1) if self.problem(part).has_least_squares else thinned_counts(0, rank)
 
-    def _grid(self, part: Part) -> Grid:
-        grid = super()._grid(part)
+    def grid(self, part: Part) -> Grid:
+        grid = super().grid(part)
         if grid["n_components"][-1] > part.rows.n_columns:
             raise InputError(
                 f"n_components is {grid['n_components'][-1]}, but n_features = {part.rows.n_columns}."
@@ -43,61 +39,33 @@ class _ComponentRegressor(TunedRegressor):
         return grid
 
 
-@estimator
-class PCR(_ComponentRegressor, TunedSmoother):
-    """Least squares on the first principal components (ESL 3.61).
+@parameters
+class PCRMethod(_ComponentMethod, TunedSmootherMethod):
+    title = "Principal components regression"
 
-    Parameters
-    ----------
-    n_components : int, sequence or None
-
-    Examples
-    --------
-    >>> from betahat.data.examples import load_example
-    >>> PCR("progression ~ .", n_components=4).fit(load_example("diabetes")).df_
-    4.0
-    """
-
-    _title: ClassVar[str] = "Principal components regression"
-
-    def _path(self, part: Part, grid: Grid) -> Path:
-        problem = self._problem(part)
+    def path(self, part: Part, grid: Grid) -> Path:
+        problem = self.problem(part)
         shares = filters.leading_shares(problem.spectrum, grid["n_components"])
         return problem.path(grid, filters.filtered(problem.spectrum, shares))
 
-    def _df(self, part: Part, path: Path) -> Vector:
-        return np.minimum(path.grid, float(self._fullest(part)))
+    def degrees_of_freedom(self, part: Part, path: Path) -> Vector:
+        return np.minimum(path.grid, float(self.fullest(part)))
 
-    def _smoother(self, part: Part, grid: Grid) -> Smoother:
-        problem = self._problem(part)
+    def smoother(self, part: Part, grid: Grid) -> Smoother:
+        problem = self.problem(part)
         return Smoother.of(
             problem, problem.spectrum, filters.leading_shares(problem.spectrum, grid["n_components"])
         )
 
 
-@estimator
-class PLS(_ComponentRegressor):
-    """Partial least squares (ESL algorithm 3.3).
+@parameters
+class PLSMethod(_ComponentMethod):
+    title = "Partial least squares"
 
-    Its degrees of freedom exceed its number of components, because the response helps to choose them.
-
-    Parameters
-    ----------
-    n_components : int, sequence or None
-
-    Examples
-    --------
-    >>> from betahat.data.examples import load_example
-    >>> PLS("progression ~ .", n_components=2).fit(load_example("diabetes")).df_ > 2
-    True
-    """
-
-    _title: ClassVar[str] = "Partial least squares"
-
-    def _path(self, part: Part, grid: Grid) -> Path:
-        problem = self._problem(part)
+    def path(self, part: Part, grid: Grid) -> Path:
+        problem = self.problem(part)
         fitted = pls.fitted_coordinates(problem.spectrum, grid["n_components"])
         return problem.path(grid, problem.spectrum.coefficients(fitted))
 
-    def _df(self, part: Part, path: Path) -> Vector:
-        return pls.degrees_of_freedom(self._problem(part).spectrum, path.grid)
+    def degrees_of_freedom(self, part: Part, path: Path) -> Vector:
+        return pls.degrees_of_freedom(self.problem(part).spectrum, path.grid)

@@ -1,31 +1,34 @@
-"""Least squares with full inference (ESL 3.2): the fit. What follows from it is in `ols_results`."""
+"""Least squares with full inference (ESL 3.2): the fit. What follows from it is in `ols_fit`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isclose
-from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from betahat.core.arrays import EPSILON, Indices, Mask, Matrix, Vector, column_squares
+from betahat.core.arrays import EPSILON, Mask, Matrix, Vector, column_squares
 from betahat.core.errors import InputError, check_choice, counted
 from betahat.core.path import Grid, LinearPath, Path
 from betahat.core.threads import use_threads
-from betahat.data.dataset import Dataset, Specification, with_dataset
+from betahat.data.dataset import Dataset, with_dataset
 from betahat.data.pairing import names_of, square_by_name
+from betahat.data.table import Given
 from betahat.inference import sandwich
+from betahat.inference.aliasing import note_aliases
 from betahat.inference.estimates import Basis, mean_errors
 from betahat.inference.least_squares import SumsOfSquares, whitened_summary
-from betahat.methods.base import estimator
-from betahat.methods.inferential import note_aliases
-from betahat.methods.regression.ols_results import LeastSquaresResults
+from betahat.methods.base import Final, parameters
+from betahat.methods.candidate import Candidate
+from betahat.methods.fit import Fit
+from betahat.methods.inferential import InferentialMethod
+from betahat.methods.regression.ols_fit import LeastSquaresFit, LeastSquaresStatistics
+from betahat.methods.regression.smoothing import SmootherMethod
 from betahat.sample.problem import Problem, Scaling, SummaryProblem
 from betahat.sample.routes import Part, Sample
 from betahat.sample.rows import Block, Rows
 from betahat.solvers.spectral.refinement import refine
 from betahat.solvers.spectral.smoother import Smoother
-from betahat.tuning.search import Tuning
 
 # Where more passes cost next to nothing, they are made as soon as cross-products would lose two digits.
 SMALL_WORK, SMALL_INFLATION = 2e6, 1e2
@@ -34,139 +37,68 @@ REFINED_INFLATION = 1e4
 
 
 @dataclass(frozen=True)
-class LeastSquaresFit:
-    """All that inference needs of the rows."""
-
-    squares: SumsOfSquares
-    aliased: Indices
-    basis: Basis | None  # None where no degree of freedom is left
-    roots: list[Matrix] | None  # of each response's covariance, in that basis; None for the classical one
-    df: float  # for tests
-    is_perfect: Mask
-    moments: Matrix  # each column's and response's centre, deviation and correlation with y: see `anova`
-    is_generalized: bool
-    covariance: str
+class _Solved:
+    path: LinearPath  # one point for each response
+    rss: Vector
 
 
-@estimator
-class OLS(LeastSquaresResults):
-    """Least squares, to every digit that the data allow.
+@parameters
+class OLSMethod(SmootherMethod, InferentialMethod):
+    weight_type: str = "precision"
 
-    With several responses, `coef_` has a row for each, and each statistic is an array.
+    title = "Least squares"
+    record = LeastSquaresFit
+    n_responses = np.inf
 
-    Parameters
-    ----------
-    covariance : "classical", "hc0", "hc1", "hc2", "hc3" or "cluster", optional
-        By default "cluster" if `fit` is given `groups`, "hc1" for sampling weights, and otherwise
-        "classical".
-    weight_type : "precision", "frequency" or "sampling"
-        Whether inference reads a weight as the inverse of a row's variance, as R does; as a count of rows; or
-        as the inverse of the chance that the row was sampled.
-
-    Examples
-    --------
-    >>> from betahat.data.examples import load_example
-    >>> model = OLS("progression ~ bmi + bp + C(sex)").fit(load_example("diabetes"))
-    >>> model.coef_table()[["estimate", "std_error"]].round(2).loc["bmi"].tolist()
-    [8.51, 0.7]
-    >>> model.test("bmi = 8").p_value > 0.05
-    True
-    """
-
-    _title: ClassVar[str] = "Least squares"
-    _several_responses: ClassVar[bool] = True
-
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        groups: Any = None,
-        error_covariance: Any = None,
-    ) -> Self:
-        """Fit the model. The arguments are those of every estimator, and one more.
-
-        `error_covariance`, rows x rows and known up to a factor, gives generalised least squares.
-        """
-        if error_covariance is not None and (
-            sample_weight is not None or groups is not None or self.covariance not in (None, "classical")
-        ):
-            raise InputError(
-                "error_covariance describes the errors, so it takes no weights, groups or robust covariance."
-            )
-        if isinstance(error_covariance, pd.DataFrame):
-            error_covariance = _by_rows(error_covariance, X, y)
-
-        def fit_to(dataset: Dataset) -> None:
-            sample = Sample(dataset.rows)
-            if error_covariance is not None:
-                self._whiten(dataset, sample.whole, np.asarray(error_covariance, dtype=np.float64))
-            self._store(dataset, sample, Tuning(self._method(), path=self._path(sample.whole, {})), "")
-            dataset.warn_of_dropped_rows()
-
-        with use_threads(self.n_jobs):
-            with_dataset(X, y, sample_weight, groups, self._wanted(), fit_to)
-        return self
-
-    def _wanted(self) -> Specification:
+    def check(self) -> None:
+        super().check()
         check_choice("weight_type", self.weight_type, ("precision", "frequency", "sampling"))
-        return super()._wanted()
 
-    def _whiten(self, dataset: Dataset, part: Part, covariance: Matrix) -> None:
-        block, kept = dataset.rows.whole, dataset.kept
-        size = len(block) if kept is None else len(kept)
-        if covariance.shape != (size, size):
-            raise InputError(f"error_covariance must be {size} by {size}, one row for each row of the data.")
-        plain = super()._problem(part)  # which refuses bad values
-        summary, part.state["log precision"] = whitened_summary(
-            block, covariance if kept is None else covariance[np.ix_(kept, kept)]
-        )
-        part.state["least squares", self.fit_intercept] = SummaryProblem(
-            summary, plain.n_columns, plain.intercept, True
-        )
+    def problem(self, part: Part) -> Problem:
+        plain = super().problem(part)
+        small = part.subset is None and plain.n_rows * (1 + plain.n_columns) ** 2 <= SMALL_WORK
+        if small and plain.precise is False and plain.inflation > SMALL_INFLATION:
+            return part.kept(
+                ("precise", plain.intercept), lambda: part.precise_problem(plain.intercept, True)
+            )
+        return plain
 
-    def _problem(self, part: Part) -> Problem:
-        plain = super()._problem
+    def _refines(self, part: Part, problem: Problem) -> bool:
+        is_rough = problem.precise is not False or problem.inflation > REFINED_INFLATION
+        return part.subset is None and is_rough and problem.qr.rank + problem.intercept < problem.n_rows
 
-        def choose() -> Problem:
-            problem = plain(part)
-            small = part.subset is None and problem.n_rows * (1 + problem.n_columns) ** 2 <= SMALL_WORK
-            from_products = isinstance(problem, SummaryProblem) and not problem.precise
-            if small and from_products and getattr(problem, "inflation", 1.0) > SMALL_INFLATION:
-                return part.precise_problem(problem.intercept, True)
-            return problem
-
-        return part.kept(("least squares", self.fit_intercept), choose)
-
-    def _path(self, part: Part, grid: Grid) -> Path:
-        """One point for each response."""
-        problem = self._problem(part)
-        path = problem.path({}, problem.qr.solve() * _varies(problem)[:, None])
-        rss = problem.qr.remainder * problem.weight
-        has_residuals = problem.qr.rank + problem.intercept < problem.n_rows
-        is_final = part.subset is None and "log precision" not in part.state
-        is_rough = getattr(problem, "precise", True) or getattr(problem, "inflation", 1.0) > REFINED_INFLATION
-        if is_final and has_residuals and is_rough:
-            for k in _varies(problem).nonzero()[0].tolist():
+    def _solved(self, part: Part) -> _Solved:
+        def compute() -> _Solved:
+            problem = self.problem(part)
+            varies, rss = _varies(problem), problem.qr.remainder * problem.weight
+            path = problem.path({}, problem.qr.solve() * varies[:, None])
+            for k in varies.nonzero()[0].tolist() if self._refines(part, problem) else ():
                 refined = refine(part.rows, problem, k, path.coef[k], path.intercept[k])
                 path.coef[k], path.intercept[k], rss[k] = refined.coef, refined.intercept, refined.rss
-        part.state["rss", self.fit_intercept] = rss
-        return path
+            return _Solved(path, rss)
 
-    def _df(self, part: Part, path: Path) -> Vector:
-        return np.array([float(self._problem(part).qr.rank)])
+        return part.kept(("least squares", self.fit_intercept), compute)
 
-    def _smoother(self, part: Part, grid: Grid) -> Smoother:
-        problem = self._problem(part)
+    def path(self, part: Part, grid: Grid) -> Path:
+        return self._solved(part).path
+
+    def _log_precision(self, rows: Rows) -> float:
+        """The log determinant of the errors' relative precision."""
+        return rows.weight_total(np.log) if rows.is_weighted and self.weight_type != "frequency" else 0.0
+
+    def degrees_of_freedom(self, part: Part, path: Path) -> Vector:
+        return np.array([float(self.problem(part).qr.rank)])
+
+    def smoother(self, part: Part, grid: Grid) -> Smoother:
+        problem = self.problem(part)
         components = Basis.of(problem).transform[1:, problem.intercept :].T * np.sqrt(problem.weight)
         shares = np.ones((1, len(components)))
         return Smoother(problem.scaling.centre, components, shares, problem.intercept, problem.weight)
 
-    def _details(
-        self, dataset: Dataset, part: Part, chosen: Path, note: Callable[[str], None]
-    ) -> LeastSquaresFit:
-        assert isinstance(chosen, LinearPath)
-        problem, rows, squares = self._problem(part), dataset.rows, self._sums_of_squares(dataset, part)
+    def statistics(self, final: Final) -> LeastSquaresStatistics:
+        self.mention_groups(final)
+        part, note, chosen = final.part, final.note, self._solved(final.part).path
+        problem, rows, squares = self.problem(part), part.rows, self._sums_of_squares(part)
         scaling, aliased = problem.scaling, problem.qr.aliased
         moments = np.empty((3, problem.n_columns + len(problem.variances)))
         columns, responses = moments[:, : problem.n_columns], moments[:, problem.n_columns :]
@@ -186,7 +118,7 @@ class OLS(LeastSquaresResults):
             basis = Basis.of(problem)
             note_aliases(problem, basis, rows.layout, note)
             for k in is_perfect.nonzero()[0]:
-                owner = f" for {dataset.schema.response_names[k]}" * (len(is_perfect) > 1)
+                owner = f" for {final.schema.response_names[k]}" * (len(is_perfect) > 1)
                 cause = "The fit is perfect" if squares.total[k] else "The response is constant"
                 note(f"{cause}, so there are no tests{owner}: the residuals are only rounding error.")
             if kind != "classical":
@@ -195,22 +127,17 @@ class OLS(LeastSquaresResults):
                     for k, coef in enumerate(chosen.coef)
                 ]
                 df = sandwich.degrees_of_freedom(kind, rows, df)
-        is_generalized = "log precision" in part.state
-        return LeastSquaresFit(squares, aliased, basis, roots, df, is_perfect, moments, is_generalized, kind)
+        return LeastSquaresStatistics(squares, aliased, basis, roots, df, is_perfect, moments, False, kind)
 
-    def _sums_of_squares(self, dataset: Dataset, part: Part) -> SumsOfSquares:
-        problem = self._problem(part)
+    def _sums_of_squares(self, part: Part) -> SumsOfSquares:
+        problem = self.problem(part)
         n: float = problem.n_rows
-        log_precision = part.state.get("log precision", 0.0)
-        if dataset.schema.weights is not None and self.weight_type == "frequency":
+        if part.rows.is_weighted and self.weight_type == "frequency":
             whole = round(problem.weight)
             n = whole if isclose(problem.weight, whole, rel_tol=1e-13) else problem.weight
-        elif dataset.schema.weights is not None:
-            log_precision = dataset.rows.weight_total(np.log)
-        total = problem.variances * _varies(problem) * problem.weight
-        rank, rss = problem.qr.rank, part.state["rss", self.fit_intercept]
-        residual = np.minimum(rss, total) if rank else total
-        return SumsOfSquares(total, residual, n, rank + problem.intercept, log_precision)
+        total, rank = problem.variances * _varies(problem) * problem.weight, problem.qr.rank
+        residual = np.minimum(self._solved(part).rss, total) if rank else total
+        return SumsOfSquares(total, residual, n, rank + problem.intercept, self._log_precision(part.rows))
 
     @staticmethod
     def _saturation(problem: Problem, squares: SumsOfSquares) -> str:
@@ -251,6 +178,48 @@ class OLS(LeastSquaresResults):
 
         frequencies = self.weight_type == "frequency"
         return sandwich.sandwich_root(rows, scores, kind, frequencies, n, True, note)
+
+
+@parameters
+class _GeneralizedMethod(OLSMethod):
+    """Least squares on rows that have been whitened, which the rows themselves cannot refine."""
+
+    whitened: Problem
+    log_precision: float
+
+    def problem(self, part: Part) -> Problem:
+        return self.whitened
+
+    def _refines(self, part: Part, problem: Problem) -> bool:
+        return False
+
+    def _log_precision(self, rows: Rows) -> float:
+        return self.log_precision
+
+
+def fit_generalized(candidate: Candidate, covariance: Given, X: Given, y: Given) -> Fit:
+    """Aitken's estimator, given the covariance of the errors up to a factor."""
+    method = candidate.method
+    assert isinstance(method, OLSMethod)
+    matrix = np.asarray(
+        _by_rows(covariance, X, y) if isinstance(covariance, pd.DataFrame) else covariance, np.float64
+    )
+
+    def fit_to(dataset: Dataset) -> Fit:
+        block, kept = dataset.rows.whole, dataset.kept
+        size = len(block) if kept is None else len(kept)
+        if matrix.shape != (size, size):
+            raise InputError(f"error_covariance must be {size} by {size}, one row for each row of the data.")
+        plain = method.problem(Sample(dataset.rows).whole)  # which refuses bad values
+        summary, precision = whitened_summary(block, matrix if kept is None else matrix[np.ix_(kept, kept)])
+        problem = SummaryProblem(summary, plain.n_columns, plain.intercept, True)
+        whitened = _GeneralizedMethod(**vars(method), whitened=problem, log_precision=precision)
+        fit = replace(candidate, method=whitened).fit_to(dataset)
+        assert isinstance(fit, LeastSquaresFit)
+        return replace(fit, method=method, statistics=replace(fit.statistics, is_generalized=True))
+
+    with use_threads(method.n_jobs):
+        return with_dataset(X, y, None, None, candidate.specification(), fit_to)
 
 
 def _varies(problem: Problem) -> Mask:

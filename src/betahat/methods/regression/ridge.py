@@ -1,7 +1,6 @@
 """Ridge regression and general Tikhonov regularisation (ESL 3.4.1)."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,12 +8,12 @@ import pandas as pd
 from betahat.core.arrays import Matrix, Vector, dense
 from betahat.core.errors import InputError
 from betahat.core.path import Grid, Path
-from betahat.data.dataset import Dataset
 from betahat.data.pairing import square_by_name
-from betahat.methods.axes import N_PENALTIES, PENALTY, Axis, weaker_penalties
-from betahat.methods.base import chosen_value, estimator
+from betahat.data.table import Given
+from betahat.methods.axes import N_PENALTIES, PENALTY, Axis, Values, weaker_penalties
+from betahat.methods.base import Final, UnitVariance, parameters
 from betahat.methods.regression.base import per_column
-from betahat.methods.regression.smoothing import TunedSmoother
+from betahat.methods.regression.smoothing import SmootherFit, TunedSmootherMethod
 from betahat.sample.problem import Problem
 from betahat.sample.routes import Part
 from betahat.solvers.penalized.path import penalized_path
@@ -27,39 +26,33 @@ LARGEST_SPARSE_DECOMPOSITION = 2000
 DF = Axis("df", 0.0, np.inf)
 
 
-@estimator
-class Ridge(TunedSmoother):
-    """Minimises `|y - Xb|^2 + alpha (b - m)' Omega (b - m)`: by default, m = 0 and Omega = I.
+class RidgeFit(SmootherFit):
+    method: "RidgeMethod"
+    statistics: dict[str, Vector]
 
-    Parameters
-    ----------
-    alpha : float, sequence or None
-        The penalty, on scikit-learn's scale and the book's.
-    df : float or sequence, optional
-        The effective degrees of freedom (ESL 3.50), in place of `alpha`.
-    penalty_matrix : array, columns x columns, optional
-        Omega: symmetric and positive semi-definite. To penalise `|Db|^2`, pass `D.T @ D`. It applies to
-        the standardised coefficients unless `standardize=False`.
-    prior_mean : array or dict, optional
-        m, in the units of the data.
+    @property
+    def shrinkage(self) -> "pd.DataFrame":
+        """For each principal component, its variance and the share of its fit that is kept (ESL 3.47)."""
+        variances, shares = self.statistics["variances"], self.statistics["shrinkage"]
+        components = pd.RangeIndex(1, len(shares) + 1, name="component")
+        return pd.DataFrame({"variance": variances, "shrinkage": shares}, index=components)
 
-    Examples
-    --------
-    >>> from betahat.data.examples import load_example
-    >>> model = Ridge("progression ~ .", df=5).fit(load_example("diabetes"))
-    >>> round(model.alpha_), model.df_
-    (253, 5.0)
-    """
+    @property
+    def constraint(self) -> tuple[float, float] | None:
+        return (2.0, 1.0) if self.method.penalty_matrix is None and self.method.prior_mean is None else None
 
-    alpha: Any = None
-    df: Any = None
-    penalty_matrix: Any = None
-    prior_mean: Any = None
 
-    _title: ClassVar[str] = "Ridge regression"
-    alpha_ = chosen_value("alpha")
+@parameters
+class RidgeMethod(TunedSmootherMethod):
+    alpha: Values = None
+    df: Values = None
+    penalty_matrix: Given = None
+    prior_mean: Given = None
 
-    def _axes(self) -> tuple[Axis, ...]:
+    title = "Ridge regression"
+    record = RidgeFit
+
+    def axes(self) -> tuple[Axis, ...]:
         if self.alpha is not None and self.df is not None:
             raise InputError("Give alpha or df, not both: each determines the other.")
         return (PENALTY if self.df is None else DF,)
@@ -70,14 +63,14 @@ class Ridge(TunedSmoother):
         rows = part.rows
         return plain and rows.is_sparse and min(rows.n_rows, rows.n_columns) > LARGEST_SPARSE_DECOMPOSITION
 
-    def _problem(self, part: Part) -> Problem:
+    def problem(self, part: Part) -> Problem:
         if self._iterates(part):
             return part.row_problem(self.fit_intercept, self.standardize)
-        return super()._problem(part)
+        return super().problem(part)
 
     def _form(self, part: Part) -> StandardForm:
         def compute() -> StandardForm:
-            problem, prior = self._problem(part), None
+            problem, prior = self.problem(part), None
             if self.prior_mean is not None:
                 multiplier = problem.scaling.multiplier
                 prior = per_column("prior_mean", self.prior_mean, part.rows.layout, 0.0) / (
@@ -85,12 +78,12 @@ class Ridge(TunedSmoother):
                 )
             return standard_form(problem, self._matrix(part.rows.layout.names), prior)
 
-        return part.kept(("ridge", id(self)), compute)
+        return part.kept(("ridge", self), compute)
 
     def _matrix(self, names: Sequence[str]) -> Matrix | None:
         if self.penalty_matrix is None:
             return None
-        given: Any = square_by_name(self.penalty_matrix, names, "penalty_matrix")
+        given: Given = square_by_name(self.penalty_matrix, names, "penalty_matrix")
         size = len(names)
         matrix = np.asarray(dense(given) if hasattr(given, "toarray") else given, dtype=np.float64)
         if (
@@ -102,8 +95,8 @@ class Ridge(TunedSmoother):
             )
         return matrix
 
-    def _automatic(self, part: Part, setting: dict[str, float]) -> Vector:
-        problem = self._problem(part)
+    def automatic_grid(self, part: Part, setting: dict[str, float]) -> Vector:
+        problem = self.problem(part)
         if self._iterates(part):
             typical = problem.diagonal.sum() / min(problem.n_rows, problem.n_columns) or 1.0
             return problem.weight * typical * np.geomspace(1e3, 1e-2, 30)
@@ -113,13 +106,13 @@ class Ridge(TunedSmoother):
         alphas = problem.weight * np.geomspace(1e3 * variances.sum(), 1e-3 * variances[-1], N_PENALTIES)
         return np.append(alphas[:-1], 0.0) if problem.has_least_squares else alphas
 
-    def _extend(self, grid: Grid) -> Grid | None:
+    def longer_grid(self, grid: Grid) -> Grid | None:
         return weaker_penalties(grid) if len(grid["alpha"]) < N_PENALTIES else None
 
     def _penalties(self, part: Part, grid: Grid) -> Vector:
         """On the scale of the standardised problem."""
         if "df" not in grid:
-            return np.asarray(grid["alpha"] / self._problem(part).weight)
+            return np.asarray(grid["alpha"] / self.problem(part).weight)
         form = self._form(part)
         least, most = len(form.free), len(form.free) + len(form.spectrum.variances)
         if part.subset is None and not (least <= grid["df"][0] and grid["df"][-1] <= most):
@@ -129,8 +122,8 @@ class Ridge(TunedSmoother):
     def _shares(self, part: Part, grid: Grid) -> Matrix:
         return filters.ridge_shares(self._form(part).spectrum.variances, self._penalties(part, grid))
 
-    def _path(self, part: Part, grid: Grid) -> Path:
-        problem, penalties = self._problem(part), self._penalties(part, grid)
+    def path(self, part: Part, grid: Grid) -> Path:
+        problem, penalties = self.problem(part), self._penalties(part, grid)
         if self._iterates(part):
             solution = penalized_path(problem, Penalty.elastic(penalties, 0.0, problem.n_columns))
             return problem.path(grid, solution.coef, solution.shortfall)
@@ -139,30 +132,27 @@ class Ridge(TunedSmoother):
         coef += form.base
         return problem.path({**grid, "alpha": grid.get("alpha", penalties * problem.weight)}, coef)
 
-    def _df(self, part: Part, path: Path) -> Vector:
+    def degrees_of_freedom(self, part: Part, path: Path) -> Vector:
         if self._iterates(part):
             return np.full(len(path), np.nan)
         if "df" in path.parameters:
             return path.parameters["df"]
         return np.asarray(len(self._form(part).free) + self._shares(part, path.parameters).sum(axis=1))
 
-    def _fullest(self, part: Part) -> float:
+    def fullest(self, part: Part) -> float:
         return (
             0.0 if self.df is None else len(self._form(part).free) + len(self._form(part).spectrum.variances)
         )
 
-    def _smoother(self, part: Part, grid: Grid) -> Smoother:
+    def smoother(self, part: Part, grid: Grid) -> Smoother:
         form = self._form(part)
-        return Smoother.of(self._problem(part), form.spectrum, self._shares(part, grid), form.free)
+        return Smoother.of(self.problem(part), form.spectrum, self._shares(part, grid), form.free)
 
-    def _details(self, dataset: Dataset, part: Part, chosen: Path, note: Callable[[str], None]) -> Any:
-        if self._iterates(part):
-            return np.zeros((2, 0))
-        return np.array([self._form(part).spectrum.variances, self._shares(part, chosen.parameters)[0]])
+    def unit_variance(self, part: Part, path: Path) -> UnitVariance | None:
+        return None if self._iterates(part) else super().unit_variance(part, path)
 
-    @property
-    def shrinkage_(self) -> Any:
-        """For each principal component, its variance and the share of its fit that is kept (ESL 3.47)."""
-        variances, shares = self._fitted.details
-        components = pd.RangeIndex(1, len(shares) + 1, name="component")
-        return pd.DataFrame({"variance": variances, "shrinkage": shares}, index=components)
+    def statistics(self, final: Final) -> dict[str, Vector]:
+        if self._iterates(final.part):
+            return {"variances": np.zeros(0), "shrinkage": np.zeros(0)}
+        shares = self._shares(final.part, final.chosen.parameters)[0]
+        return {"variances": self._form(final.part).spectrum.variances, "shrinkage": shares}

@@ -1,6 +1,7 @@
 """What the regressors that are linear in the response share: smoother weights, and leave-one-out."""
 
-from typing import Any, ClassVar
+from abc import abstractmethod
+from typing import ClassVar
 
 import numpy as np
 
@@ -8,44 +9,59 @@ from betahat.core.arrays import Matrix, ratio
 from betahat.core.errors import InputError
 from betahat.core.path import Grid, Path
 from betahat.core.threads import use_threads
-from betahat.methods.base import estimator
-from betahat.methods.regression.base import LinearRegressor, TunedRegressor
+from betahat.data.table import Given
+from betahat.methods.base import UnitVariance, parameters
+from betahat.methods.fit import Fit
+from betahat.methods.regression.base import LinearFit, LinearMethod, TunedLinearMethod
 from betahat.sample.routes import Part, Sample, weights_within
 from betahat.sample.rows import Block, MemoryRows
 from betahat.solvers.spectral.smoother import Smoother
 from betahat.tuning.curve import Curve
 
 
-@estimator
-class LinearSmoother(LinearRegressor):
-    def _smoother(self, part: Part, grid: Grid) -> Smoother:
-        raise NotImplementedError
+class SmootherFit(LinearFit):
+    method: "SmootherMethod"
 
-    def smoother_weights(self, X: Any, at: Any = None, sample_weight: Any = None) -> Matrix:
+    def smoother_weights(self, X: Given, at: Given = None, sample_weight: Given = None) -> Matrix:
         """The weights l_i(x0) by which each prediction is a sum over the training responses (ESL 2.26).
 
         `X` and `sample_weight` are those given to `fit`. The result has a row for each of `at`, by
         default the training rows, and a column for each training row that was used.
         """
-        with use_threads(self.n_jobs):
-            block = self._training_block(X, None, sample_weight, needs_response=False)
-            part = Sample(MemoryRows(self._fitted.schema.encoder, block)).whole
-            smoother = self._smoother(part, self._fitted.chosen.parameters)
+        with use_threads(self.method.n_jobs):
+            block = self.training_block(X, None, sample_weight, needs_response=False)
+            part = Sample(MemoryRows(self.schema.encoder, block)).whole
+            smoother = self.method.smoother(part, self.chosen.parameters)
             if at is None:
                 return smoother.weights(block.X, block.X, block.row_weights)
-        return self._map_rows(at, lambda rows: smoother.weights(rows, block.X, block.row_weights))
+        return self.map_rows(at, lambda rows: smoother.weights(rows, block.X, block.row_weights))
 
 
-@estimator
-class TunedSmoother(TunedRegressor, LinearSmoother):
-    _rules: ClassVar[tuple[str, ...]] = (*TunedRegressor._rules, "loo")
+@parameters
+class SmootherMethod(LinearMethod):
+    record: ClassVar[type[Fit]] = SmootherFit
 
-    def _criterion(self, part: Part, path: Path) -> Curve:
+    @abstractmethod
+    def smoother(self, part: Part, grid: Grid) -> Smoother: ...
+
+    def unit_variance(self, part: Part, path: Path) -> UnitVariance | None:
+        smoother = self.smoother(part, path.parameters)
+        return UnitVariance(
+            lambda rows: smoother.leverage(smoother.scores(rows), power=2),
+            lambda: smoother.components.T**2 @ smoother.shares.T**2 / smoother.weight,
+        )
+
+
+@parameters
+class TunedSmootherMethod(TunedLinearMethod, SmootherMethod):
+    rules: ClassVar[tuple[str, ...]] = (*TunedLinearMethod.rules, "loo")
+
+    def criterion(self, part: Part, path: Path) -> Curve:
         """Leaving a row out divides its residual by one less its leverage (ESL 7.51)."""
         if self.tune != "loo":
-            return super()._criterion(part, path)
-        smoother, subset = self._smoother(part, path.parameters), part.subset
-        unit = self._problem(part).variance or 1.0
+            return super().criterion(part, path)
+        smoother, subset = self.smoother(part, path.parameters), part.subset
+        unit = self.problem(part).variance or 1.0
 
         def sums(block: Block) -> Matrix:
             weights = weights_within(subset, block)
@@ -64,6 +80,6 @@ class TunedSmoother(TunedRegressor, LinearSmoother):
             raise InputError("Leave-one-out is undefined here, since a row has leverage one. Use tune='cv'.")
         mean = total / smoother.weight
         variance = ratio(
-            np.maximum(squares / smoother.weight - mean**2, 0.0), self._problem(part).n_rows - 1, np.nan
+            np.maximum(squares / smoother.weight - mean**2, 0.0), self.problem(part).n_rows - 1, np.nan
         )
         return Curve(np.where(undefined, np.inf, unit * mean), unit * np.sqrt(variance))

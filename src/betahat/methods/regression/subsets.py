@@ -1,50 +1,72 @@
 """Least squares on a subset of the terms (ESL 3.3)."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from betahat.core.arrays import Indices, Mask, Vector
 from betahat.core.errors import InputError, check_choice, unknown
 from betahat.core.path import Grid, LinearPath, Path
-from betahat.data.dataset import Dataset
-from betahat.methods.axes import Axis
-from betahat.methods.base import chosen_value, estimator
-from betahat.methods.regression.base import TunedRegressor
+from betahat.data.table import Given
+from betahat.methods.axes import Axis, Values
+from betahat.methods.base import Final, parameters
+from betahat.methods.regression.base import LinearFit, TunedLinearMethod
 from betahat.sample.problem import Problem, Root
-from betahat.sample.routes import Part
+from betahat.sample.routes import Part, Sample
 from betahat.solvers.subsets import DEFAULT_BUDGET, Margins, Subsets, best_subsets, stepwise
 from betahat.tuning.metrics import SQUARED_ERROR
-from betahat.tuning.scoring import Request, score_now
+from betahat.tuning.scoring import training_score
 
 SIZE = Axis("n_features", 0, np.inf, integer=True)
 UNCERTIFIED = (
     "The search ran out of its budget, so its subsets are the best that it found and are not proven best. "
     "Raise `budget`, lower `max_features`, or use Stepwise."
 )
+TRIAL_BUDGET = 1.5e10  # over all the folds of a comparison
 
 
-@estimator
-class _Selector(TunedRegressor):
-    n_features: Any = None
+class SubsetFit(LinearFit):
+    statistics: dict[str, Vector]
+
+    @property
+    def rss(self) -> Vector:
+        """The residual sum of squares at each size of `path_`."""
+        return np.asarray(self.statistics["rss"])
+
+    @property
+    def selected(self) -> list[str]:
+        """The terms in the chosen model."""
+        encoder = self.schema.encoder
+        used = np.bincount(encoder.term_of_column, self.coef != 0, len(encoder.term_names)) > 0
+        return [encoder.term_names[term] for term in Margins(encoder.margins).completed(used).nonzero()[0]]
+
+    @property
+    def certified(self) -> bool:
+        """Whether the subset of every size is proven to be the best."""
+        return not self.path.shortfall
+
+
+@parameters
+class _SelectorMethod(TunedLinearMethod):
+    n_features: Values = None
     max_features: int | None = None
-    forced: Any = None
+    forced: Given = None
 
+    record = SubsetFit
     # Where least squares has no unique fit, these end the automatic grid.
     _most_when_wide: ClassVar[int]
     _rows_per_term: ClassVar[int]
-    n_features_ = chosen_value("n_features")
 
     def _search(self, root: Root, terms: Indices, forced: Mask, sizes: Indices, margins: Margins) -> Subsets:
         raise NotImplementedError
 
-    def _problem(self, part: Part) -> Problem:
+    def problem(self, part: Part) -> Problem:
         """Subsets do not depend on the scale of the columns."""
         return part.problem(bool(self.fit_intercept and part.rows.layout.intercept), True)
 
-    def _axes(self) -> tuple[Axis, ...]:
+    def axes(self) -> tuple[Axis, ...]:
         return (SIZE,)
 
     def _forced(self, part: Part) -> Mask:
@@ -64,11 +86,11 @@ class _Selector(TunedRegressor):
             forced[term if position else names.index(str(term))] = True
         return Margins(part.rows.layout.margins).completed(forced)
 
-    def _fullest(self, part: Part) -> int:
+    def fullest(self, part: Part) -> int:
         return len(part.rows.layout.term_names)
 
-    def _automatic(self, part: Part, setting: dict[str, float]) -> Vector:
-        problem, least, most = self._problem(part), int(self._forced(part).sum()), self._fullest(part)
+    def automatic_grid(self, part: Part, setting: dict[str, float]) -> Vector:
+        problem, least, most = self.problem(part), int(self._forced(part).sum()), self.fullest(part)
         if self.max_features is not None:
             if not isinstance(self.max_features, Integral) or self.max_features < least:
                 raise InputError(
@@ -81,8 +103,8 @@ class _Selector(TunedRegressor):
             )
         return np.arange(least, most + 1)
 
-    def _path(self, part: Part, grid: Grid) -> Path:
-        problem, forced, sizes = self._problem(part), self._forced(part), grid["n_features"]
+    def path(self, part: Part, grid: Grid) -> Path:
+        problem, forced, sizes = self.problem(part), self._forced(part), grid["n_features"]
         if sizes[0] < forced.sum() or sizes[-1] > len(forced):
             raise InputError(
                 f"n_features counts terms, forced ones and their margins included, so it must be from "
@@ -92,72 +114,31 @@ class _Selector(TunedRegressor):
         subsets = self._search(root, layout.term_of_column, forced, sizes, Margins(layout.margins))
         return problem.path(grid, subsets.coef, "" if subsets.certified else UNCERTIFIED)
 
-    def _df(self, part: Part, path: Path) -> Vector:
+    def degrees_of_freedom(self, part: Part, path: Path) -> Vector:
         """The columns in the model. The search itself uses more, which only cross-validation sees."""
         assert isinstance(path, LinearPath)
         return np.asarray(np.count_nonzero(path.coef, axis=1), dtype=np.float64)
 
-    def _edge_warning(self, part: Part, grid: Grid, best: int, df: Vector) -> str:
-        size, rows = grid["n_features"][best], self._problem(part).n_rows
+    def edge_warning(self, part: Part, grid: Grid, best: int, df: Vector) -> str:
+        size, rows = grid["n_features"][best], self.problem(part).n_rows
         if (
-            self._is_automatic()
+            self.is_automatic()
             and self.max_features is None
-            and size == grid["n_features"][-1] < min(self._fullest(part), rows // 2)
+            and size == grid["n_features"][-1] < min(self.fullest(part), rows // 2)
         ):
             return f"The best size, {size}, is the largest that was tried. Set max_features to try more."
-        return super()._edge_warning(part, grid, best, df)
+        return super().edge_warning(part, grid, best, df)
 
-    def _store(self, dataset: Dataset, sample: Any, tuning: Any, metric: str) -> None:
-        super()._store(dataset, sample, tuning, metric)
-        score = score_now(Request(tuning.path, None, [SQUARED_ERROR]), sample.whole)
-        assert score is not None
-        self._fit.details["rss"] = score.means[0] * score.weight
-
-    def _details(self, dataset: Dataset, part: Part, chosen: Path, note: Callable[[str], None]) -> Any:
-        return {}
-
-    @property
-    def rss_(self) -> Vector:
-        """The residual sum of squares at each size of `path_`."""
-        return np.asarray(self._fitted.details["rss"])
-
-    @property
-    def selected_(self) -> list[str]:
-        """The terms in the chosen model."""
-        encoder = self._fitted.schema.encoder
-        used = np.bincount(encoder.term_of_column, self.coef_ != 0, len(encoder.term_names)) > 0
-        return [encoder.term_names[term] for term in Margins(encoder.margins).completed(used).nonzero()[0]]
+    def statistics(self, final: Final) -> dict[str, Vector]:
+        score = training_score(final.path, final.part, SQUARED_ERROR)
+        return {"rss": score.means[0] * score.weight}
 
 
-@estimator
-class BestSubset(_Selector):
-    """The subset of each size with the least residual sum of squares, by branch and bound.
-
-    A subset holds an interaction only with its margins: the terms of the formula that are part of it.
-
-    Parameters
-    ----------
-    n_features : int, sequence or None
-        The number of terms, forced ones included. A factor is one term.
-    max_features : int, optional
-        The largest size in the automatic grid.
-    forced : list of term names or positions, optional
-        Forcing an interaction forces its margins.
-    budget : float
-        The arithmetic allowed to each search; the default is about ten seconds of one core. It is counted,
-        not timed, so the result is the same on every machine.
-
-    Examples
-    --------
-    >>> from betahat.data.examples import load_example
-    >>> model = BestSubset("progression ~ .", tune="bic").fit(load_example("diabetes"))
-    >>> model.selected_, model.certified_
-    (['sex', 'bmi', 'bp', 's3', 's5'], True)
-    """
-
+@parameters
+class BestSubsetMethod(_SelectorMethod):
     budget: float = DEFAULT_BUDGET
 
-    _title: ClassVar[str] = "Best subset"
+    title: ClassVar[str] = "Best subset"
     _most_when_wide: ClassVar[int] = 20
     _rows_per_term: ClassVar[int] = 6
 
@@ -168,35 +149,17 @@ class BestSubset(_Selector):
             )
         return best_subsets(root, terms, forced, sizes, float(self.budget), margins)
 
-    @property
-    def certified_(self) -> bool:
-        """Whether the subset of every size is proven to be the best."""
-        return not self._fitted.path.shortfall
+    def is_slow(self, sample: Sample, n_fits: int) -> str:
+        trial, n_terms = replace(self, budget=TRIAL_BUDGET / n_fits), len(sample.rows.layout.term_names)
+        is_slow = n_terms > 100 or trial.path(sample.whole, trial.grid(sample.whole)).shortfall
+        return f"{n_terms:,} terms" if is_slow else ""
 
 
-@estimator
-class Stepwise(_Selector):
-    """Greedy selection, one term at a time.
-
-    An interaction enters after its margins and leaves before them, as in R's `step`.
-
-    Parameters
-    ----------
-    n_features, max_features, forced
-        As for `BestSubset`.
-    direction : "forward", "backward" or "both"
-        "both" drops terms after each addition, while that beats the best smaller model so far.
-
-    Examples
-    --------
-    >>> from betahat.data.examples import load_example
-    >>> Stepwise("progression ~ .", n_features=3).fit(load_example("diabetes")).selected_
-    ['bmi', 'bp', 's5']
-    """
-
+@parameters
+class StepwiseMethod(_SelectorMethod):
     direction: str = "forward"
 
-    _title: ClassVar[str] = "Stepwise selection"
+    title: ClassVar[str] = "Stepwise selection"
     _most_when_wide: ClassVar[int] = 100
     _rows_per_term: ClassVar[int] = 3
 

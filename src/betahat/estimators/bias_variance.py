@@ -2,23 +2,26 @@
 
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 
 from betahat.core.errors import InputError, check_choice
 from betahat.core.threads import use_threads
+from betahat.data.dataset import prepare
 from betahat.data.sources.arrays import to_matrix
-from betahat.data.table import is_frame
-from betahat.methods.base import Estimator
+from betahat.data.table import Given, is_frame
+from betahat.estimators.base import Estimator, candidate_of
 from betahat.sample.routes import Sample
 from betahat.studies.resampling import resampled_table
-from betahat.studies.simulation import Experiment, Tally
-from betahat.tuning.splits import make_rounds, partition_of
+from betahat.studies.simulation import Draws, Experiment
+from betahat.tuning.splits import Seed, make_rounds, partition_of
 
-__all__ = ["BiasVariance", "bias_variance", "resampled_table"]
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,13 @@ class BiasVariance:
         Whether nothing was random: an exact method, and a fixed design.
     """
 
-    table: Any
-    points: Any = field(default=None, repr=False)
-    coefficients: Any = field(default=None, repr=False)
+    table: "pd.DataFrame"
+    points: "pd.DataFrame | None" = field(default=None, repr=False)
+    coefficients: "pd.DataFrame | None" = field(default=None, repr=False)
     method: str = "resample"
     exact: bool = False
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the error and its parts against complexity, and return the Matplotlib axes."""
         from betahat.report import plots
 
@@ -57,18 +60,18 @@ class BiasVariance:
 
 
 def bias_variance(
-    model: Any,
-    X: Any,
-    truth: Any = None,
+    model: Given,
+    X: Given,
+    truth: Given = None,
     noise_sd: float | None = None,
     *,
-    at: Any = None,
+    at: Given = None,
     method: str = "auto",
     n_simulations: int = 200,
-    random_state: Any = 0,
-    y: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
+    random_state: Seed = 0,
+    y: Given = None,
+    sample_weight: Given = None,
+    groups: Given = None,
 ) -> BiasVariance:
     """Split a model's prediction error into its parts, at every value of its tuning parameter.
 
@@ -130,11 +133,12 @@ def bias_variance(
             raise InputError(f"A known truth needs a regressor, such as Ridge(), not {model!r}.")
         rng = np.random.default_rng(random_state)
 
-        def design() -> Any:
+        def design() -> Given:
             return _as_rows(X(rng) if callable(X) else X)
 
+        fitted = candidate_of(model) if isinstance(model, Estimator) else lambda X, y: clone(model).fit(X, y)
         experiment = Experiment(
-            model, truth, float(noise_sd), design() if at is None else _as_rows(at), design(), rng
+            fitted, truth, float(noise_sd), design() if at is None else _as_rows(at), design(), rng
         )
         if method == "exact" and not experiment.is_smoother:
             raise InputError(
@@ -142,25 +146,28 @@ def bias_variance(
                 "do. Use method='simulate'."
             )
         exact = experiment.is_smoother and method != "simulate"
-        tally = Tally(experiment, 1 if exact and not callable(X) else n_simulations)
+        tally = Draws(experiment, 1 if exact and not callable(X) else n_simulations)
         for _ in range(tally.n_draws):
             tally.add(experiment.draw(design(), exact))
     how = "exact" if exact else "simulate"
     return BiasVariance(tally.table(), tally.points(), tally.coefficients(), how, tally.n_draws == 1)
 
 
-def _as_rows(X: Any) -> Any:
+def _as_rows(X: Given) -> Given:
     return X if is_frame(X) or sparse.issparse(X) else to_matrix(X)
 
 
-def _of_real_data(model: Any, X: Any, y: Any, weights: Any, groups: Any, random_state: Any) -> BiasVariance:
+def _of_real_data(
+    model: Given, X: Given, y: Given, weights: Given, groups: Given, random_state: Seed
+) -> BiasVariance:
     if not isinstance(model, Estimator) or not hasattr(model, "predict"):
         raise InputError(f"Real data need one of betahat's regressors or classifiers, not {model!r}.")
-    dataset = model._dataset(X, y, weights, groups)
+    candidate = candidate_of(model)
+    method, dataset = candidate.method, prepare(X, y, weights, groups, candidate.specification())
     if len(dataset.schema.responses) > 1:
         raise InputError("bias_variance takes one response. Call it once for each.")
-    rounds = model._rounds(dataset) or make_rounds(10, dataset.rows, random_state, dataset.kept)
+    rounds = method.rounds(dataset) or make_rounds(10, dataset.rows, random_state, dataset.kept)
     sample = Sample(dataset.rows, partition_of(rounds))
-    table = resampled_table(model, sample, rounds, model._grid(sample.whole))
+    table = resampled_table(method, sample, rounds, method.grid(sample.whole))
     dataset.warn_of_dropped_rows()
     return BiasVariance(table)
