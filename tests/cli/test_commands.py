@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import betahat as bh
 from betahat.cli.app import app
-from betahat.methods import registry as catalogue
+from betahat.methods import registry
 from tests.support import outputs, table_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
@@ -37,7 +37,12 @@ def table_of(result):
 
 @pytest.mark.parametrize(
     ("name", "classify"),
-    [(n, c) for n in catalogue.CATALOGUE for c in (False, True) if catalogue.task_of(n) in (None, c)],
+    [
+        (n, c)
+        for n in [e.name for e in registry.REGISTRY if e.task != registry.NOTHING and e.name != "baseline"]
+        for c in (False, True)
+        if registry.classifies(n) in (None, c)
+    ],
 )
 def test_every_method_fits_saves_and_predicts_as_the_library_does(name, classify):
     cls, file = catalogue.class_of(name, classify), "classes.csv" if classify else "numbers.csv"

@@ -26,7 +26,7 @@ class Candidate:
     encoding: Encoding = field(default_factory=Encoding)
 
     @classmethod
-    def of(cls, method: type[Method], **parameters: Given) -> Self:
+    def of(cls, method: type[Method], /, **parameters: Given) -> Self:
         """From the parameters of both, side by side, as users give them."""
         encoding = Encoding(**{name: parameters.pop(name) for name in _OF_ENCODING if name in parameters})
         return cls(method(**parameters), encoding)

@@ -11,6 +11,7 @@ from betahat.core.arrays import ratio
 from betahat.core.errors import InputError, recorded_warnings
 from betahat.core.threads import use_threads
 from betahat.core.wording import in_words, number, shortened
+from betahat.methods.candidate import Candidate
 from betahat.report import model_plots as plotting
 from betahat.report import plots, text
 from betahat.report.page import Gallery, Part, Table, Text, picture, size_for
