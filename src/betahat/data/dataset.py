@@ -54,6 +54,7 @@ class Specification:
     usually: str = "fill"  # otherwise, given a formula or the response's name
     fills_any_table: bool = False  # even one whose response is passed as values
     min_level_rows: int | None = 1  # None to suit the number of rows
+    complete: tuple[str, ...] = ()  # further columns that a row must have, unless gaps are filled
 
     def __post_init__(self) -> None:
         if self.missing is not None:
@@ -140,6 +141,7 @@ def _from_array(X: Any, y: Any, weights: Any, groups: Any, specification: Specif
     if (
         specification.formula is not None
         or specification.drop
+        or specification.complete
         or any(isinstance(name, str) for name in (y, weights, groups))
     ):
         hint = " Open a file with betahat.scan(path)." if isinstance(X, str) else ""
@@ -220,9 +222,9 @@ def _from_table(source: Source, y: Any, weights: Any, groups: Any, specification
         )
 
     essential = (*(name for response in formula.responses for name in response.inputs), *beside_formula)
-    selection = Selection(
-        tuple(dict.fromkeys([*formula.inputs, *beside_formula])), weights, missing, essential
-    )
+    complete = () if missing == "fill" else specification.complete
+    names = tuple(dict.fromkeys([*formula.inputs, *beside_formula, *complete]))
+    selection = Selection(names, weights, missing, essential)
     classify = specification.classify
     if classify is None:
         classify = response_is_classes(source, selection, formula.responses[0])
