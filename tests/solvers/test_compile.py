@@ -2,7 +2,10 @@
 
 import errno
 import importlib
+import pickle
+import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import pytest
@@ -91,3 +94,23 @@ def test_a_failed_write_neither_ends_the_call_nor_revives_old_code(folder, monke
 def test_no_folder_is_writable(monkeypatch):
     monkeypatch.setattr(_CacheLocator, "ensure_cache_path", no_space)
     assert [afresh(), afresh()] == [(11111, False)] * 2
+
+
+@pytest.mark.usefixtures("folder")
+def test_a_kernel_pickles_by_name_and_threads_may_race_to_its_first_call():
+    for name in FILES:
+        sys.modules.pop(f"cached_{name}", None)
+    total = importlib.import_module("cached_caller").total
+    assert pickle.loads(pickle.dumps(total)) is total
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(total, range(4))) == [11111, 11112, 11113, 11114]
+
+
+def test_importing_the_solvers_loads_nothing_slow():
+    script = (
+        "import importlib, pkgutil, sys, betahat.solvers as solvers\n"
+        "for module in pkgutil.walk_packages(solvers.__path__, 'betahat.solvers.'):\n"
+        "    importlib.import_module(module.name)\n"
+        "assert not {'numba', 'scipy.optimize', 'scipy.sparse.linalg'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import lapack, qr_delete
-from scipy.optimize import nnls
 
 from betahat.core.arrays import Indices, Matrix, Vector
 from betahat.core.errors import InputError
@@ -181,6 +180,8 @@ def knots(problem: Problem, method: str, least: float = 0.0) -> Knots:
             barred[joining] = True
         speeds, fit = active.equiangular()
         if method == "stagewise" and (speeds < 0).any():
+            from scipy.optimize import nnls
+
             for position in (nnls(active.triangle, fit)[0] <= 0).nonzero()[0][::-1]:
                 active.drop(position)
             speeds, fit = active.equiangular()

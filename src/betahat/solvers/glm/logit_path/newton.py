@@ -7,7 +7,6 @@ then a step by conjugate gradients on the non-zero variables, which moves the cl
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, cg
 
 from betahat.core.arrays import EPSILON, Indices, Matrix, Vector, ratio
 from betahat.core.threads import checkpoint
@@ -127,6 +126,8 @@ class _Search:
 
     def conjugate_step(self, accuracy: float) -> None:
         """Newton's step for the variables that are neither zero nor at a bound."""
+        from scipy.sparse.linalg import LinearOperator, cg
+
         coef, penalty, target = self.coef, self.penalty, self.coef.copy()
         free = ((coef != 0) | (self.bounds == 0)) & (coef > penalty.lower) & (coef < penalty.upper)
         chosen = self.likelihood.in_order(free)
