@@ -1,14 +1,20 @@
 """The manual's examples run, its links lead somewhere, and its API reference is current."""
 
+import os
 import re
 import runpy
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+import betahat as bh
 from betahat.cli.app import app
 
 ROOT = Path(__file__).parents[1]
@@ -59,6 +65,31 @@ def test_commands_run():
     for command in commands:
         result = CliRunner().invoke(app, shlex.split(command))
         assert result.exit_code == 0, f"{command}: {result.output}"
+
+
+def test_a_method_can_be_added_as_the_manual_says(tmp_path):
+    text = (DOCS / "architecture.md").read_text(encoding="utf-8")
+    package = shutil.copytree(Path(bh.__file__).parent, tmp_path / "betahat")
+    for name, code in re.findall(r"`([\w/]+\.pyi?)`:\n\n```py\n(.*?)```", text, re.DOTALL):
+        old = (package / name).read_text() if (package / name).exists() else ""
+        opening = "REGISTRY = [\n"
+        (package / name).write_text(old.replace(opening, opening + code) if opening in old else old + code)
+
+    def python(*arguments):
+        environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+        done = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    for command in re.findall(r"^betahat (.*)", text, re.MULTILINE):
+        assert re.search("Early stopping|early_stopping", python("-m", "betahat", *shlex.split(command)))
+    (rows := bh.load_example("diabetes")).to_csv("rows.csv", index=False)
+    predicted = python("-m", "betahat", "predict", "descent.json", "rows.csv").split()[1:]
+    np.testing.assert_allclose(np.array(predicted, float), bh.OLS("progression ~ .").fit(rows).predict(rows))
+    check = (
+        "import betahat as bh; m = bh.load('descent.json'); print(type(m) is bh.EarlyStopping, m.n_steps_)"
+    )
+    assert python("-c", check) == "True 100000\n"
 
 
 @every_page

@@ -45,7 +45,10 @@ def table_of(result):
     ],
 )
 def test_every_method_fits_saves_and_predicts_as_the_library_does(name, classify):
-    cls, file = catalogue.class_of(name, classify), "classes.csv" if classify else "numbers.csv"
+    cls, file = (
+        getattr(bh, registry.entry_for(name, classify).public_name),
+        "classes.csv" if classify else "numbers.csv",
+    )
     frame = table_for(cls)
     frame.loc[4, "a"], frame["constant"], frame["id"] = np.nan, 0.3, [f"row{i}" for i in frame.index]
     frame.to_csv(file)

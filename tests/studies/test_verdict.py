@@ -74,3 +74,23 @@ def test_hundreds_of_classes_leave_out_the_methods_that_would_not_finish():
     result = bh.compare(rng.standard_normal((300, 4))[y] + rng.standard_normal((3000, 4)), y.astype(str))
     assert "lda" in result.models
     assert all("300 classes" in result.left_out[name] for name in ("knn", "logistic", "penalized_logistic"))
+
+
+@pytest.mark.parametrize("missing", ["fill", "drop"])
+def test_methods_with_their_own_formulas_share_rows_and_folds(missing):
+    X, y = dense(0, 60, 0.6)
+    rows = pd.DataFrame(X[:, :3], columns=list("abc")).assign(y=y)
+    rows.loc[:4, "b"], rows.loc[50:, "c"] = np.nan, np.nan
+    methods = {"base": bh.OLS("y ~ a"), "plus": bh.Ridge("y ~ a + b")}
+    result = bh.compare(rows, methods=methods, missing=missing, test=rows)
+    shared = rows if missing == "fill" else rows.dropna(subset="b")
+    for name, model in methods.items():
+        alone = bh.compare(
+            shared, model.formula, methods={name: model}, missing=missing, repeats=5, test=shared
+        )
+        np.testing.assert_allclose(result.fold_errors[name], alone.fold_errors[name])
+        assert result.table["test_error"][name] == pytest.approx(alone.table["test_error"][name])
+        np.testing.assert_allclose(result.models[name].predict(shared), alone.models[name].predict(shared))
+    assert "plus" in result.to_html()
+    with pytest.raises(bh.InputError, match="different responses"):
+        bh.compare(rows, methods={"one": bh.OLS("y ~ a"), "other": bh.OLS("b ~ a")})

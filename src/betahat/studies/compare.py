@@ -160,7 +160,11 @@ class Study:
         dataset.warn_of_dropped_rows()
         table, best = ranking.table, ranking.table.index[0]
         fits, samples = {n: fits[n] for n in table.index}, {n: encoded[n].sample for n in table.index}
-        n_test_rows = 0 if test is None else _add_test_errors(table, fits, encoded, test, metrics)
+        n_test_rows = (
+            0
+            if test is None
+            else _add_test_errors(table, fits, encoded, test, metrics, specification.complete)
+        )
         table["tuning"] = [_setting(fit.chosen) for fit in fits.values()]
         classes = held_out_classes(tunings[best], samples[best], rounds[0].splits) if rows.n_classes else None
         sizes = (len(rounds[0].splits), len(rounds), n_test_rows)
@@ -210,12 +214,13 @@ def _add_test_errors(
     encoded: Mapping[str, Encoded],
     test: Given,
     metrics: list[Metric],
+    complete: Sequence[str],
 ) -> int:
     """Returns the number of test rows."""
     by_row, scores = [m for m in metrics if m.by_row or m is metrics[0]], dict[str, Score]()
     for each in dict.fromkeys(encoded.values()):
         chosen = {name: fit.chosen for name, fit in fits.items() if encoded[name] is each}
-        found, n_rows = test_scores(chosen, each.dataset.final_schema, test, by_row)
+        found, n_rows = test_scores(chosen, each.dataset.final_schema, test, by_row, complete)
         scores |= found
     table["test_error"] = [scores[name].means[0, 0] for name in fits]
     if ERROR_RATE in by_row:

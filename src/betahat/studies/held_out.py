@@ -62,7 +62,11 @@ def held_out_classes(tuning: Tuning, sample: Sample, splits: Sequence[Split]) ->
 
 
 def test_scores(
-    chosen: Mapping[str, Path], schema: Schema, test: Given, metrics: Sequence[Metric]
+    chosen: Mapping[str, Path],
+    schema: Schema,
+    test: Given,
+    metrics: Sequence[Metric],
+    complete: Sequence[str],
 ) -> tuple[dict[str, Score], int]:
     """Each model's score on the test rows, and their number. `test` is a table, or a pair (X, y)."""
     X, y = test if isinstance(test, tuple | list) and len(test) == 2 else (test, None)
@@ -79,7 +83,7 @@ def test_scores(
 
     try:
         n_rows, n_incomplete, novelties, *scores = add_up(
-            labelled_blocks(schema, X, y, None, "the comparison", score)
+            labelled_blocks(schema, X, y, None, "the comparison", score, complete=complete)
         )
     except InputError as error:
         raise (Unforeseen if isinstance(error, Unforeseen) else InputError)(
