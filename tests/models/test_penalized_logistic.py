@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from betahat import BetahatWarning, PenalizedLogistic
 from betahat.data.examples import load_example
-from betahat.solvers.glm.logit_path import likelihood, newton, path, quasi_newton
+from betahat.solvers.glm import path, proximal_newton, quasi_newton, working_loss
 
 GLMNET = json.loads((Path(__file__).parents[1] / "reference" / "penalized_logistic.json").read_text())
 ALPHAS = np.geomspace(0.3, 0.003, 12)
@@ -56,9 +56,9 @@ def route(request, monkeypatch):
     if request.param == "newton_alone":
         monkeypatch.setattr(quasi_newton, "MOST_STEPS", 1)
     if request.param == "columns":
-        monkeypatch.setattr(newton, "LARGEST_HESSIAN", 0)
+        monkeypatch.setattr(proximal_newton, "LARGEST_HESSIAN", 0)
     if request.param == "sparse_columns":
-        monkeypatch.setattr(likelihood, "LARGEST_DENSIFIED", 500)
+        monkeypatch.setattr(working_loss, "LARGEST_DENSIFIED", 500)
         monkeypatch.setattr(path, "FEW_VARIABLES", 0)
         return sparse.csr_array
     return np.asarray

@@ -59,6 +59,22 @@ def invert_upper(triangle: Matrix) -> Matrix:
     return np.asarray(lapack.dtrtri(triangle)[0]) if len(triangle) else triangle
 
 
+def damped_cholesky(hessian: Matrix, ridge: float = 0.0) -> Matrix:
+    """The upper factor, after adding `ridge` of the largest entry, or as much more as rounding requires."""
+    largest = hessian.diagonal().max(initial=1e-200)
+    while True:
+        damped = hessian.copy().T
+        np.einsum("ii->i", damped)[:] += ridge * largest
+        upper, failed = lapack.dpotrf(damped, overwrite_a=True)
+        if not failed or ridge > 1:
+            return np.asarray(upper)
+        ridge = max(100 * ridge, 1e-15)
+
+
+def solve_cholesky(upper: Matrix, vector: Vector) -> Vector:
+    return np.asarray(lapack.dpotrs(upper, vector)[0]) if len(vector) else vector
+
+
 def from_gram(gram: Matrix, n_columns: int, usable: Mask) -> QR | None:
     """Factorise the cross-products of [X y] on the usable columns. None if those are not independent."""
     kept = usable.nonzero()[0]

@@ -55,17 +55,15 @@ class Basis:
 
     @classmethod
     def of(cls, problem: Problem) -> "Basis":
-        triangle, multiplier, first = problem.qr, problem.scaling.multiplier, int(problem.intercept)
-        transform = np.zeros((1 + problem.n_columns, first + triangle.rank))
-        transform[0, :first] = 1.0
-        transform[1 + triangle.kept, first:] = triangle.inverse * multiplier[triangle.kept, None]
-        transform[0] -= mean_errors(problem)[: problem.n_columns] @ transform[1:]
-        transform /= np.sqrt(problem.weight)
+        qr, multiplier = problem.qr, problem.scaling.multiplier
+        of_kept = problem.orthonormal_transform(mean_errors(problem)[qr.kept])
+        transform = np.zeros((1 + problem.n_columns, of_kept.shape[1]))
+        transform[np.append(0, 1 + qr.kept)] = of_kept / np.sqrt(problem.weight)
         aliases = np.zeros((problem.n_columns, 0))
-        if triangle.rank < problem.n_columns:
-            aliases = triangle.null_space()
+        if qr.rank < problem.n_columns:
+            aliases = qr.null_space()
             aliases *= (np.abs(aliases) > 1e-9) * np.where(multiplier > 0, multiplier, 1.0)[:, None]
-        return cls(problem.scaling.centre, transform, triangle.aliased, aliases)
+        return cls(problem.scaling.centre, transform, qr.aliased, aliases)
 
     def centred(self, X: Any) -> Matrix:
         """[1, x - centre] for each row."""

@@ -123,6 +123,15 @@ class Problem(ABC):
     def spectrum(self) -> Spectrum:
         return self._quick_spectrum() or spectra.from_triangle(self.qr)
 
+    def orthonormal_transform(self, mean: Vector) -> Matrix:
+        """From [1, x] to uncorrelated coordinates of mean square one, for kept columns with this mean."""
+        qr, first = self.qr, int(self.intercept)
+        transform = np.zeros((1 + qr.rank, first + qr.rank))
+        transform[1:, first:] = qr.inverse * self.scaling.multiplier[qr.kept, None]
+        transform[0] = -mean @ transform[1:]
+        transform[0, :first] = 1.0
+        return transform
+
     def root(self) -> Root:
         triangle = self.qr
         response = np.ascontiguousarray(triangle.responses[:, 0])

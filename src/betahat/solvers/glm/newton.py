@@ -1,8 +1,8 @@
-"""Newton's method for logistic regression (ESL 4.26), which also ends where there is no maximum.
+"""Newton's method for any family (ESL 4.26), in passes over the rows. It also ends where there is no maximum.
 
-Steps are measured by the root mean square change that they make in the log odds. Near a maximum they
-shrink quadratically. Where classes are separated they do not shrink at all, while the gain and the
-curvature along them vanish: that is a stall, and `separation` finds its cause.
+Steps are measured by the root mean square change that they make in the scores. Near a maximum they shrink
+quadratically. Where the maximum is at infinity they do not shrink at all, while the gain and the curvature
+along them vanish: that is a stall.
 """
 
 from dataclasses import dataclass
@@ -10,92 +10,81 @@ from enum import Enum, auto
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
 
-from betahat.core.arrays import Matrix, Vector
+from betahat.core.arrays import Matrix
+from betahat.core.qr import damped_cholesky, solve_cholesky
 from betahat.sample.passes import Iteration
+from betahat.solvers.glm.firth import JeffreysPrior
 from betahat.solvers.glm.likelihood import Likelihood
 
-MOST_PASSES = 200
+MOST_STEPS = 200
 TOLERANCE = 1e-10  # of the last step, which is still taken, and leaves an error of about its square
 STALLED_GAIN, STALLED_CURVATURE = 1e-11, 1e-10
 STALE = 0.03  # how far from where it was formed a Hessian may be used again
-SEPARATING_LOSS = 0.1  # if no row's loss is larger, the line separates every class with room to spare
-CERTAIN = 25.0  # log odds that stand for infinity
 
 
 class Outcome(Enum):
     CONVERGED = auto()
     STALLED = auto()
-    SEPARATED = auto()  # completely
+    PERFECT = auto()  # every row is fitted exactly, in the limit of infinite coefficients
     EXHAUSTED = auto()
 
 
 @dataclass(frozen=True)
 class Solution:
     likelihood: Likelihood
-    line: Matrix
-    loss: float  # the negative log-likelihood
-    hessian: Matrix  # of the loss, in the frame's coordinates; of no use after complete separation
+    coef: Matrix
+    loss: float  # half the deviance
+    hessian: Matrix  # of the loss, in the frame's coordinates; of no use after a perfect fit
     outcome: Outcome
     penalty: float = 0.0  # Firth's
 
 
-def cholesky(hessian: Matrix, ridge: float = 0.0) -> Matrix:
-    """The upper factor, after adding `ridge` of the largest entry, or as much more as rounding requires."""
-    largest = hessian.diagonal().max(initial=1e-200)
-    while True:
-        damped = hessian.copy().T
-        np.einsum("ii->i", damped)[:] += ridge * largest
-        upper, failed = lapack.dpotrf(damped, overwrite_a=True)
-        if not failed or ridge > 1:
-            return np.asarray(upper)
-        ridge = max(100 * ridge, 1e-15)
-
-
-def solve(upper: Matrix, vector: Vector) -> Vector:
-    return np.asarray(lapack.dpotrs(upper, vector)[0]) if len(vector) else vector
-
-
 def newton(
     likelihood: Likelihood,
-    line: Matrix,
-    guess: tuple[Matrix, Matrix] | None = None,
+    start: Matrix,
+    guess: Solution | None = None,
     tolerance: float = TOLERANCE,
+    prior: JeffreysPrior | None = None,
 ) -> Iteration[Solution]:
-    """Descend from a line.
+    """Descend from a start, halving any step that raises the loss plus the prior's penalty.
 
-    From the null line, a `guess` at the solution and its Hessian may be tried first. Hessians are then
-    formed only where the last no longer serves, and at the end.
+    From the null model, the solution for some of the rows may be tried first, as a `guess`. Hessians are
+    then formed only where the last no longer serves, and at the end.
     """
-    weight, frame, curved = likelihood.weight, likelihood.frame, guess is None
-    best, best_loss, change, upper = line, np.inf, 0 * line, None
+    null, curved = likelihood.null, guess is None
+    best, least, change, upper = start, np.inf, 0 * start, np.zeros((0, 0))
     if guess:
-        best_loss, change, upper = likelihood.null_loss(), guess[0] - line, cholesky(guess[1], 1e-14)
-    last_size, moved = np.inf, 0.0
-    for _ in range(MOST_PASSES):
-        line = best + change
-        loss, gradient, hessian, worst = yield partial(likelihood.derivatives, line, curved)
-        noise = frame.noise(line)
-        if not loss <= best_loss + 16 * noise * min(weight, best_loss) + 1e-14 * best_loss:
-            change, curved = change / 2, True
+        hessian = guess.hessian * (null.weight / guess.likelihood.null.weight)
+        least, change, upper = null.loss, guess.coef - start, damped_cholesky(hessian, 1e-14)
+    step, last_size, moved, reached = np.zeros(0), np.inf, 0.0, None
+    for _ in range(prior.most_steps if prior else MOST_STEPS):
+        coef = best + change
+        loss, gradient, hessian, worst = yield partial(likelihood.derivatives, coef, curved)
+        noise, penalty = likelihood.frame.noise(coef), prior.penalty(hessian) if prior else 0.0
+        rounded = min(null.weight, least) if likelihood.family.has_exact_losses else null.weight * null.scale
+        slack = (64 if prior else 16) * noise * (rounded + abs(penalty)) + 1e-14 * abs(least)
+        if not (np.isfinite(loss) and loss + penalty <= least + slack):
+            change, step, curved = change / 2, step / 2, True
             continue
-        if max(worst) < SEPARATING_LOSS:
-            line = line * max(1.0, CERTAIN / -np.log(np.expm1(max(*worst, 1e-300))))
-            return Solution(likelihood, line, 0.0, np.zeros((0, 0)), Outcome.SEPARATED)
+        if prior:
+            more_gradient, more_hessian = yield prior.augmentation(coef)
+            gradient, hessian = gradient + more_gradient, hessian + more_hessian
+        elif (limit := likelihood.family.limit(coef, max(worst))) is not None:
+            return Solution(likelihood, limit, 0.0, np.zeros((0, 0)), Outcome.PERFECT)
         if curved:
-            upper, moved = cholesky(hessian, 1e-14), 0.0
-        assert upper is not None
-        step = solve(upper, gradient)
-        best, best_loss, change = line, loss, likelihood.change(step)
-        size, gain = float(np.sqrt(step @ step)), gradient @ step / weight
-        is_rounding = last_size / 2 < size < max(1e-7, 1e3 * noise)
+            upper, moved = damped_cholesky(hessian, 1e-14), 0.0
+            reached = Solution(likelihood, coef, loss, hessian, Outcome.EXHAUSTED, penalty)
+        step = prior.step(upper, gradient, step) if prior else solve_cholesky(upper, gradient)
+        best, least, change = coef, loss + penalty, likelihood.change(step)
+        size, gain = float(np.sqrt(step @ step)), gradient @ step / (null.weight * null.scale)
+        # A prior's steps shrink slowly anyway, so their failing to shrink is no sign of rounding.
+        is_rounding = size <= 16 * noise if prior else last_size / 2 < size < max(1e-7, 1e3 * noise)
         if curved and (size <= tolerance or is_rounding):
-            return Solution(likelihood, line + change, loss, hessian, Outcome.CONVERGED)
-        if curved and gain < min(STALLED_GAIN, STALLED_CURVATURE * size**2):
-            return Solution(likelihood, line, loss, hessian, Outcome.STALLED)
+            return Solution(likelihood, coef + change, loss, hessian, Outcome.CONVERGED, penalty)
+        if curved and not prior and gain < min(STALLED_GAIN, STALLED_CURVATURE * size**2):
+            return Solution(likelihood, coef, loss, hessian, Outcome.STALLED)
         moved += size
         curved = guess is None or moved > STALE or size > last_size / 5 or size * moved < tolerance
         last_size = size
-    loss, _, hessian, _ = yield partial(likelihood.derivatives, best, True)
-    return Solution(likelihood, best, loss, hessian, Outcome.EXHAUSTED)
+    return reached or Solution(likelihood, coef, loss, hessian, Outcome.EXHAUSTED)

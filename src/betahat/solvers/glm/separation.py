@@ -7,17 +7,17 @@ can widen in no such direction, so only the directions that leave them all uncha
 
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector, column_squares, dense
+from betahat.families.multinomial import Multinomial
 from betahat.sample.folds import Cells, Subset
 from betahat.sample.gather import gather
-from betahat.sample.passes import Iteration, Question, run
+from betahat.sample.passes import Iteration, run
 from betahat.sample.problem import SummaryProblem
 from betahat.sample.rows import Block, Rows
-from betahat.solvers.glm.likelihood import Frame, Likelihood, affine, every_pair, recentred, rivalry
+from betahat.solvers.glm.likelihood import Likelihood, OrthonormalFrame, affine, recentred
 from betahat.solvers.glm.newton import Outcome, Solution, newton
 
 DECIDED = 9.0  # a lead in log odds; one that is wrongly taken as decided costs only time
@@ -26,10 +26,15 @@ FLAT = 1e-7  # the cosine below which a direction leaves something unchanged
 MOST_REFOCUSINGS, MOST_ROUNDS, MOST_ADDED = 3, 200, 200
 
 
+def _family(solution: Solution) -> Multinomial:
+    assert isinstance(solution.likelihood.family, Multinomial)
+    return solution.likelihood.family
+
+
 def _close(solution: Solution, block: Block) -> Mask:
     """Classes x rows, with each row's own class among them."""
-    scores = affine(solution.likelihood.frame.columns(block.X), solution.line)
-    return np.asarray(rivalry(scores, solution.likelihood.classes(block)) > -DECIDED)
+    family, scores = _family(solution), affine(solution.likelihood.frame.columns(block.X), solution.coef)
+    return np.asarray(family.against_own(scores, family.targets(block.classes)) > -DECIDED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,30 +52,29 @@ class _Contested(Cells):
 
 def refocus(solution: Solution, rows: Rows, subset: Subset | None) -> Solution:
     """Go on from a stall that came of extreme rows, in coordinates that suit the others."""
-    for _ in range(MOST_REFOCUSINGS):
+    for _ in range(MOST_REFOCUSINGS if isinstance(solution.likelihood.family, Multinomial) else 0):
         if solution.outcome not in (Outcome.STALLED, Outcome.EXHAUSTED):
             break
         contested = _Contested(replace(solution, hessian=np.zeros((0, 0))), subset)
         if (frame := _closer_frame(contested, rows)) is None:
             break
         likelihood = replace(solution.likelihood, frame=frame)
-        line = recentred(solution.line, frame.centre - solution.likelihood.frame.centre)
+        coef = recentred(solution.coef, frame.centre - solution.likelihood.frame.centre)
         # An extreme row's curvature holds every step back until its lead is vast, so first go without it.
-        freed = run(newton(likelihood, line), rows, Subset(contested, (0,))).line
+        freed = run(newton(likelihood, coef), rows, Subset(contested, (0,))).coef
         loss = _loss(likelihood, freed, rows, subset)
-        solution = run(newton(likelihood, freed if loss < solution.loss else line), rows, subset)
+        solution = run(newton(likelihood, freed if loss < solution.loss else coef), rows, subset)
     return solution
 
 
-def _loss(likelihood: Likelihood, line: Matrix, rows: Rows, subset: Subset | None) -> float:
-    return float(run(_ask(partial(likelihood.derivatives, line, False)), rows, subset)[0])
+def _loss(likelihood: Likelihood, coef: Matrix, rows: Rows, subset: Subset | None) -> float:
+    def one_pass() -> Iteration[float]:
+        return float((yield partial(likelihood.derivatives, coef, False))[0])
+
+    return run(one_pass(), rows, subset)
 
 
-def _ask(question: Question) -> Iteration[list[Any]]:
-    return (yield question)
-
-
-def _closer_frame(contested: _Contested, rows: Rows) -> Frame | None:
+def _closer_frame(contested: _Contested, rows: Rows) -> OrthonormalFrame | None:
     """Orthonormal on the contested rows, as far as they reach. None if the present frame is good enough."""
     old, summary = contested.solution.likelihood.frame, gather(rows, contested, precise=True).get(0)
     if summary is None:
@@ -80,7 +84,7 @@ def _closer_frame(contested: _Contested, rows: Rows) -> Frame | None:
         summary, origin=summary.origin[used], offset=summary.offset[used], spread=summary.spread[:, used]
     )
     problem = SummaryProblem(summary, len(old.kept), intercept, True)
-    near, scaling = Frame.of(problem), problem.scaling
+    near, scaling = OrthonormalFrame.of(problem), problem.scaling
     directions = np.zeros((old.rank, 1 + len(old.kept)))
     directions[: near.rank, np.append(0, 1 + near.kept)] = recentred(
         near.transform.T, scaling.centre[near.kept] - near.centre
@@ -94,7 +98,7 @@ def _closer_frame(contested: _Contested, rows: Rows) -> Frame | None:
     if lengths[: near.rank].max(initial=0.0) < HIDDEN:
         return None
     directions[near.rank :] /= lengths[near.rank :, None]
-    return Frame(old.kept, scaling.centre, directions.T, np.append(1.0, scaling.deviation))
+    return OrthonormalFrame(old.kept, scaling.centre, directions.T, np.append(1.0, scaling.deviation))
 
 
 def escapes(solution: Solution) -> Iteration[Matrix]:
@@ -108,7 +112,7 @@ def escapes(solution: Solution) -> Iteration[Matrix]:
     space = vectors[:, values <= 1e-12 * values[-1]]
     frame = solution.likelihood.frame
     first = len(frame.sizes) - frame.rank
-    position = np.linalg.solve(frame.transform[first:], solution.line.T[first:]).T.ravel()
+    position = np.linalg.solve(frame.transform[first:], solution.coef.T[first:]).T.ravel()
     direction, known = position @ space, np.zeros((0, len(space)))
     for _ in range(MOST_ROUNDS):
         if not space.shape[1]:
@@ -122,18 +126,17 @@ def escapes(solution: Solution) -> Iteration[Matrix]:
     return space
 
 
-def _close_products(solution: Solution, block: Block) -> list[Any]:
-    frame, close = solution.likelihood.frame, _close(solution, block)
-    return [frame.information(frame.columns(block.X), every_pair(close, np.ones(len(block))), len(close))]
+def _close_products(solution: Solution, block: Block) -> list[object]:
+    frame, pairs = solution.likelihood.frame, _family(solution).pairs(_close(solution, block))
+    return [frame.information(frame.columns(block.X), pairs, np.ones(len(block)), len(solution.coef))]
 
 
-def _narrowed(solution: Solution, space: Matrix, direction: Vector, block: Block) -> list[Any]:
+def _narrowed(solution: Solution, space: Matrix, direction: Vector, block: Block) -> list[object]:
     """The unit normals, within the space, of the decided contests that a direction most fails to widen."""
-    likelihood = solution.likelihood
-    frame, classes = likelihood.frame, likelihood.classes(block)
+    frame, classes = solution.likelihood.frame, _family(solution).classes.searchsorted(block.classes)
     coordinates = frame.coordinates(frame.columns(block.X))
-    moves = np.zeros((len(solution.line) + 1, len(block), space.shape[1]))
-    moves[1:] = coordinates @ space.reshape(len(solution.line), frame.rank, -1)
+    moves = np.zeros((len(solution.coef) + 1, len(block), space.shape[1]))
+    moves[1:] = coordinates @ space.reshape(len(solution.coef), frame.rank, -1)
     rivals, rows = (~_close(solution, block)).nonzero()
     normals = moves[classes[rows], rows] - moves[rivals, rows]
     normals = _units(normals, np.sqrt(column_squares(coordinates.T))[rows])

@@ -7,7 +7,7 @@ zero, which leaves their number (Zou, Hastie and Tibshirani, 2007).
 import numpy as np
 from scipy import sparse
 
-from betahat.core.arrays import Indices, Matrix, Vector
+from betahat.core.arrays import Indices, Mask, Matrix, Vector
 from betahat.core.threads import parallel_map
 from betahat.sample.problem import Problem
 from betahat.solvers.penalized.penalty import Penalty
@@ -19,9 +19,7 @@ def degrees_of_freedom(problem: Problem, penalty: Penalty, coef: Matrix) -> Vect
     """`coef` is in the units of the data."""
     ever = np.flatnonzero(coef.any(axis=0))
     beta = coef[:, ever] / problem.scaling.multiplier[ever]
-    inside = (
-        (beta != 0) & (beta > penalty.lower[ever] * (1 - 1e-12)) & (beta < penalty.upper[ever] * (1 - 1e-12))
-    )
+    inside = is_inside(beta, penalty.lower[ever], penalty.upper[ever])
     counts = np.minimum(inside.sum(axis=1), problem.n_rows - problem.intercept).astype(np.float64)
     if penalty.q <= 1 and penalty.groups is None and not penalty.ridge.any():
         return np.asarray(counts)
@@ -66,4 +64,14 @@ def _trace(problem: Problem, penalty: Penalty, point: int, used: Indices, beta: 
     else:
         scaled = by_direction((across + least) ** -0.5, (along + least) ** -0.5, columns.to_dense())
         products = scaled.T @ scaled
+    return ridge_trace(products)
+
+
+def is_inside(coef: Matrix, lower: Vector, upper: Vector) -> Mask:
+    """The coefficients that move with the response: those neither zero nor at a bound."""
+    return np.asarray((coef != 0) & (coef > lower * (1 - 1e-12)) & (coef < upper * (1 - 1e-12)))
+
+
+def ridge_trace(products: Matrix) -> float:
+    """The trace of M (M + I)^-1 (ESL 3.50)."""
     return float(len(products) - np.linalg.inv(np.eye(len(products)) + products).trace())

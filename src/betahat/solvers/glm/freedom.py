@@ -1,4 +1,4 @@
-"""Effective degrees of freedom of a penalised logistic fit, intercepts included.
+"""Effective degrees of freedom of a penalised likelihood fit, intercepts included.
 
 On the non-zero variables they are trace(H (H + P)^-1), with H the Hessian of the loss and P that of the
 penalty: the weighted form of ESL 3.50. For the lasso P is zero, which leaves the rank of H.
@@ -8,31 +8,35 @@ from functools import lru_cache
 
 import numpy as np
 
-from betahat.core.arrays import Indices, Mask, Matrix, Vector
+from betahat.core.arrays import Mask, Matrix, Vector
 from betahat.core.threads import checkpoint
+from betahat.families.family import Family
 from betahat.sample.row_problem import RowProblem
-from betahat.solvers.glm.logit_path.likelihood import Likelihood
-from betahat.solvers.glm.logit_path.path import Logits, on_variables
+from betahat.solvers.glm.path import Functions, on_variables
+from betahat.solvers.glm.working_loss import WorkingLoss
+from betahat.solvers.penalized.freedom import is_inside, ridge_trace
 from betahat.solvers.penalized.penalty import Penalty
 
 LARGEST_TRACE = 1500  # beyond this many scores and non-zero variables, the count stands in as an upper bound
 LEAST_RIDGE = 1e-9  # share of a column's variance that stands in for no penalty
 
 
-def degrees_of_freedom(problem: RowProblem, classes: Indices, penalty: Penalty, logits: Logits) -> Vector:
-    likelihood = Likelihood(problem, classes)
-    every, n_functions = on_variables(likelihood, penalty), likelihood.n_functions
-    coef = np.dstack([logits.intercept, logits.coef]).reshape(len(penalty), -1)
-    inside = (coef != 0) & (coef > every.lower * (1 - 1e-12)) & (coef < every.upper * (1 - 1e-12))
-    inside[:, :: likelihood.width] = problem.intercept
-    n_contrasts = max(n_functions - 1, 1)
+def degrees_of_freedom(
+    problem: RowProblem, family: Family, y: Vector, penalty: Penalty, functions: Functions
+) -> Vector:
+    loss = WorkingLoss(problem, family, y)
+    every, n_functions = on_variables(loss, penalty), loss.n_functions
+    coef = np.dstack([functions.intercept, functions.coef]).reshape(len(penalty), -1)
+    inside = is_inside(coef, every.lower, every.upper)
+    inside[:, :: loss.width] = problem.intercept
+    n_contrasts = n_functions - family.is_symmetric
     counts = np.minimum(inside.reshape(len(coef), n_functions, -1).sum(axis=1), n_contrasts).sum(axis=1)
     result = np.minimum(counts, n_contrasts * problem.n_rows).astype(np.float64)
     sizes = np.minimum(inside.sum(axis=1), n_functions * problem.n_rows)
     if (traced := (penalty.ridge > 0) & (sizes > 0) & (sizes <= LARGEST_TRACE)).any():
         used = (inside | (coef != 0))[traced].any(axis=0).nonzero()[0]
-        likelihood.add(used)
-        trace = _Trace(likelihood, every.factor[used])
+        loss.add(used)
+        trace = _Trace(loss, every.factor[used])
         for point in traced.nonzero()[0]:
             checkpoint()
             result[point] = trace.at(coef[point, used], inside[point, used], penalty.ridge[point])
@@ -42,33 +46,36 @@ def degrees_of_freedom(problem: RowProblem, classes: Indices, penalty: Penalty, 
 class _Trace:
     """In the space of the variables or in that of the scores, whichever is the smaller."""
 
-    def __init__(self, likelihood: Likelihood, factor: Vector) -> None:
-        self.likelihood, self.factor = likelihood, factor
+    def __init__(self, loss: WorkingLoss, factor: Vector) -> None:
+        self.loss, self.factor = loss, factor
 
-        @lru_cache(maxsize=likelihood.n_functions + 2)  # ridge has the same variables at every point
+        @lru_cache(maxsize=loss.n_functions + 2)  # ridge has the same variables at every point
         def row_products(chosen: bytes, penalized: bool) -> Matrix:
             variables = np.frombuffer(chosen, np.intp)
-            columns = likelihood.columns_of(variables).to_dense()
-            columns /= (np.sqrt(factor[variables]) if penalized else likelihood.lengths[variables])[:, None]
+            columns = loss.columns_of(variables).to_dense()
+            columns /= (np.sqrt(factor[variables]) if penalized else loss.lengths[variables])[:, None]
             return np.asarray(columns.T @ columns)
 
         self.row_products = row_products
 
     def at(self, coef: Vector, inside: Mask, ridge: float) -> float:
-        likelihood, chosen = self.likelihood, inside.nonzero()[0]
-        n_functions, n_rows = likelihood.n_functions, likelihood.n_rows
-        fitted = likelihood.probabilities(likelihood.scores(coef[None]))[0]
+        loss, chosen = self.loss, inside.nonzero()[0]
+        n_functions, n_rows = loss.n_functions, loss.n_rows
+        means = loss.family.mean(loss.scores(coef[None]))[0]
         if len(chosen) <= n_functions * n_rows:
-            ridges = np.where(self.factor > 0, ridge * self.factor, LEAST_RIDGE * likelihood.lengths**2)
+            ridges = np.where(self.factor > 0, ridge * self.factor, LEAST_RIDGE * loss.lengths**2)
             scale = ridges[chosen] ** -0.5
-            products = likelihood.hessian(fitted, chosen) * scale * scale[:, None]
+            products = loss.hessian(means, chosen) * scale * scale[:, None]
         else:
-            weights = (np.eye(n_functions)[..., None] - fitted) * fitted[:, None] * likelihood.shares
+            coupling = loss.family.coupling(means)
+            weights = -coupling * coupling[:, None]
+            weights[np.diag_indices(n_functions)] = loss.family.curvature(means, loss.targets)
+            weights *= loss.shares
             products = np.empty((n_functions, n_rows, n_functions, n_rows))
             for function in range(n_functions):
-                own = chosen[likelihood.function[chosen] == function]
+                own = chosen[loss.function[chosen] == function]
                 kernel = self.row_products(own[self.factor[own] > 0].tobytes(), True) / ridge
                 kernel += self.row_products(own[self.factor[own] == 0].tobytes(), False) / LEAST_RIDGE
                 products[:, :, function] = weights[:, function, :, None] * kernel
             products = products.reshape(n_functions * n_rows, -1)
-        return float(len(products) - np.linalg.inv(products + np.eye(len(products))).trace())
+        return ridge_trace(products)

@@ -1,8 +1,7 @@
-"""The mean negative log-likelihood of a logistic model, on a growing list of variables.
+"""The mean loss of a family, on a growing list of variables.
 
-Two classes have one linear function, the log odds of the second. More classes have one function each:
-the symmetric form of Friedman, Hastie and Tibshirani (2010). A variable is one column's coefficient in one
-function, and is numbered `function * width + column`, where column 0 is the intercept's.
+A variable is one column's coefficient in one of the family's functions, and is numbered
+`function * width + column`, where column 0 is the intercept's.
 """
 
 from collections.abc import Callable
@@ -11,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector, slices
-from betahat.core.path import log_softmax
 from betahat.core.threads import checkpoint, parallel_map, thread_shares, workers
+from betahat.families.family import Family
 from betahat.sample.columns import Columns
 from betahat.sample.design import DenseDesign
 from betahat.sample.row_problem import RowProblem
@@ -21,18 +20,21 @@ BLOCK_VALUES = 2**18  # of the columns, so that a block's second product finds i
 LARGEST_DENSIFIED = 2**20  # values of sparse columns
 FEW_PRODUCTS = 50_000  # multiplications
 WORTH_THREADS = 3e7  # multiplications
-LEAST_VARIANCE = 1e-14  # of a row's class, so that a saturated fit keeps some curvature
-LEAST_CURVATURE = 1e-4  # share of the mean below which a row is left out of a rough Hessian
+LEAST_CURVATURE = 1e-14  # of a row, so that a saturated fit keeps some
+NEGLIGIBLE_ROW = 1e-4  # share of the mean curvature below which a row is left out of a rough Hessian
 
 
-class Likelihood:
-    """`classes` numbers the class of each of the problem's rows, and leaves no number out."""
+class WorkingLoss:
+    """`y` is the response of each of the problem's rows."""
 
-    def __init__(self, problem: RowProblem, classes: Indices) -> None:
-        self.problem, self.classes, self.shares = problem, classes, problem.roots**2
-        n_classes, self.n_rows = int(classes.max()) + 1, len(classes)
-        self.n_functions, self.width = n_classes if n_classes > 2 else 1, problem.n_columns + 1
-        self.indicators = 1.0 * (classes == np.arange(n_classes)[-self.n_functions :, None])
+    def __init__(self, problem: RowProblem, family: Family, y: Vector) -> None:
+        self.problem, self.family, self.shares = problem, family, problem.roots**2
+        self.targets, self.null = (
+            family.targets(y),
+            family.null_model(family.totals(y, self.shares), problem.intercept),
+        )
+        self.n_functions, self.n_rows, self.width = family.n_functions, len(y), problem.n_columns + 1
+        self.least_curvature = LEAST_CURVATURE * self.null.scale
         self.all_lengths = np.append(1.0, problem.scaling.deviation * problem.scaling.multiplier)
         self._fits_float32 = bool((np.abs(np.log10(self.all_lengths[self.all_lengths > 0])) < 8).all())
         self.place_of_column = np.append(0, np.full(problem.n_columns, -1))
@@ -72,7 +74,7 @@ class Likelihood:
     @property
     def is_small(self) -> bool:
         """Whether a step costs more in calls than in arithmetic, so that float32 would save nothing."""
-        return bool(len(self.columns) * self.indicators.size < FEW_PRODUCTS)
+        return bool(len(self.columns) * self.targets.size < FEW_PRODUCTS)
 
     def in_order(self, wanted: Mask) -> Indices:
         """The places of some variables in the list, sorted by function."""
@@ -83,11 +85,6 @@ class Likelihood:
         """A copy of the column of each of some variables, given by their places in the list."""
         places = self.place[variables]
         return Columns(self.columns.values[places], self.columns.offsets[places], self.columns.constant)
-
-    def null_intercepts(self) -> Vector:
-        """Each function's intercept in the model without columns."""
-        logs = np.log(np.bincount(self.classes, self.shares))
-        return np.asarray((logs - logs.mean() if len(logs) > 2 else np.diff(logs)) * self.problem.intercept)
 
     def by_function(self, coef: Matrix) -> Matrix:
         """One row of coefficients on the columns for each point and function."""
@@ -104,37 +101,20 @@ class Likelihood:
         table = (self.columns.values @ residuals.T).T - np.outer(residuals.sum(axis=1), self.columns.offsets)
         return np.asarray(table.ravel()[self.cells])
 
-    def probabilities(self, scores: Matrix) -> Matrix:
-        """Of each function's class. The scores are overwritten."""
-        if self.n_functions > 1:
-            scores -= scores.max(axis=-2, keepdims=True)
-            np.exp(scores, out=scores)
-            scores *= 1 / scores.sum(axis=-2, keepdims=True)
-            return scores
-        with np.errstate(over="ignore"):
-            np.exp(np.negative(scores, out=scores), out=scores)
-        scores += 1
-        return np.asarray(np.divide(1, scores, out=scores))
-
-    def loss(self, scores: Matrix) -> float:
-        """At one point."""
-        if self.n_functions == 1:
-            return float(self.shares @ np.logaddexp(0.0, scores[0] * (1 - 2 * self.indicators[0])))
-        return -float(self.shares @ log_softmax(scores.copy().T)[np.arange(self.n_rows), self.classes])
-
-    def hessian(self, fitted: Matrix, chosen: Indices, rough: bool = False) -> Matrix:
-        """At some probabilities, for some variables in order of function. A rough one is in float32."""
+    def hessian(self, means: Matrix, chosen: Indices, rough: bool = False) -> Matrix:
+        """At some means, for some variables in order of function. A rough one is in float32."""
         if self.columns.is_sparse:
             values, places = self.columns_of(chosen).to_dense(), np.arange(len(chosen))
         else:
             values, places = self.values(rough), self.place[chosen]
-        variances, functions = fitted * (1 - fitted), self.function[chosen]
+        variances, functions = self.family.curvature(means, self.targets), self.function[chosen]
         curvature = variances.sum(axis=0)
-        counted = (curvature > rough * LEAST_CURVATURE * (self.shares @ curvature)).nonzero()[0]
+        counted = (curvature > rough * NEGLIGIBLE_ROW * (self.shares @ curvature)).nonzero()[0]
         skips = len(counted) < 0.7 * self.n_rows
         ends = functions.searchsorted(np.arange(self.n_functions + 1)).tolist()
         own = np.sqrt(variances * self.shares).astype(values.dtype, copy=False)
-        shared = (fitted * (fitted > 1e-14) * self.problem.roots).astype(values.dtype, copy=False)
+        coupling = self.family.coupling(means)
+        shared = (coupling * (np.abs(coupling) > 1e-14) * self.problem.roots).astype(values.dtype, copy=False)
 
         def of_block(piece: slice) -> Matrix:
             rows = counted[piece] if skips else piece

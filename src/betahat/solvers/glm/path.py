@@ -1,14 +1,15 @@
-"""The path of penalised logistic regression, on the working set that `follow` grows."""
+"""The path of a penalised likelihood, for any family, on the working set that `follow` grows."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from betahat.core.arrays import EPSILON, Indices, Matrix, Vector
+from betahat.families.family import Family
 from betahat.sample.design import DenseDesign
 from betahat.sample.row_problem import RowProblem
-from betahat.solvers.glm.logit_path import newton, quasi_newton
-from betahat.solvers.glm.logit_path.likelihood import Likelihood
+from betahat.solvers.glm import proximal_newton, quasi_newton
+from betahat.solvers.glm.working_loss import WorkingLoss
 from betahat.solvers.penalized.penalty import Penalty
 from betahat.solvers.penalized.working_set import Solution, follow
 
@@ -23,67 +24,65 @@ MOST_SCORES = 2**23  # in a batch
 
 
 @dataclass(frozen=True)
-class Logits:
-    """Linear functions of the standardised columns: one for two classes, and otherwise one a class."""
+class Functions:
+    """Linear functions of the standardised columns, as many as the family has."""
 
     coef: Matrix  # points x functions x columns
     intercept: Matrix
     converged: bool
 
 
-def logit_path(problem: RowProblem, classes: Indices, penalty: Penalty) -> Logits:
-    """The solution at each point, for rows of at least two classes, numbered without a gap."""
+def glm_path(problem: RowProblem, family: Family, y: Vector, penalty: Penalty) -> Functions:
+    """The solution at each point, given the response of each of the problem's rows."""
     if _lies_in_row_span(problem, penalty):
-        return _in_row_span(problem, classes, penalty)
-    loss = _LogLoss(Likelihood(problem, classes))
-    every = on_variables(loss.likelihood, penalty)
-    solution = follow(loss, every, loss.at_null(), screen=len(every.factor) > FEW_VARIABLES)
-    table = solution.coef.reshape(len(penalty), loss.likelihood.n_functions, -1)
+        return _in_row_span(problem, family, y, penalty)
+    solver = _PathSolver(WorkingLoss(problem, family, y))
+    every = on_variables(solver.loss, penalty)
+    solution = follow(solver, every, solver.at_null(), screen=len(every.factor) > FEW_VARIABLES)
+    table = solution.coef.reshape(len(penalty), solver.loss.n_functions, -1)
     coef, intercept = table[..., 1:], table[..., 0]
-    if table.shape[1] > 1:
+    if family.is_symmetric:
         _settle_ties(coef, penalty)
-    return Logits(coef, intercept, solution.converged)
+    return Functions(coef, intercept, solution.converged)
 
 
-def largest_strength(problem: RowProblem, classes: Indices, penalty: Penalty) -> float:
+def largest_strength(problem: RowProblem, family: Family, y: Vector, penalty: Penalty) -> float:
     """The least strength at which every penalised coefficient is zero."""
-    loss = _LogLoss(Likelihood(problem, classes))
-    every = on_variables(loss.likelihood, penalty)
+    solver = _PathSolver(WorkingLoss(problem, family, y))
+    every = on_variables(solver.loss, penalty)
     if penalty.factor.all():
-        return float(every.pull(loss.at_null()).max())
+        return float(every.pull(solver.at_null()).max())
     free = (every.factor == 0).nonzero()[0]
-    loss.add(free)
-    loss.solve(replace(every.on(free), strength=np.zeros(1), ridge=np.zeros(1)), slice(0, 1))
-    return float(every.pull(loss.correlations(0.0)).max())
+    solver.add(free)
+    solver.solve(replace(every.on(free), strength=np.zeros(1), ridge=np.zeros(1)), slice(0, 1))
+    return float(every.pull(solver.correlations(0.0)).max())
 
 
-def on_variables(likelihood: Likelihood, penalty: Penalty) -> Penalty:
+def on_variables(loss: WorkingLoss, penalty: Penalty) -> Penalty:
     """A penalty on columns, for every function. An intercept is free, or else held at zero."""
-    reach = np.inf if likelihood.problem.intercept else 0.0
+    reach = np.inf if loss.problem.intercept else 0.0
     factor, lower, upper = (
-        np.tile(np.append(first, rest), likelihood.n_functions)
+        np.tile(np.append(first, rest), loss.n_functions)
         for first, rest in ((0.0, penalty.factor), (-reach, penalty.lower), (reach, penalty.upper))
     )
     return replace(penalty, factor=factor, lower=lower, upper=upper)
 
 
-class _LogLoss:
+class _PathSolver:
     """The loss on a working set, minimised by batches where that works and otherwise a point at a time."""
 
-    def __init__(self, likelihood: Likelihood) -> None:
-        self.likelihood = likelihood
+    def __init__(self, loss: WorkingLoss) -> None:
+        self.loss = loss
         self.last: Matrix = np.zeros((0, 0))
         self.known: Matrix = np.zeros((0, 0))  # the last few accepted points
         self.pending: Matrix = np.zeros((0, 0))  # points beyond them, each solved on some working set
         self.n_ready = 0  # how many of those are solved on the present one
         self.converged = True
-        self.span, self.longest = (
-            FIRST_SPAN,
-            max(1, min(LONGEST_BATCH, MOST_SCORES // likelihood.indicators.size)),
-        )
+        self.span = FIRST_SPAN
+        self.longest = max(1, min(LONGEST_BATCH, MOST_SCORES // loss.targets.size))
 
     def add(self, columns: Indices) -> None:
-        self.likelihood.add(columns)
+        self.loss.add(columns)
         self.n_ready = 0
         self.known, self.pending = (
             np.hstack([coef, np.zeros((len(coef), len(columns)))]) for coef in (self.known, self.pending)
@@ -92,7 +91,7 @@ class _LogLoss:
     def solve(self, penalty: Penalty, points: slice) -> Solution:
         if not self.n_ready:
             # While columns may still join, points solved beyond those asked for could be wasted.
-            complete = len(penalty.factor) == self.likelihood.n_functions * self.likelihood.width
+            complete = len(penalty.factor) == self.loss.n_functions * self.loss.width
             stop = points.start + self.longest if complete else min(points.stop, points.start + self.longest)
             self.converged = self._solve_ahead(penalty.at(slice(points.start - len(self.known), stop)))
         self.last = self.pending[: min(self.n_ready, points.stop - points.start)]
@@ -100,7 +99,7 @@ class _LogLoss:
 
     def _solve_ahead(self, penalty: Penalty) -> bool:
         """Solve at least one more point, given the penalty from the known points on."""
-        likelihood, first = self.likelihood, len(self.known)
+        loss, first = self.loss, len(self.known)
         depths = -np.log(np.maximum(penalty.strength + penalty.ridge, 1e-300))
         count = int(np.count_nonzero(depths[first:] <= depths[first] + self.span))
         near = first and depths[first] - depths[first - 1] <= LONGEST_REACH
@@ -110,33 +109,34 @@ class _LogLoss:
             starts = self.known[-1:].copy() if first else self._null()[None]
         starts[: len(self.pending)] = self.pending[: len(starts)]
         np.clip(starts, penalty.lower, penalty.upper, out=starts)
-        if near and newton.has_hessian(likelihood, starts[0]):
-            batch = quasi_newton.solve(likelihood, penalty.at(slice(first, first + count)), starts)
+        if near and proximal_newton.has_hessian(loss, starts[0]):
+            batch = quasi_newton.solve(loss, penalty.at(slice(first, first + count)), starts)
             self.pending, self.n_ready = batch.coef, len(batch.coef)
             growth = 0.5 if self.n_ready < count else min(max(USUAL_STEPS / (batch.n_steps + 1), 0.7), 2.0)
             self.span = min(growth * self.span, WIDEST_SPAN)
             if self.n_ready:
                 return True
-        beta, converged = newton.solve(likelihood, penalty.at(slice(first, first + 1)), starts[0])
+        beta, converged = proximal_newton.solve(loss, penalty.at(slice(first, first + 1)), starts[0])
         self.pending, self.n_ready = beta[None], 1
         return converged
 
     def _null(self) -> Vector:
-        likelihood = self.likelihood
-        return np.where(likelihood.place == 0, likelihood.null_intercepts()[likelihood.function], 0.0)
+        loss = self.loss
+        return np.where(loss.place == 0, loss.null.scores[loss.function], 0.0)
 
     def at_null(self) -> Matrix:
         """The correlations in the model without columns."""
-        likelihood = self.likelihood
-        return self._correlate(likelihood.null_intercepts()[None, :, None].repeat(likelihood.n_rows, 2), 0.0)
+        loss = self.loss
+        return self._correlate(loss.null.scores[None, :, None].repeat(loss.n_rows, 2), 0.0)
 
     def correlations(self, slack: float) -> Matrix:
-        return self._correlate(self.likelihood.scores(self.last), slack)
+        return self._correlate(self.loss.scores(self.last), slack)
 
     def _correlate(self, scores: Matrix, slack: float) -> Matrix:
-        likelihood, problem = self.likelihood, self.likelihood.problem
-        residuals = (likelihood.indicators - likelihood.probabilities(scores)) * problem.roots
-        result = np.zeros((len(scores) * likelihood.n_functions, likelihood.width))
+        loss, problem = self.loss, self.loss.problem
+        family = loss.family
+        residuals = family.residuals(family.mean(scores), loss.targets) * problem.roots
+        result = np.zeros((len(scores) * loss.n_functions, loss.width))
         result[:, 1:] = problem.correlate(residuals.reshape(len(result), -1), slack)
         return result.reshape(len(scores), -1)
 
@@ -148,7 +148,7 @@ class _LogLoss:
 def _extrapolated(known: Matrix, behind: Vector, ahead: Vector) -> Matrix:
     """Starts at some depths, which are minus the logarithms of penalties.
 
-    A path is linear in the depth while it separates the classes, and linear in the penalty as it nears
+    A path is linear in the depth while it heads for infinity, and linear in the penalty as it nears
     an unpenalised fit. Its last two slopes tell how fast it is slowing.
     """
     if len(known) < 2 or not (gaps := behind[1:] - behind[:-1]).all():
@@ -162,14 +162,14 @@ def _extrapolated(known: Matrix, behind: Vector, ahead: Vector) -> Matrix:
 
 
 def _settle_ties(coef: Matrix, penalty: Penalty) -> None:
-    """Choose among equal solutions, in place: adding one number to every class changes no probability.
+    """Choose among equal solutions, in place: adding one number to every function changes no mean.
 
-    An unpenalised column is centred. Under the lasso any shift between the two middle classes costs the
+    An unpenalised column is centred. Under the lasso any shift between the two middle functions costs the
     same, and the end nearer the mean is taken, which leaves a zero.
     """
     used = (coef.any(axis=(0, 1)) & np.isinf(penalty.lower) & np.isinf(penalty.upper)).nonzero()[0]
-    ordered, n_classes = np.sort(coef[..., used], axis=1), coef.shape[1]
-    low, high, mean = ordered[:, (n_classes - 1) // 2], ordered[:, n_classes // 2], ordered.mean(axis=1)
+    ordered, count = np.sort(coef[..., used], axis=1), coef.shape[1]
+    low, high, mean = ordered[:, (count - 1) // 2], ordered[:, count // 2], ordered.mean(axis=1)
     shift = np.where(mean - low <= high - mean, low, high) * (penalty.ridge == 0)[:, None]
     unpenalized = np.outer(penalty.strength + penalty.ridge, penalty.factor[used]) == 0
     coef[..., used] -= np.where(unpenalized, mean, shift)[:, None]
@@ -183,13 +183,13 @@ def _lies_in_row_span(problem: RowProblem, penalty: Penalty) -> bool:
     return bool(wide and penalty.ridge.min() > 1e8 * EPSILON * problem.diagonal.sum())
 
 
-def _in_row_span(problem: RowProblem, classes: Indices, penalty: Penalty) -> Logits:
+def _in_row_span(problem: RowProblem, family: Family, y: Vector, penalty: Penalty) -> Functions:
     """Ridge on the principal components, of which there are no more than rows (ESL 18.3.5)."""
     variances, left = np.linalg.eigh(problem.row_products)
     real = variances >= 1e-14 * variances[-1]
     lengths, left = np.sqrt(np.maximum(variances[real], 1e-300)), left[:, real]
     components = DenseDesign(left * lengths / problem.roots[:, None])
-    small = RowProblem(components, classes[:, None], problem.roots**2, problem.intercept, False)
-    logits = logit_path(small, classes, Penalty.elastic(penalty.ridge, 0.0, len(lengths)))
-    coef = problem.correlate(logits.coef.reshape(-1, len(lengths)) / lengths @ left.T)
-    return replace(logits, coef=coef.reshape(*logits.intercept.shape, -1))
+    small = RowProblem(components, y[:, None], problem.roots**2, problem.intercept, False)
+    functions = glm_path(small, family, y, Penalty.elastic(penalty.ridge, 0.0, len(lengths)))
+    coef = problem.correlate(functions.coef.reshape(-1, len(lengths)) / lengths @ left.T)
+    return replace(functions, coef=coef.reshape(*functions.intercept.shape, -1))

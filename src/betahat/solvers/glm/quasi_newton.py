@@ -3,7 +3,7 @@
 Gradients for all the points are two matrix products. Before each step, a point moves to the minimum over
 its last few steps, whose changes of gradient show the true curvature. On a quadratic with settled signs
 that is the method of conjugate gradients, preconditioned by the stale Hessian (Nazareth, 1979). Nothing
-here guarantees descent: a point that does not converge is given up, and left to `newton`.
+here guarantees descent: a point that does not converge is given up, and left to `proximal_newton`.
 """
 
 from dataclasses import dataclass
@@ -13,10 +13,9 @@ import numpy as np
 from betahat.core.arrays import Indices, Matrix, ratio
 from betahat.core.compile import kernel
 from betahat.core.threads import checkpoint
-from betahat.solvers.glm.logit_path.gradients import Gradients
-from betahat.solvers.glm.logit_path.likelihood import Likelihood
-from betahat.solvers.glm.logit_path.optimality import allowance, unmet
-from betahat.solvers.glm.logit_path.quadratic import Quadratic, candidates
+from betahat.families.family import Iterates
+from betahat.solvers.glm.quadratic import QuadraticModel, allowance, candidates, unmet
+from betahat.solvers.glm.working_loss import WorkingLoss
 from betahat.solvers.penalized.penalty import Penalty
 
 MOST_STEPS = 30
@@ -25,6 +24,7 @@ LEAST_NEW = 0.1  # share of a step's curvature that the steps before it must lea
 LONGEST_MOVE = 10.0  # along a past step, in multiples of it
 YOUNG = 4  # steps for which a Hessian is kept, however slow they are
 SLOW = 0.03  # share of an error that three steps leave
+ROUNDING = 2.0**-22  # of a gradient in float32, for a step, columns and a curvature of unit size
 ENDGAME = 3e4  # error, in allowances, from which steps are short enough for float32 to add nothing
 
 
@@ -34,33 +34,71 @@ class Batch:
     n_steps: int
 
 
-def solve(likelihood: Likelihood, penalty: Penalty, starts: Matrix) -> Batch:
+class Gradients:
+    """Gradients at several moving points, to full precision but mostly in float32.
+
+    A step's change to the scores, and the change to the gradient that follows, are each a product with the
+    columns. In float32 they are wrong by a share of the step, not of the solution: `drift` bounds that. So
+    one pass in float64, near the end, serves all the steps after it: iterative refinement (Moler, 1967).
+    """
+
+    def __init__(self, loss: WorkingLoss, n_points: int) -> None:
+        self.loss = loss
+        scores, self.means = np.empty((2, n_points, *loss.targets.shape))
+        self.iterates = Iterates(scores, self.means, loss.targets, loss.shares)
+        self.coef, self.descent = np.zeros((2, n_points, len(loss.variables)))
+        self.drift = np.zeros(n_points)
+
+    def move(self, points: Indices, coef: Matrix, afresh: bool, rough: bool) -> Matrix:
+        """The negative gradient of some points at new coefficients."""
+        loss, values = self.loss, self.loss.values(rough)
+        step = coef if afresh else coef - self.coef[points]
+        table = loss.by_function(step).astype(values.dtype, copy=False)
+
+        def of_block(rows: slice) -> Matrix:
+            change = (table @ values[:, rows]).astype(np.float64, copy=False)
+            loss.family.advance(self.iterates, points, rows, change, afresh)
+            return np.asarray(change.astype(values.dtype, copy=False) @ values[:, rows].T, dtype=np.float64)
+
+        total = loss.add_up(of_block, loss.n_rows, len(values) + len(table), 2 * table.size)
+        descent = total.reshape(len(coef), -1).take(loss.cells, axis=1)
+        if not afresh:
+            descent += self.descent[points]
+        self.coef[points], self.descent[points] = coef, descent
+        if afresh:
+            self.drift[points] = 0.0
+        if rough:
+            lengths = np.sqrt(step**2 @ loss.lengths**2)
+            self.drift[points] += ROUNDING * loss.family.largest_curvature * lengths
+        return np.asarray(descent)
+
+
+def solve(loss: WorkingLoss, penalty: Penalty, starts: Matrix) -> Batch:
     """Solve as many of the first points as will converge, for dense columns."""
     coef, live, n_solved = starts.copy(), np.arange(len(starts)), len(starts)
     ridges = np.outer(penalty.ridge, penalty.factor)
-    farthest = 3 * np.abs(starts) @ likelihood.lengths + 10 * likelihood.n_functions
-    gradients, history = Gradients(likelihood, len(coef)), np.zeros((len(coef), MEMORY + 1, 2, coef.shape[1]))
+    farthest = 3 * np.abs(starts) @ loss.lengths + 10 * loss.n_functions
+    gradients, history = Gradients(loss, len(coef)), np.zeros((len(coef), MEMORY + 1, 2, coef.shape[1]))
     errors = np.empty((MOST_STEPS, len(coef)))  # in units of what is allowed
-    small = likelihood.is_small
-    beta, remaining, model, age, exact = starts, penalty, None, 0, small
+    # Without a bound on the curvature there is none on the error of float32.
+    precise = loss.is_small or np.isinf(loss.family.largest_curvature)
+    beta, remaining, model, age, exact = starts, penalty, None, 0, precise
     for step in range(MOST_STEPS):
         checkpoint()
         descent = gradients.move(live, beta, afresh=exact or not step, rough=not exact)
         if not step:
-            allowed = allowance(likelihood, penalty, starts, gradients.fitted[0])
-            most_drift = ratio(allowed, 2 * likelihood.lengths, np.inf).min(axis=1)
+            allowed = allowance(loss, penalty, starts, gradients.means[0])
+            most_drift = ratio(allowed, 2 * loss.lengths, np.inf).min(axis=1)
         descent -= ridges[live] * beta
         slope = unmet(remaining, beta, descent)
         errors[step, live] = error = (np.abs(slope) / allowed[live]).max(axis=1)
         going = error > 1
-        if not small:
+        if not precise:
             drift = gradients.drift[live] / most_drift[live]
             going |= drift > 1
             exact = drift.max() > 1 and bool(error.max() < ENDGAME or (error < drift).any())
-        # The gradient is bounded, so a point that runs away shows it better in its coefficients.
-        sound = (error < 10 * errors[0, live] + ENDGAME) & (
-            np.abs(beta) @ likelihood.lengths < farthest[live]
-        )
+        # The gradient may be bounded, so a point that runs away shows it better in its coefficients.
+        sound = (error < 10 * errors[0, live] + ENDGAME) & (np.abs(beta) @ loss.lengths < farthest[live])
         if not (going & sound).all():
             n_solved = n_solved if sound.all() else int(live[sound.argmin()])
             going &= live < n_solved
@@ -72,7 +110,7 @@ def solve(likelihood: Likelihood, penalty: Penalty, starts: Matrix) -> Batch:
         if model is None or slow or slope.take(model.others, axis=1).any():
             middle, wanted = live[len(live) // 2], candidates(remaining, beta, descent)
             at_middle = penalty.at(slice(middle, middle + 1))
-            model = Quadratic(likelihood, at_middle, gradients.fitted[middle], wanted, rough=not small)
+            model = QuadraticModel(loss, at_middle, gradients.means[middle], wanted, rough=not precise)
             age = 0
         if step:  # a step that made matters worse says that the remembered curvature is out of date
             history[live[error > errors[step - 1, live]], :MEMORY] = 0.0

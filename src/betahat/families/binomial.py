@@ -1,0 +1,57 @@
+"""The binomial family: two classes, and one function for the log odds of the second (ESL 4.20 to 4.25)."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from betahat.core.arrays import Indices, Matrix, Vector
+from betahat.core.compile import kernel
+from betahat.families.multinomial import Multinomial
+
+
+@kernel(reorder=True)
+def _add_sums(
+    columns: Matrix, targets: Vector, weights: Vector, coef: Vector, sums: Vector, scaled: Matrix
+) -> float:
+    slopes, gradient, worst = coef[1:], sums[2:], 0.0
+    for i in range(len(columns)):
+        row, score = columns[i], coef[0]
+        for j in range(len(row)):
+            score += row[j] * slopes[j]
+        against = -score if targets[i] else score
+        odds = np.exp(-min(abs(score), 300.0))  # keeps clear of slow subnormal numbers
+        # The plain logarithm is faster, and loses digits only where the odds are small.
+        loss = (np.log(1 + odds) if odds > 0.01 else np.log1p(odds)) + max(against, 0.0)
+        miss = (1.0 if against > 0 else odds) / (1 + odds)
+        residual, worst = weights[i] * (miss if targets[i] else -miss), max(worst, loss)
+        sums[0] += weights[i] * loss
+        sums[1] += residual
+        for j in range(len(row)):
+            gradient[j] += residual * row[j]
+        if len(scaled):
+            root, target = np.sqrt(weights[i] * odds) / (1 + odds), scaled[i, 1:]
+            scaled[i, 0] = root
+            for j in range(len(row)):
+                target[j] = root * row[j]
+    return worst
+
+
+@dataclass(frozen=True, eq=False)
+class Binomial(Multinomial):
+    classes: Indices = field(default_factory=lambda: np.arange(2))
+    add_sums = staticmethod(_add_sums)
+
+    def mean(self, scores: Matrix) -> Matrix:
+        with np.errstate(over="ignore"):
+            np.exp(np.negative(scores, out=scores), out=scores)
+        scores += 1
+        return np.asarray(np.divide(1, scores, out=scores))
+
+    def jeffreys(self, means: Matrix) -> tuple[Matrix, Vector]:
+        """Each row gains half its leverage in both classes (Heinze and Schemper, 2002)."""
+        return 0.5 - means, self.variance(means)[0]
+
+
+def family_of_classes(n_classes: int, symmetric: bool = False) -> Multinomial:
+    """Two classes never need the symmetric form."""
+    return Binomial() if n_classes == 2 else Multinomial(np.arange(n_classes), symmetric)
