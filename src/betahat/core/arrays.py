@@ -35,7 +35,7 @@ def column_squares(matrix: Matrix) -> Vector:
     return np.asarray(np.einsum("ij,ij->j", matrix, matrix))
 
 
-def ratio(numerator: Any, denominator: Any, otherwise: float = 0.0) -> Vector:
+def ratio(numerator: Vector | float, denominator: Vector | float, otherwise: float = 0.0) -> Vector:
     """The quotient where the denominator is positive, and `otherwise` elsewhere."""
     result = np.full(np.broadcast(numerator, denominator).shape, otherwise)
     np.divide(numerator, denominator, out=result, where=denominator > 0)

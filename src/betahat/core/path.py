@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from betahat.core.arrays import ALL, Indices, Matrix, Selector, Vector
+from betahat.core.arrays import ALL, Indices, Matrix, Predictors, Selector, Vector
 
 # Each tuning parameter's value at every candidate. The first is the one that the path runs along.
 Grid: TypeAlias = Mapping[str, Vector]
@@ -61,19 +61,19 @@ class Path(ABC):
         return replace(self, parameters=grid_at(self.parameters, points), **fields)
 
     @abstractmethod
-    def predict(self, X: Any) -> Matrix:
+    def predict(self, X: Predictors) -> Matrix:
         """For encoded rows: values, as rows x points; or log probabilities, as rows x points x classes."""
 
-    def predict_own(self, X: Any, numbers: Indices) -> Matrix:
+    def predict_own(self, X: Predictors, numbers: Indices) -> Matrix:
         """The same for rows of the sample that the path came from, given their numbers in it too."""
         return self.predict(X)
 
-    def likeliest(self, X: Any) -> Indices:
+    def likeliest(self, X: Predictors) -> Indices:
         """The number of each row's likeliest class, at the first point."""
         return np.asarray(self.predict(X)[:, 0].argmax(axis=1))
 
 
-def linear_values(X: Any, coef: Matrix, intercept: Vector) -> Matrix:
+def linear_values(X: Predictors, coef: Matrix, intercept: Vector) -> Matrix:
     """Each row of coefficients applied to each row of X, skipping the columns that none uses."""
     in_use = np.asarray(coef.any(axis=0))
     used: Selector = in_use.nonzero()[0] if 5 * np.count_nonzero(in_use) < len(in_use) else ALL
@@ -103,7 +103,7 @@ class LinearPath(Path):
     precise: bool | None = field(default=None, kw_only=True, repr=False)
     per_point = ("coef", "intercept")
 
-    def predict(self, X: Any) -> Matrix:
+    def predict(self, X: Predictors) -> Matrix:
         return linear_values(X, self.coef, self.intercept)
 
 
@@ -126,15 +126,15 @@ class LogitPath(Path):
             coef, intercept = coef[:, 1] - coef[:, 0], intercept[:, 1] - intercept[:, 0]
         return cls(grid, coef, intercept, shortfall=shortfall)
 
-    def scores(self, X: Any) -> Matrix:
+    def scores(self, X: Predictors) -> Matrix:
         flat = linear_values(X, self.coef.reshape(self.intercept.size, -1), self.intercept.ravel())
         return flat.reshape(len(flat), *self.intercept.shape)
 
-    def likeliest(self, X: Any) -> Indices:
+    def likeliest(self, X: Predictors) -> Indices:
         scores = self.scores(X)[:, 0]
         return np.asarray(scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(np.intp))
 
-    def predict(self, X: Any) -> Matrix:
+    def predict(self, X: Predictors) -> Matrix:
         scores = self.scores(X)
         if scores.ndim == 3:
             return log_softmax(scores)

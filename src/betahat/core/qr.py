@@ -6,7 +6,7 @@ A column that adds nothing to those before it is aliased: it gets no basis vecto
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack, qr_delete
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector, column_squares
 from betahat.core.lazy import lazy
@@ -114,34 +114,79 @@ def from_rows(columns: Matrix, responses: Matrix, noise: Vector) -> QR:
         upper = np.asarray(np.linalg.qr(np.concatenate([columns, responses], axis=1), mode="r"))
         columns, responses = upper[:, :n_columns], upper[:, n_columns:]
         inside, outside = responses[:n_columns], column_squares(responses[n_columns:])
-        triangle = QR(np.arange(n_columns), columns[:n_columns], inside, outside)
-        if (np.abs(columns.diagonal()) > noise).all() and (noise @ np.abs(triangle.inverse) < 1).all():
-            return triangle
+        qr = QR(np.arange(n_columns), columns[:n_columns], inside, outside)
+        if (np.abs(columns.diagonal()) > noise).all() and (noise @ np.abs(qr.inverse) < 1).all():
+            return qr
     return _gram_schmidt(columns, responses, noise)
 
 
-def _gram_schmidt(columns: Matrix, responses: Matrix, noise: Vector) -> QR:
-    most = min(columns.shape)
-    basis, upper = np.zeros((most, len(columns))), np.zeros((most, most))
-    kept: list[int] = []
-    lengths = np.sqrt(column_squares(columns))
-    for j in (lengths > noise).nonzero()[0]:
-        checkpoint()
-        rank, left = len(kept), columns[:, j]
-        coordinates = np.zeros(rank)
+class GrowingQR:
+    """The factorisation of columns that come and go one at a time, by Gram-Schmidt."""
+
+    def __init__(self, n_rows: int, noise: Vector) -> None:
+        """`noise` is as for `from_rows`, for every column that may come."""
+        self.noise, self.most = noise, min(n_rows, len(noise))
+        self.kept: list[int] = []
+        self._basis, self._upper = np.zeros((0, n_rows)), np.zeros((0, 0), order="F")  # with room to spare
+
+    @property
+    def basis(self) -> Matrix:
+        """Q, one row a vector."""
+        return self._basis[: len(self.kept)]
+
+    @property
+    def upper(self) -> Matrix:
+        return self._upper[: len(self.kept), : len(self.kept)]
+
+    def coordinates(self, vector: Vector) -> Vector:
+        return np.asarray(self.basis @ vector)
+
+    def vector(self, coordinates: Vector) -> Vector:
+        return np.asarray(coordinates @ self.basis)
+
+    def solve(self, right: Vector, transposed: bool = False) -> Vector:
+        """Divide by R, where it lies."""
+        if not len(right):
+            return right
+        return np.asarray(lapack.dtrtrs(self._upper[:, : len(right)], right, trans=transposed)[0])
+
+    def add(self, j: int, column: Vector) -> bool:
+        """Refuses a column in the span of the others, to within the rounding error of that combination."""
+        size, left, coordinates = len(self.kept), column, np.zeros(len(self.kept))
+        if size == self.most:
+            return False
         for _ in range(2):  # twice is enough for orthogonality to rounding
-            step = basis[:rank] @ left
-            left, coordinates = left - step @ basis[:rank], coordinates + step
-        length = np.linalg.norm(left)
-        if length <= noise[j]:
-            continue
-        combination = solve_triangular(upper[:rank, :rank], coordinates, check_finite=False)
-        if length > noise[j] + np.abs(combination) @ noise[kept]:
-            basis[rank], upper[:rank, rank], upper[rank, rank] = left / length, coordinates, length
-            kept.append(int(j))
-            if len(kept) == most:
-                break
-    basis, indices = basis[: len(kept)], np.array(kept, dtype=np.intp)
+            step = self.coordinates(left)
+            left, coordinates = left - self.vector(step), coordinates + step
+        length, own = np.linalg.norm(left), self.noise[j]
+        if length <= own or not length > own + np.abs(self.solve(coordinates)) @ self.noise[self.kept]:
+            return False
+        if size == len(self._upper):
+            self._upper = np.asfortranarray(np.pad(self._upper, (0, min(64 + size, self.most - size))))
+        self._upper[:size, size], self._upper[size, size] = coordinates, length
+        self._store(j, left / length)
+        self.kept.append(j)
+        return True
+
+    def _store(self, j: int, unit: Vector) -> None:
+        if len(self._basis) < len(self._upper):
+            known, self._basis = self.basis, np.empty((len(self._upper), len(unit)))
+            self._basis[: len(known)] = known
+        self._basis[len(self.kept)] = unit
+
+    def drop(self, position: int) -> None:
+        basis, upper = qr_delete(self.basis.T, self.upper, position, which="col")
+        del self.kept[position]
+        self.basis[:], self.upper[:] = basis.T[: len(self.kept)], upper[: len(self.kept)]
+
+
+def _gram_schmidt(columns: Matrix, responses: Matrix, noise: Vector) -> QR:
+    growing = GrowingQR(len(columns), noise)
+    for j in (np.sqrt(column_squares(columns)) > noise).nonzero()[0].tolist():
+        checkpoint()
+        if growing.add(j, columns[:, j]) and len(growing.kept) == growing.most:
+            break
+    basis, indices = growing.basis, np.array(growing.kept, dtype=np.intp)
     coordinates, inside = basis @ columns, basis @ responses
     coordinates[indices[:, None] > np.arange(columns.shape[1])] = 0.0
     return QR(indices, coordinates, inside, column_squares(responses - basis.T @ inside))

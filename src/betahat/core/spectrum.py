@@ -43,10 +43,10 @@ def from_gram(gram: Matrix, correlation: Vector, rank: int) -> Spectrum | None:
     return Spectrum.of_eigenpairs(values, vectors, correlation)
 
 
-def from_triangle(triangle: QR) -> Spectrum:
+def from_qr(qr: QR) -> Spectrum:
     """By Jacobi rotations, which keep every digit of the small components whatever the columns' units."""
-    if not triangle.rank:
-        return Spectrum(np.zeros(0), np.zeros(0), lambda weights: weights @ triangle.columns)
-    lengths, right, left, scaling, _, _ = lapack.dgejsv(triangle.columns.T, joba=2, jobr=0, jobt=0, jobp=0)
+    if not qr.rank:
+        return Spectrum(np.zeros(0), np.zeros(0), lambda weights: weights @ qr.columns)
+    lengths, right, left, scaling, _, _ = lapack.dgejsv(qr.columns.T, joba=2, jobr=0, jobt=0, jobp=0)
     variances = (lengths * scaling[0] / scaling[1]) ** 2
-    return Spectrum(variances, triangle.responses[:, 0] @ left, lambda weights: weights @ right.T)
+    return Spectrum(variances, qr.responses[:, 0] @ left, lambda weights: weights @ right.T)

@@ -1,7 +1,6 @@
 """Which rows, and which columns, a least-squares fit leans on."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,7 +40,7 @@ def _unit_columns(inverse_root: Matrix) -> tuple[Matrix, Matrix]:
     return root / lengths, inverse_root * lengths[:, None]
 
 
-def variance_inflation(basis: Basis, term_of_column: Indices, term_names: Sequence[str]) -> Any:
+def variance_inflation(basis: Basis, term_of_column: Indices, term_names: Sequence[str]) -> pd.DataFrame:
     """The generalised VIF of each term (Fox and Monette, 1992): the usual one, for a single column."""
     kept, inverse_root = _inverse_root(basis)
     roots = _unit_columns(inverse_root)

@@ -4,17 +4,17 @@ Least squares and logistic regression share this. The covariance is kept as a sq
 centred columns, so that neither collinearity nor a large mean cancels any digits of a standard error.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import isinf
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import special
 from scipy.linalg import solve_triangular
 
-from betahat.core.arrays import Indices, Mask, Matrix, Vector, column_squares, dense, ratio
+from betahat.core.arrays import Indices, Mask, Matrix, Predictors, Vector, column_squares, dense, ratio
 from betahat.core.errors import InputError, listing
 from betahat.inference.significance import Test, check_level, critical_value
 from betahat.sample.problem import Problem, SummaryProblem
@@ -65,7 +65,7 @@ class Basis:
             aliases *= (np.abs(aliases) > 1e-9) * np.where(multiplier > 0, multiplier, 1.0)[:, None]
         return cls(problem.scaling.centre, transform, qr.aliased, aliases)
 
-    def centred(self, X: Any) -> Matrix:
+    def centred(self, X: Predictors) -> Matrix:
         """[1, x - centre] for each row."""
         X = dense(X)
         rows = np.empty((len(X), 1 + len(self.centre)), order="F" if X.strides[0] < X.strides[1] else "C")
@@ -73,7 +73,7 @@ class Basis:
         np.subtract(X, self.centre, out=rows[:, 1:])
         return rows
 
-    def coordinates(self, X: Any) -> Matrix:
+    def coordinates(self, X: Predictors) -> Matrix:
         return self.centred(X) @ self.transform
 
     def estimable(self, combinations: Matrix, constants: Vector) -> Mask:
@@ -99,9 +99,9 @@ class Ellipsoid:
         """That of the coefficients in `terms`."""
         return np.asarray(self.root.T @ self.root)
 
-    def contains(self, point: Any) -> bool:
+    def contains(self, point: ArrayLike | Mapping[str, float] | pd.Series) -> bool:
         """Whether the region has this point: a value for each of `terms`, in order or by name."""
-        if hasattr(point, "keys"):
+        if isinstance(point, Mapping | pd.Series):
             point = [point.get(term, np.nan) for term in self.terms]
         point = np.asarray(point, dtype=np.float64)
         if point.shape != self.centre.shape or not np.isfinite(point).all():
@@ -153,7 +153,9 @@ class Estimates:
         root[:, 1 + self.basis.aliased] = np.nan
         return root.reshape(self.root.shape)
 
-    def table(self, level: float, combinations: Matrix | None = None, targets: Vector | float = 0.0) -> Any:
+    def table(
+        self, level: float, combinations: Matrix | None = None, targets: Vector | float = 0.0
+    ) -> pd.DataFrame:
         """Estimates, tests and intervals for the parameters, or for combinations of them."""
         if combinations is None:
             estimate, spread, testable = self.values.ravel(), self.own_spread(), self.testable.ravel()
@@ -215,7 +217,7 @@ class Estimates:
         )
         return Ellipsoid(terms, combinations @ self.values.ravel(), upper, float(np.sqrt(square)))
 
-    def spread_at(self, X: Any) -> Matrix:
+    def spread_at(self, X: Predictors) -> Matrix:
         """Rows x functions x any: a root of the covariance of the functions' values. NaN if not estimable."""
         centred = self.basis.centred(X)
         spread = np.stack([centred @ root for root in self.root.reshape(*self.values.shape, -1)], axis=1)

@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -31,15 +30,15 @@ class Hypothesis:
             return self
         sizes = np.abs(self.matrix).max(axis=0)
         columns = (self.matrix / (sizes + (sizes == 0))).T
-        triangle = qr.from_rows(columns, columns[:, :0], 1e-12 * np.sqrt(column_squares(columns)))
-        null = triangle.null_space()
+        factors = qr.from_rows(columns, columns[:, :0], 1e-12 * np.sqrt(column_squares(columns)))
+        null = factors.null_space()
         if (np.abs(self.targets @ null) > 1e-9 * np.abs(self.targets) @ np.abs(null)).any():
             raise InputError("The restrictions contradict each other.")
-        kept = triangle.kept
+        kept = factors.kept
         return Hypothesis(self.matrix[kept], self.targets[kept], [self.labels[i] for i in kept])
 
 
-def read_hypothesis(hypothesis: Any, targets: Any, names: Sequence[str]) -> Hypothesis:
+def read_hypothesis(hypothesis: object, targets: object, names: Sequence[str]) -> Hypothesis:
     """Text, a list of texts, or a matrix with a column for each name, in order."""
     texts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if isinstance(texts, list | tuple) and texts and all(isinstance(text, str) for text in texts):
@@ -57,7 +56,7 @@ def read_hypothesis(hypothesis: Any, targets: Any, names: Sequence[str]) -> Hypo
     return result
 
 
-def _of_matrix(matrix: Any, targets: Any, n_names: int) -> Hypothesis:
+def _of_matrix(matrix: object, targets: object, n_names: int) -> Hypothesis:
     try:
         matrix = np.atleast_2d(np.asarray(matrix, dtype=np.float64))
         targets = np.ravel(np.asarray(0.0 if targets is None else targets, dtype=np.float64))

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf, isinf
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from betahat.core.arrays import Matrix
 from betahat.core.errors import InputError, listing, warn
 
 
@@ -59,24 +59,24 @@ def critical_value(level: float, df: float) -> float:
     return float(-special.ndtri((1 - level) / 2) if isinf(df) else -special.stdtrit(df, (1 - level) / 2))
 
 
-def _aligned(observed: Any, expected: Any) -> tuple[Any, Any]:
+def _aligned(observed: object, expected: object) -> tuple[Matrix, Matrix | None]:
     """Both as arrays. A label that was never observed has the count zero."""
-    given = [pd.Series(dict(x)) if isinstance(x, Mapping) else x for x in (observed, expected)]
-    observed, expected = given
-    if all(isinstance(x, pd.Series | pd.DataFrame) for x in given) and observed.ndim == expected.ndim:
-        for axis, labels in enumerate(expected.axes):
-            if unexpected := [label for label in observed.axes[axis] if label not in labels]:
+    given: list[pd.Series] = [
+        pd.Series(dict(x)) if isinstance(x, Mapping) else x for x in (observed, expected)
+    ]
+    counts, shares = given
+    if all(isinstance(x, pd.Series | pd.DataFrame) for x in given) and counts.ndim == shares.ndim:
+        for axis, labels in enumerate(shares.axes):
+            if unexpected := [label for label in counts.axes[axis] if label not in labels]:
                 raise InputError(f"observed has labels that expected lacks: {listing(unexpected)}.")
-            observed = observed.reindex(labels, axis=axis, fill_value=0)
+            counts = counts.reindex(labels, axis=axis, fill_value=0)
     try:
-        return np.asarray(observed, np.float64), None if expected is None else np.asarray(
-            expected, np.float64
-        )
+        return np.asarray(counts, np.float64), None if shares is None else np.asarray(shares, np.float64)
     except (TypeError, ValueError):
         raise InputError("observed and expected must be numbers. Count labels with value_counts().") from None
 
 
-def goodness_of_fit(observed: Any, expected: Any = None, *, n_estimated: int = 0) -> Test:
+def goodness_of_fit(observed: object, expected: object = None, *, n_estimated: int = 0) -> Test:
     """Pearson's chi-square test for counts.
 
     Parameters

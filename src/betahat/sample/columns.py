@@ -1,12 +1,11 @@
 """A few standardised columns, dense or sparse: what a solver holds of its working set."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from betahat.core.arrays import Matrix, Vector, column_squares, dense
+from betahat.core.arrays import Matrix, Predictors, Vector, column_squares, dense
 from betahat.core.lazy import lazy
 from betahat.core.threads import WORTH_A_THREAD, parallel_map, thread_shares, workers
 
@@ -19,13 +18,13 @@ class Columns:
     zero where the values are centred already or need no centring.
     """
 
-    values: Any  # one row a column: C-ordered or CSR
+    values: Predictors  # one row a column: C-ordered or CSR
     offsets: Vector
     constant: Vector
     room: Matrix | None = None
 
     @classmethod
-    def plain(cls, values: Any) -> "Columns":
+    def plain(cls, values: Predictors) -> "Columns":
         values = values if sparse.issparse(values) else np.ascontiguousarray(values)
         return cls(values, np.zeros(values.shape[0]), np.zeros(values.shape[1]))
 
@@ -56,7 +55,7 @@ class Columns:
     @lazy
     def squares(self) -> Vector:
         """The squared length of each."""
-        if self.is_sparse:
+        if not isinstance(self.values, np.ndarray):
             return np.asarray(np.maximum(self.values.power(2).sum(axis=1) - self.offsets**2, 0.0))
         return column_squares(self.values.T)
 

@@ -7,12 +7,11 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from betahat.core.arrays import Indices, Matrix, Selector, Vector, slices
+from betahat.core.arrays import Indices, Matrix, Predictors, Selector, Vector, slices
 from betahat.core.compile import kernel
 from betahat.core.threads import parallel_map, thread_shares
 from betahat.sample.columns import Columns
@@ -34,7 +33,7 @@ class ColumnStatistics:
 class Design(ABC):
     screens = False  # whether rough correlations will be asked for, so that it can prepare in its first pass
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: Predictors) -> None:
         self.X = X
 
     @abstractmethod
@@ -53,7 +52,7 @@ class Design(ABC):
         """
 
 
-def design_of(X: Any) -> Design:
+def design_of(X: Predictors) -> Design:
     return SparseDesign(X) if sparse.issparse(X) else DenseDesign(X)
 
 
@@ -110,7 +109,7 @@ class DenseDesign(Design):
             with self._lock:
                 if self._rough is None:
                     self._sums(scaling.centre, np.zeros(len(self.X)), np.zeros(len(self.X)), copy=True)
-            if self._rough_error(scaling) <= slack:
+            if self._rough is not None and self._rough_error(scaling) <= slack:
                 size = np.abs(residuals).max() or 1.0
                 shift = scaling.centre - self._rough_origin
                 return self._times(
@@ -125,7 +124,7 @@ class DenseDesign(Design):
             return np.inf
         return float(2.0**-24 * (8 + np.sqrt(len(self.X))) * (lengths * scaling.multiplier).max())
 
-    def _times(self, residuals: Matrix, values: Any, centre: Vector, multiplier: Vector) -> Matrix:
+    def _times(self, residuals: Matrix, values: Matrix, centre: Vector, multiplier: Vector) -> Matrix:
         result, sums = np.empty((len(residuals), len(centre))), residuals.sum(axis=1)[:, None]
         centre = centre.astype(residuals.dtype)
 
@@ -146,7 +145,7 @@ def _add_along_rows(
     last: int,
     origin: Vector,
     weights: Vector,
-    pulls: Vector,
+    responses: Vector,
     sums: Matrix,
     rough: Matrix,
 ) -> None:
@@ -160,11 +159,11 @@ def _add_along_rows(
             sums[2, start:stop],
         )
         for i in range(len(X)):
-            row, weight, pull = X[i, start:stop], weights[i], pulls[i]
+            row, weight, response = X[i, start:stop], weights[i], responses[i]
             for j in range(len(row) if weight else 0):
                 value = row[j] - shift[j]
                 plain[j] += weight * value
-                crossed[j] += pull * value
+                crossed[j] += response * value
                 squared[j] += weight * value * value
             if len(rough):
                 target = rough[i, start:stop]
@@ -179,7 +178,7 @@ def _add_down_columns(
     last: int,
     origin: Vector,
     weights: Vector,
-    pulls: Vector,
+    responses: Vector,
     sums: Matrix,
     rough: Matrix,
 ) -> None:
@@ -189,7 +188,7 @@ def _add_down_columns(
         for i in range(len(column)):
             value = column[i] - shift
             plain += weights[i] * value
-            crossed += pulls[i] * value
+            crossed += responses[i] * value
             squared += weights[i] * value * value
         sums[0, j], sums[1, j], sums[2, j] = plain, crossed, squared
         for i in range(len(column) if len(rough) else 0):
@@ -210,7 +209,7 @@ def _standardise(
 class SparseDesign(Design):
     """Holds the transpose, so that a column is a run of stored values."""
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: Predictors) -> None:
         super().__init__(X)
         self.transposed = sparse.csr_array(X.T.astype(np.float64))
         self.transposed.sum_duplicates()

@@ -4,7 +4,7 @@ An iteration is a generator. It yields a function of some rows, and is sent that
 its training set, whether the rows are in memory, in files or on a cluster.
 """
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
@@ -16,8 +16,9 @@ from betahat.sample.rows import Block, Rows, add_up
 Result = TypeVar("Result")
 
 # It gives a list of numbers and arrays, which are added up, and of lists, which are joined.
-Question: TypeAlias = Callable[[Block], list[Any]]
+Question: TypeAlias = Callable[[Block], list[object]]
 Iteration: TypeAlias = Generator[Question, list[Any], Result]
+Answers: TypeAlias = list[list[object]]  # one to each question; empty for the sum over no rows
 
 PIECE_VALUES = 2**19  # a piece stays in cache between the products that need it
 
@@ -30,14 +31,14 @@ def in_lockstep(
     iterations: Sequence[Iteration[Result]], rows: Rows, subsets: Sequence[Subset | None]
 ) -> list[Result]:
     """The result of each iteration on its subset, in as many passes as the longest of them needs."""
-    answers: dict[int, Any] = dict.fromkeys(range(len(iterations)))
+    answers: dict[int, list[object]] = {i: [] for i in range(len(iterations))}
     results: dict[int, Result] = {}
     while True:
         checkpoint()
         questions = {}
         for i, answer in answers.items():
             try:
-                questions[i] = iterations[i].send(answer)
+                questions[i] = iterations[i].send(answer) if answer else next(iterations[i])
             except StopIteration as end:
                 results[i] = end.value
         if not questions:
@@ -47,19 +48,18 @@ def in_lockstep(
         answers = dict(zip(questions, sums, strict=True))
 
 
-def _answers(questions: list[tuple[Question, Subset | None]], block: Block) -> list[Any]:
+def _answers(questions: list[tuple[Question, Subset | None]], block: Block) -> Answers:
     length, answers = max(1024, PIECE_VALUES // (block.X.shape[1] + 1)), []
     for question, subset in questions:
         members = None if subset is None else subset.among(block.members(subset.cells))
         count = len(block if members is None else members)
         pieces = (block.take(piece if members is None else members[piece]) for piece in slices(count, length))
-        answers.append(add_up(map(question, pieces)) if count else None)
+        answers.append(add_up(map(question, pieces)) if count else [])
     return answers
 
 
-def _merged(runs: Any) -> list[Any]:
-    """None stands for the sum over no rows."""
-    total: list[Any] = []
+def _merged(runs: Iterable[Answers]) -> Answers:
+    total: Answers = []
     for sums in runs:
         pairs = zip(total, sums, strict=True)
         total = [add_up((a, b)) if a and b else a or b for a, b in pairs] if total else sums

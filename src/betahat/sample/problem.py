@@ -9,13 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.core import qr
 from betahat.core import spectrum as spectra
 from betahat.core.arrays import EPSILON, Indices, Mask, Matrix, Vector, column_squares
 from betahat.core.lazy import lazy
 from betahat.core.moments import QRFactor, Summary
 from betahat.core.path import Grid, LinearPath
-from betahat.core.qr import QR
+from betahat.core.qr import QR, from_gram, from_rows
 from betahat.core.spectrum import Spectrum
 from betahat.sample.columns import Columns
 
@@ -92,9 +91,9 @@ class Problem(ABC):
         """Whether a path should end at the unpenalised fit: unless it is costly, or interpolates."""
         if self.n_columns > FEW_COLUMNS:
             return False
-        triangle = self.qr
-        surplus = triangle.rank < np.count_nonzero(self.diagonal)
-        return not (surplus and triangle.remainder[0] <= 1e-20 * self.variance)
+        qr = self.qr
+        surplus = qr.rank < np.count_nonzero(self.diagonal)
+        return not (surplus and qr.remainder[0] <= 1e-20 * self.variance)
 
     @property
     @abstractmethod
@@ -121,7 +120,7 @@ class Problem(ABC):
 
     @lazy
     def spectrum(self) -> Spectrum:
-        return self._quick_spectrum() or spectra.from_triangle(self.qr)
+        return self._quick_spectrum() or spectra.from_qr(self.qr)
 
     def orthonormal_transform(self, mean: Vector) -> Matrix:
         """From [1, x] to uncorrelated coordinates of mean square one, for kept columns with this mean."""
@@ -133,9 +132,9 @@ class Problem(ABC):
         return transform
 
     def root(self) -> Root:
-        triangle = self.qr
-        response = np.ascontiguousarray(triangle.responses[:, 0])
-        return Root(triangle.columns, response, float(triangle.remainder[0]), self.scaling.noise)
+        qr = self.qr
+        response = np.ascontiguousarray(qr.responses[:, 0])
+        return Root(qr.columns, response, float(qr.remainder[0]), self.scaling.noise)
 
     def path(self, grid: Grid, coef: Matrix, shortfall: str = "") -> LinearPath:
         """Standardised coefficients, which are overwritten, as a path in the units of the data."""
@@ -175,14 +174,12 @@ class SummaryProblem(Problem):
         cancellation in the residual of a near-perfect fit.
         """
         usable = self.scaling.multiplier > 0
-        triangle = qr.from_gram(
-            self.products, self.n_columns, usable if aliased is None else usable & ~aliased
-        )
-        if triangle is None or ((triangle.remainder == 0) & (self.variances > 0)).any():
+        qr = from_gram(self.products, self.n_columns, usable if aliased is None else usable & ~aliased)
+        if qr is None or ((qr.remainder == 0) & (self.variances > 0)).any():
             return np.inf
-        self.__dict__["qr"] = triangle
-        inflation = column_squares(triangle.inverse.T) * self.diagonal[triangle.kept]
-        cancellation = self.variances / (triangle.remainder + (self.variances == 0))
+        self.__dict__["qr"] = qr
+        inflation = column_squares(qr.inverse.T) * self.diagonal[qr.kept]
+        cancellation = self.variances / (qr.remainder + (self.variances == 0))
         self.inflation = float(max(inflation.max(initial=1.0), cancellation.max(initial=1.0)))
         return self.inflation
 
@@ -198,7 +195,7 @@ class SummaryProblem(Problem):
 
     def _qr(self) -> QR:
         columns, responses = np.hsplit(self._scaled, [self.n_columns])
-        return qr.from_rows(columns, responses, self.scaling.noise)
+        return from_rows(columns, responses, self.scaling.noise)
 
     def _quick_spectrum(self) -> Spectrum | None:
         assert self.gram is not None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
-from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -14,9 +14,6 @@ from betahat.core.arrays import Indices, Mask, Matrix, Selector, Vector, dense, 
 from betahat.core.errors import InputError, bad_value
 from betahat.core.lazy import lazy
 from betahat.core.threads import checkpoint, parallel_map, workers
-
-if TYPE_CHECKING:
-    from betahat.sample.folds import Cells
 
 Result = TypeVar("Result")
 
@@ -70,12 +67,15 @@ class Block:
     def classes(self) -> Indices:
         return self.y[:, 0].astype(np.intp)
 
-    def members(self, cells: "Cells") -> list[Indices]:
+    def members(self, cells: "RowSets") -> list[Indices]:
         """The rows of each cell, worked out once however many training sets ask."""
-        known = self.__dict__.setdefault("_members", {})
-        if cells not in known:
-            known[cells] = cells.members(self)
-        return known[cells]  # type: ignore[no-any-return]
+        if cells not in self._members:
+            self._members[cells] = cells.members(self)
+        return self._members[cells]
+
+    @lazy
+    def _members(self) -> dict["RowSets", list[Indices]]:
+        return {}
 
     def label(self, row: int) -> object:
         return self.start + row if self.labels is None else self.labels[row]
@@ -90,6 +90,10 @@ class Block:
     def take(self, members: Selector) -> "Block":
         weights = None if self.weights is None else self.weights[members]
         return Block(self.X[members], self.y[members], weights)
+
+
+class RowSets(Protocol):
+    def members(self, block: Block) -> list[Indices]: ...
 
 
 def numbered(blocks: Iterable[Block], start: int, before: Indices) -> Iterator[Block]:

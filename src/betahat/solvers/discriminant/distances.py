@@ -6,11 +6,11 @@ rows from every class's triangle makes one matrix, and its product skips the col
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from betahat.core.arrays import Matrix, Vector, dense, slices
+from betahat.core.arrays import Matrix, Predictors, Vector, dense, slices
 
 BAND_ROWS = 128  # of all the classes together: enough for an efficient product
 PIECE_ROWS = 512
@@ -29,7 +29,7 @@ class Triangles:
         bands = slices(height, max(8, BAND_ROWS // n_classes))
         return cls(n_classes, [triangles[:, b, b.start :].reshape(-1, width - b.start) for b in bands])
 
-    def squared_distances(self, X: Any, centre: Vector) -> Matrix:
+    def squared_distances(self, X: Predictors, centre: Vector) -> Matrix:
         """Classes x rows, for the rows less the centre."""
         distances = np.zeros((self.n_classes, X.shape[0]))
         buffer = np.ones((PIECE_ROWS, len(centre) + 1))

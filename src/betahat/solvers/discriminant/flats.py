@@ -8,12 +8,12 @@ a class with too few rows to span the columns, whose flatness is no evidence at 
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.linalg import null_space
 
-from betahat.core.arrays import Indices, Mask, Matrix, Vector, column_squares, ratio, slices
+from betahat.core.arrays import Indices, Mask, Matrix, Predictors, Vector, column_squares, ratio, slices
 from betahat.solvers.discriminant.linear import projected
 from betahat.solvers.discriminant.pooled import Pooled
 from betahat.solvers.discriminant.scatter import ClassScatter
@@ -57,7 +57,7 @@ class Flats:
             k for k, s in enumerate(self.shapes) if self.has_enough_rows[k] and flatness(s.variances).any()
         ]
 
-    def weight_on(self, X: Any, classes: Indices, weights: Vector) -> Vector:
+    def weight_on(self, X: Predictors, classes: Indices, weights: Vector) -> Vector:
         """For each class in doubt, the weight of those of these rows that are on its flat and not its own."""
         totals = np.zeros(len(self.shapes))
         across = {k: _across(self.shapes[k]) for k in self.in_doubt}

@@ -1,17 +1,17 @@
 """Linear discriminant functions (ESL 4.10) in the leading canonical coordinates (ESL 4.3.3)."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from betahat.core.arrays import Matrix, Vector
+from betahat.core.arrays import Matrix, Predictors, Vector
 from betahat.core.path import ABSENT, Grid, LogitPath
 from betahat.solvers.discriminant.pooled import Pooled
 
 
-def projected(X: Any, centre: Vector, basis: Matrix) -> Matrix:
+def projected(X: Predictors, centre: Vector, basis: Matrix) -> Matrix:
     """`(X - centre) @ basis`. Centring first keeps the digits of timestamps, but would fill a sparse X."""
     return np.asarray(X @ basis - centre @ basis if sparse.issparse(X) else (X - centre) @ basis)
 
@@ -31,10 +31,10 @@ class CentredPath(LogitPath):
     @classmethod
     def about(cls, centre: Vector, grid: Grid, coef: Matrix, at_centre: Matrix) -> Self:
         """From one function for each class: points x classes x features."""
-        line = LogitPath.of(grid, coef, at_centre)
-        return cls(grid, line.coef, line.intercept - line.coef @ centre, centre, line.intercept)
+        logits = LogitPath.of(grid, coef, at_centre)
+        return cls(grid, logits.coef, logits.intercept - logits.coef @ centre, centre, logits.intercept)
 
-    def scores(self, X: Any) -> Matrix:
+    def scores(self, X: Predictors) -> Matrix:
         flat = projected(X, self.centre, self.coef.reshape(self.at_centre.size, len(self.centre)).T)
         flat += self.at_centre.ravel()
         return flat.reshape(len(flat), *self.at_centre.shape)
@@ -54,7 +54,7 @@ class Canonical:
     centroids: Matrix
     between: Vector
 
-    def coordinates(self, X: Any, count: int) -> Matrix:
+    def coordinates(self, X: Predictors, count: int) -> Matrix:
         return np.asarray(projected(X, self.centre, self.scalings[:, :count]) - self.shift[:count])
 
 

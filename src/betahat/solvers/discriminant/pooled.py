@@ -60,12 +60,12 @@ def pool(classes: ClassScatter, standardize: bool = True) -> Pooled:
     scatter, divisor = Spread.sum(classes.scatters), classes.divisors.sum() or 1.0
     within = scatter.diagonal() / divisor
     multiplier = _multiplier(classes, within, standardize)
-    blur = classes.blur(within) * multiplier**2
-    variances, axes = scatter.scaled(multiplier / np.sqrt(divisor)).principal_axes(blur)
+    rounding = classes.rounding_variances(within) * multiplier**2
+    variances, axes = scatter.scaled(multiplier / np.sqrt(divisor)).principal_axes(rounding)
     means = classes.means * multiplier
     if len(variances) < np.count_nonzero(multiplier):
         more = _separating_axes(
-            np.sqrt(classes.shares)[:, None] * (means - classes.shares @ means), axes, blur
+            np.sqrt(classes.shares)[:, None] * (means - classes.shares @ means), axes, rounding
         )
         variances, axes = np.append(variances, np.zeros(more.shape[1])), np.hstack([axes, more])
     means = means @ axes
@@ -83,10 +83,10 @@ def _multiplier(classes: ClassScatter, within: Vector, standardize: bool) -> Vec
     return np.asarray(varies / np.sqrt(within[varies].mean()))
 
 
-def _separating_axes(means: Matrix, axes: Matrix, blur: Vector) -> Matrix:
+def _separating_axes(means: Matrix, axes: Matrix, rounding: Vector) -> Matrix:
     """Axes for what the weighted class means have outside the span of the others."""
     least = LEAST_BETWEEN + (1e-10 * np.abs(means).max()) ** 2
     for _ in range(2):  # twice is enough for orthogonality to rounding
         means = means - (means @ axes) @ axes.T
     more, lengths, _ = np.linalg.svd(means.T, full_matrices=False)
-    return np.asarray(more[:, lengths**2 > least + 100 * blur @ more**2])
+    return np.asarray(more[:, lengths**2 > least + 100 * rounding @ more**2])

@@ -7,11 +7,11 @@ the rows serve them all. Only the axes along which the class varies are kept: it
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from betahat.core.arrays import Indices, Matrix, Selector, Vector, slices
+from betahat.core.arrays import Indices, Matrix, Predictors, Selector, Vector, slices
 from betahat.core.lazy import lazy
 from betahat.core.path import ABSENT, Grid, Path, log_softmax
 from betahat.solvers.discriminant.distances import Triangles
@@ -52,7 +52,7 @@ class QuadraticPath(Path):
         used, family_of = np.unique(path.family_of, return_inverse=True)
         return replace(path, families=[self.families[number] for number in used], family_of=family_of)
 
-    def predict(self, X: Any) -> Matrix:
+    def predict(self, X: Predictors) -> Matrix:
         scores = self._by_triangles(X)
         if scores is None:
             scores = self._by_axes(X)
@@ -75,7 +75,7 @@ class QuadraticPath(Path):
             logs[:, points] = [shape.log_determinants(self.alphas[points]) for shape in family.shapes]
         return np.asarray((self.log_priors[:, None] - logs / 2)[self._present])
 
-    def _by_axes(self, X: Any) -> Matrix:
+    def _by_axes(self, X: Predictors) -> Matrix:
         """Squared distances, as classes x rows x points."""
         distances = np.empty((len(self._present), X.shape[0], len(self)))
         rank = max(basis.shape[1] for basis in self.bases)
@@ -87,7 +87,7 @@ class QuadraticPath(Path):
                     of_class[rows, points] = family.shapes[k].squared_distances(sphered, self.alphas[points])
         return distances
 
-    def _by_triangles(self, X: Any) -> Matrix | None:
+    def _by_triangles(self, X: Predictors) -> Matrix | None:
         """The same, sooner for one point and many rows. None where it would be slower, or overflows."""
         n_columns, rank = self.bases[0].shape
         if len(self) > 1 or X.shape[0] < MANY_ROWS or 2 * rank <= n_columns:

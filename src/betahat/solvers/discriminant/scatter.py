@@ -40,10 +40,10 @@ class Spread:
         right = self.values @ basis
         return replace(self, values=right if self.is_root else basis.T @ right)
 
-    def principal_axes(self, blur: Vector) -> tuple[Vector, Matrix]:
+    def principal_axes(self, rounding: Vector) -> tuple[Vector, Matrix]:
         """The eigenvalues that are more than rounding error, and their vectors as columns.
 
-        `blur` is the variance that rounding alone could give each column.
+        `rounding` is the variance that rounding alone could give each column.
         """
         matrix = self.values
         is_wide = len(matrix) < matrix.shape[1]
@@ -54,7 +54,7 @@ class Spread:
         values, vectors = values[first:], vectors[:, first:]
         if is_wide:
             vectors = self.values.T @ (vectors / np.sqrt(values))
-        real = values > np.einsum("i,ij,ij->j", blur, vectors, vectors)
+        real = values > np.einsum("i,ij,ij->j", rounding, vectors, vectors)
         return (values, vectors) if real.all() else (values[real], vectors[:, real])
 
 
@@ -125,6 +125,6 @@ class ClassScatter:
         """How far each column's values are from zero, which decides how finely they are stored."""
         return np.asarray(np.abs(self.centre + self.means).max(axis=0))
 
-    def blur(self, variances: Vector) -> Vector:
+    def rounding_variances(self, variances: Vector) -> Vector:
         """The variance that storing columns of these variances, and multiplying them, could invent."""
         return np.asarray((EPSILON * self.sizes) ** 2 + ROUNDING_SHARE * variances)

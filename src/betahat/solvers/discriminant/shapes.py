@@ -61,15 +61,15 @@ class Shapes:
 
     def __init__(self, classes: ClassScatter, pooled: Pooled) -> None:
         self.pooled, self.roots = pooled, ratio(1.0, np.sqrt(classes.divisors))
-        blurs = np.array([scatter.diagonal() for scatter in classes.scatters]) * self.roots[:, None] ** 2
+        roundings = np.array([scatter.diagonal() for scatter in classes.scatters]) * self.roots[:, None] ** 2
         self.scatters = [scatter.along(pooled.basis) for scatter in classes.scatters]
-        self.blurs = classes.blur(blurs) @ pooled.basis**2
+        self.roundings = classes.rounding_variances(roundings) @ pooled.basis**2
 
     def at(self, gamma: float) -> list[Shape]:
         sphering, shapes = self.pooled.sphering(gamma), []
-        for mean, scatter, root, blur in zip(
-            self.pooled.means, self.scatters, self.roots, self.blurs, strict=True
+        for mean, scatter, root, rounding in zip(
+            self.pooled.means, self.scatters, self.roots, self.roundings, strict=True
         ):
-            variances, axes = scatter.scaled(sphering * root).principal_axes(blur * sphering**2)
+            variances, axes = scatter.scaled(sphering * root).principal_axes(rounding * sphering**2)
             shapes.append(Shape(mean * sphering, axes, variances, bool(root)))
         return shapes

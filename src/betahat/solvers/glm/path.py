@@ -11,7 +11,7 @@ from betahat.sample.row_problem import RowProblem
 from betahat.solvers.glm import proximal_newton, quasi_newton
 from betahat.solvers.glm.working_loss import WorkingLoss
 from betahat.solvers.penalized.penalty import Penalty
-from betahat.solvers.penalized.working_set import Solution, follow
+from betahat.solvers.penalized.working_set import SolvedPath, extrapolate, follow
 
 FEW_VARIABLES = 1000  # so many are all taken at once, since screening would save less than it costs
 # Distances along the path are in the logarithm of the penalty.
@@ -51,11 +51,11 @@ def largest_strength(problem: RowProblem, family: Family, y: Vector, penalty: Pe
     solver = _PathSolver(WorkingLoss(problem, family, y))
     every = on_variables(solver.loss, penalty)
     if penalty.factor.all():
-        return float(every.pull(solver.at_null()).max())
+        return float(every.thresholds(solver.at_null()).max())
     free = (every.factor == 0).nonzero()[0]
     solver.add(free)
     solver.solve(replace(every.on(free), strength=np.zeros(1), ridge=np.zeros(1)), slice(0, 1))
-    return float(every.pull(solver.correlations(0.0)).max())
+    return float(every.thresholds(solver.correlations(0.0)).max())
 
 
 def on_variables(loss: WorkingLoss, penalty: Penalty) -> Penalty:
@@ -88,14 +88,14 @@ class _PathSolver:
             np.hstack([coef, np.zeros((len(coef), len(columns)))]) for coef in (self.known, self.pending)
         )
 
-    def solve(self, penalty: Penalty, points: slice) -> Solution:
+    def solve(self, penalty: Penalty, points: slice) -> SolvedPath:
         if not self.n_ready:
             # While columns may still join, points solved beyond those asked for could be wasted.
             complete = len(penalty.factor) == self.loss.n_functions * self.loss.width
             stop = points.start + self.longest if complete else min(points.stop, points.start + self.longest)
             self.converged = self._solve_ahead(penalty.at(slice(points.start - len(self.known), stop)))
         self.last = self.pending[: min(self.n_ready, points.stop - points.start)]
-        return Solution(self.last, self.converged)
+        return SolvedPath(self.last, self.converged)
 
     def _solve_ahead(self, penalty: Penalty) -> bool:
         """Solve at least one more point, given the penalty from the known points on."""
@@ -104,7 +104,7 @@ class _PathSolver:
         count = int(np.count_nonzero(depths[first:] <= depths[first] + self.span))
         near = first and depths[first] - depths[first - 1] <= LONGEST_REACH
         if near:
-            starts = _extrapolated(self.known, depths[:first], depths[first : first + count])
+            starts = _warm_starts(self.known, depths[:first], depths[first : first + count])
         else:
             starts = self.known[-1:].copy() if first else self._null()[None]
         starts[: len(self.pending)] = self.pending[: len(starts)]
@@ -133,8 +133,7 @@ class _PathSolver:
         return self._correlate(self.loss.scores(self.last), slack)
 
     def _correlate(self, scores: Matrix, slack: float) -> Matrix:
-        loss, problem = self.loss, self.loss.problem
-        family = loss.family
+        loss, problem, family = self.loss, self.loss.problem, self.loss.family
         residuals = family.residuals(family.mean(scores), loss.targets) * problem.roots
         result = np.zeros((len(scores) * loss.n_functions, loss.width))
         result[:, 1:] = problem.correlate(residuals.reshape(len(result), -1), slack)
@@ -145,7 +144,7 @@ class _PathSolver:
         self.pending, self.n_ready = self.pending[passed:], self.n_ready - passed
 
 
-def _extrapolated(known: Matrix, behind: Vector, ahead: Vector) -> Matrix:
+def _warm_starts(known: Matrix, behind: Vector, ahead: Vector) -> Matrix:
     """Starts at some depths, which are minus the logarithms of penalties.
 
     A path is linear in the depth while it heads for infinity, and linear in the penalty as it nears
@@ -156,9 +155,8 @@ def _extrapolated(known: Matrix, behind: Vector, ahead: Vector) -> Matrix:
     slopes = (known[1:] - known[:-1]) / gaps[:, None]
     kept = (slopes[-1] @ slopes[0] + 1e-300) / (slopes[0] @ slopes[0] + 1e-300)
     decay = min(max(-np.log(max(kept, 1e-9)) / gaps.mean(), 1e-6), 1.0)
-    reach = -np.expm1(-decay * (ahead - behind[-1])) * gaps[-1] / np.expm1(decay * gaps[-1])
-    guess = known[-1] + reach[:, None] * slopes[-1]
-    return np.asarray(guess * (guess * known[-1] > 0))
+    reach = -np.expm1(-decay * (ahead - behind[-1])) / np.expm1(decay * gaps[-1])
+    return extrapolate(known, reach[:, None], keep_signs=True)
 
 
 def _settle_ties(coef: Matrix, penalty: Penalty) -> None:

@@ -45,9 +45,8 @@ def solve(loss: WorkingLoss, penalty: Penalty, start: Vector) -> tuple[Vector, b
         errors.append(error)
         objectives.append(iterate.objective)
         if error <= 1 or _is_stalled(errors, objectives):
-            met = (
-                np.abs(iterate.slope) <= allowance(loss, penalty, before[None], iterate.means, aim=False)
-            ).all()
+            acceptable = allowance(loss, penalty, before[None], iterate.means, aim=False)
+            met = (np.abs(iterate.slope) <= acceptable).all()
             # Where the maximum is at infinity the gradient vanishes, but the steps do not.
             return before, bool(met and (penalty.strength[0] or penalty.ridge[0] or moved < 0.1))
         if has_hessian(loss, before):
@@ -122,7 +121,7 @@ class _Iterate:
         values, offsets = plain.values, plain.offsets
         roots, total, intercept = np.sqrt(weights), weights.sum(), loss.problem.intercept
         means = values @ weights / total * intercept
-        if sparse.issparse(values):
+        if not isinstance(values, np.ndarray):
             values.data *= roots[values.indices]
             columns = Columns(values, means * np.sqrt(total), roots / np.sqrt(total))
         else:
@@ -170,12 +169,12 @@ class _Jacobian:
         self.offsets = loss.columns.offsets[loss.place[chosen]]
         self.values, self.cells = loss.columns.values, loss.cells[chosen]
         if loss.columns.is_sparse:
-            own = loss.columns_of(chosen).values
+            own: sparse.csr_array = loss.columns_of(chosen).values
             rows = own.indices + (self.function * loss.n_rows).repeat(np.diff(own.indptr))
             self.values = sparse.csr_array((own.data, rows, own.indptr), (len(chosen), np.prod(self.shape)))
 
     def scores(self, coef: Vector) -> Matrix:
-        if sparse.issparse(self.values):
+        if not isinstance(self.values, np.ndarray):
             centres = np.bincount(self.function, coef * self.offsets, self.shape[0])
             return np.asarray((self.values.T @ coef).reshape(self.shape) - centres[:, None])
         table = np.zeros((self.shape[0], len(self.values)))
@@ -183,13 +182,13 @@ class _Jacobian:
         return np.asarray(table @ self.values)
 
     def products(self, residuals: Matrix) -> Vector:
-        if sparse.issparse(self.values):
+        if not isinstance(self.values, np.ndarray):
             sums = residuals.sum(axis=1)[self.function]
             return np.asarray(self.values @ residuals.ravel() - self.offsets * sums)
         return np.asarray((residuals @ self.values.T).take(self.cells))
 
     def squares(self, weights: Matrix) -> Vector:
-        if sparse.issparse(self.values):
+        if not isinstance(self.values, np.ndarray):
             centres = self.offsets * weights.sum(axis=1)[self.function] + 2 * self.products(weights)
             return np.asarray(
                 np.maximum(self.values.power(2) @ weights.ravel() - self.offsets * centres, 0.0)

@@ -2,20 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from betahat.core.arrays import Indices, Matrix, Vector, ratio
+from betahat.core.arrays import Indices, Matrix, Predictors, Vector, ratio
 from betahat.core.lazy import lazy
 from betahat.core.path import ABSENT, Path
 from betahat.core.threads import checkpoint, parallel_map
 from betahat.solvers.neighbours.search import Lists, Search
-from betahat.solvers.neighbours.vote import TIED_VOTES, Ballot, to_probabilities
+from betahat.solvers.neighbours.vote import TIED_VOTES, Neighbourhoods, to_probabilities
 
-# From a ballot, and the numbers of its queries among all those asked about, a result for each.
-Reading = Callable[[Ballot, Indices], Matrix]
+# From neighbourhoods, and the numbers of their queries among all those asked about, a result for each.
+Reading = Callable[[Neighbourhoods, Indices], Matrix]
 
 
 def sites_needed(count: float, typical_weight: float, share: float = 1.0) -> int:
@@ -49,11 +48,11 @@ class NeighbourPath(Path):
     origin: float = field(repr=False)
     smoothing: float
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @lazy
-    def sites(self) -> Any:
+    def sites(self) -> Predictors:
         if isinstance(self.points, np.ndarray):
             return self.points
         return sparse.csr_array(tuple(self.points), shape=(len(self.weights), len(self.multiplier)))
@@ -86,38 +85,36 @@ class NeighbourPath(Path):
             return np.minimum(self.grid, self.weight, dtype=np.float64)
         return np.asarray(self.grid[self.grid < self.weight * (1 - TIED_VOTES)], dtype=np.float64)
 
-    def predict(self, X: Any) -> Matrix:
+    def predict(self, X: Predictors) -> Matrix:
         return self._finished(self.averages(X))
 
-    def averages(self, X: Any) -> Matrix:
+    def averages(self, X: Predictors) -> Matrix:
         """Rows x points x columns of `totals`: for classes, the probabilities."""
         return self._read(X, self.counts, self._averages())
 
-    def site_shares(self, X: Any) -> Matrix:
+    def site_shares(self, X: Predictors) -> Matrix:
         """The weight in each prediction, at the first point, of a unit of weight at each site (ESL 2.26)."""
         counts = np.minimum(self.grid[:1], self.weight)
-        return np.asarray(
-            self._read(X, counts, lambda ballot, _: ballot.fractions(len(self.weights))) / counts
-        )
+        return np.asarray(self._read(X, counts, lambda near, _: near.fractions(len(self.weights))) / counts)
 
-    def relative_variance(self, X: Any) -> Matrix:
+    def relative_variance(self, X: Predictors) -> Matrix:
         """The variance of each prediction over that of the response: 1 / k without ties (ESL 2.47)."""
 
-        def read(ballot: Ballot, _: Indices) -> Matrix:
-            return replace(ballot, fraction=ballot.fraction**2).tally(self.weights[:, None])[..., 0]
+        def read(near: Neighbourhoods, _: Indices) -> Matrix:
+            return replace(near, fraction=near.fraction**2).tally(self.weights[:, None])[..., 0]
 
         result = np.full((X.shape[0], len(self)), 1 / self.weight)
         result[:, len(self) - len(self.counts) :] = self._read(X, self.counts, read) / self.counts**2
         return result
 
-    def _read(self, X: Any, counts: Vector, read: Reading, withheld: Vector | None = None) -> Matrix:
+    def _read(self, X: Predictors, counts: Vector, read: Reading, withheld: Vector | None = None) -> Matrix:
         """Search for the neighbours of some rows, and further for those whose list proves too short."""
         withheld = np.zeros(X.shape[0]) if withheld is None else withheld
         everyone = np.arange(X.shape[0])
         if not len(counts):
             nothing, empty = np.zeros(len(everyone)), np.zeros(len(everyone) + 1, np.intp)
             lists = Lists(empty, np.zeros(0, np.int32), nothing[:0], nothing, nothing, 0.0)
-            return read(Ballot.of(lists, everyone, self.weights, counts, withheld), everyone)
+            return read(Neighbourhoods.of(lists, everyone, self.weights, counts, withheld), everyone)
         search = self.search
 
         def ask(queries: Indices, needed: int) -> Matrix:
@@ -127,10 +124,10 @@ class NeighbourPath(Path):
                 lists = search.nearest(X[asked], needed)
                 if search.n_sites < len(self.weights):
                     lists = replace(lists, sites=self._voters[lists.sites])
-                ballot = Ballot.of(lists, np.arange(len(asked)), self.weights, counts, withheld[asked])
-                result = read(ballot, asked)
-                if ballot.ran_out.any():
-                    result[ballot.ran_out] = ask(asked[ballot.ran_out], min(4 * needed, search.n_sites))
+                near = Neighbourhoods.of(lists, np.arange(len(asked)), self.weights, counts, withheld[asked])
+                result = read(near, asked)
+                if near.ran_out.any():
+                    result[near.ran_out] = ask(asked[near.ran_out], min(4 * needed, search.n_sites))
                 return result
 
             return np.concatenate(parallel_map(ask_piece, search.pieces(len(queries), needed)))
@@ -143,16 +140,16 @@ class NeighbourPath(Path):
         """Reads queries x points x columns of `totals`. The points before `counts` average every row."""
         counts, classifies = self.counts, self.totals.shape[1] > 1
 
-        def read(ballot: Ballot, queries: Indices) -> Matrix:
-            sums, total = ballot.tally(self.totals), np.tile(self._total, (len(queries), 1))
+        def read(near: Neighbourhoods, queries: Indices) -> Matrix:
+            sums, total = near.tally(self.totals), np.tile(self._total, (len(queries), 1))
             weight = np.full((len(queries), 1), self.weight)
             if withheld is not None and withheld_totals is not None:
-                sums -= ballot.own_fraction()[..., None] * withheld_totals[queries, None]
+                sums -= near.own_fraction()[..., None] * withheld_totals[queries, None]
                 total, weight = total - withheld_totals[queries], weight - withheld[queries, None]
             prior, votes = ratio(total, weight), np.minimum(counts, weight)[..., None]
             if classifies:
-                distances = ballot.tally(self.totals, by_distance=True)
-                to_probabilities(sums, distances, ballot.slack * counts.max(initial=0), prior, self.smoothing)
+                distances = near.tally(self.totals, by_distance=True)
+                to_probabilities(sums, distances, near.slack * counts.max(initial=0), prior, self.smoothing)
             sums /= votes + self.smoothing
             return np.concatenate([prior[:, None].repeat(len(self) - len(counts), axis=1), sums], axis=1)
 
@@ -176,7 +173,7 @@ class FoldPath(NeighbourPath):
     lists: Lists | None = field(repr=False)
     listed_multiplier: Vector = field(repr=False)
 
-    def predict_own(self, X: Any, numbers: Indices) -> Matrix:
+    def predict_own(self, X: Predictors, numbers: Indices) -> Matrix:
         sites, places = np.unique(self.site_of_row[numbers], return_inverse=True)
         read = self._averages()
         return np.asarray(self._from_lists(sites, read, np.zeros(len(sites)))[places])
@@ -193,8 +190,8 @@ class FoldPath(NeighbourPath):
         if (self.multiplier > self.listed_multiplier).any():
             search = Search(self.sites, self.multiplier, self.relative_slack)
             lists, places = search.remeasured(lists, sites, self.weights), np.arange(len(sites))
-        ballot = Ballot.of(lists, places, self.weights, self.counts, withheld)
-        result, short = read(ballot, np.arange(len(sites))), ballot.ran_out.nonzero()[0]
+        near = Neighbourhoods.of(lists, places, self.weights, self.counts, withheld)
+        result, short = read(near, np.arange(len(sites))), near.ran_out.nonzero()[0]
         if len(short):
             result[short] = self._read(
                 self.sites[sites[short]],

@@ -5,14 +5,17 @@ bounds every distance from below, and the few sites that it cannot rule out are 
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
-from betahat.core.arrays import EPSILON, Indices, Matrix, Vector, dense, slices
+from betahat.core.arrays import EPSILON, Indices, Matrix, Predictors, Vector, dense, slices
 from betahat.core.compile import kernel
 from betahat.core.lazy import lazy
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
 
 BOUNDS_AT_ONCE = 2**21
 NEIGHBOURS_AT_ONCE = 2**17
@@ -39,12 +42,14 @@ class Lists:
         return cls(starts, sites, distances, reach, slack, parts[0].relative_slack)
 
 
-def distinct_rows(X: Any, multiplier: Vector) -> tuple[Any, Indices]:
+def distinct_rows(X: Predictors, multiplier: Vector) -> tuple[Predictors, Indices]:
     """The distinct rows as a new float64 matrix, and the number among them of each row.
 
     Sorting by a projection puts equal rows side by side. A pair that it misses still ties in distance.
     """
-    if sparse.issparse(X) and (X.shape[1] <= MOST_TREE_COLUMNS or 8 * X.nnz > X.shape[0] * X.shape[1]):
+    if not isinstance(X, np.ndarray) and (
+        X.shape[1] <= MOST_TREE_COLUMNS or 8 * X.nnz > X.shape[0] * X.shape[1]
+    ):
         X = X.toarray()
     X = _canonical(X, sparse.issparse(X))
     direction = multiplier * np.random.default_rng(0).uniform(1, 2, len(multiplier))
@@ -60,7 +65,7 @@ def distinct_rows(X: Any, multiplier: Vector) -> tuple[Any, Indices]:
     return X[order[is_new]], site_of_row
 
 
-def _canonical(X: Any, as_sparse: bool) -> Any:
+def _canonical(X: Predictors, as_sparse: bool) -> Predictors:
     if not as_sparse:
         return np.ascontiguousarray(dense(X), dtype=np.float64)
     X = sparse.csr_array(X, dtype=np.float64, copy=True)
@@ -68,14 +73,14 @@ def _canonical(X: Any, as_sparse: bool) -> Any:
     return X
 
 
-def _squared_lengths(X: Any) -> Vector:
-    return np.asarray(X.multiply(X).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X))
+def _squared_lengths(X: Predictors) -> Vector:
+    return np.asarray(np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else X.multiply(X).sum(axis=1))
 
 
 class Search:
     """Finds the nearest of some sites. Distances that differ by rounding alone are told by `Lists.slack`."""
 
-    def __init__(self, sites: Any, multiplier: Vector, relative_slack: float) -> None:
+    def __init__(self, sites: Predictors, multiplier: Vector, relative_slack: float) -> None:
         self.sites, self.multiplier, self.relative_slack = sites, multiplier, relative_slack
         self.n_sites, self.n_columns = sites.shape
         self.is_sparse = sparse.issparse(sites)
@@ -93,7 +98,7 @@ class Search:
         at_once = min(max(efficient, BOUNDS_AT_ONCE // self.n_sites), 4 * NEIGHBOURS_AT_ONCE // count)
         return slices(n_queries, min(1024, at_once))
 
-    def nearest(self, queries: Any, count: int, most: int | None = None) -> Lists:
+    def nearest(self, queries: Predictors, count: int, most: int | None = None) -> Lists:
         """About `count` sites for each query, and up to `most` where the last are tied."""
         queries, count = _canonical(queries, self.is_sparse), min(count, self.n_sites)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -116,7 +121,7 @@ class Search:
         sites, counts = _with_weight(lists.starts[asked], lists.starts[asked + 1], lists.sites, weights)
         return self._lists(*self._measured(queries, sites, counts), lists.reach[asked], self._slack(queries))
 
-    def _slack(self, queries: Any) -> Vector:
+    def _slack(self, queries: Predictors) -> Vector:
         size = np.sqrt(_squared_lengths(queries * self.multiplier))
         return np.asarray(2 * EPSILON * (size + np.linalg.norm(self.centre * self.multiplier)))
 
@@ -127,7 +132,7 @@ class Search:
             starts, sites[within].astype(np.int32), distances[within], reach, slack, self.relative_slack
         )
 
-    def _scaled(self, X: Any) -> Any:
+    def _scaled(self, X: Predictors) -> Predictors:
         return (
             sparse.csr_array(X * self.multiplier) if self.is_sparse else (X - self.centre) * self.multiplier
         )
@@ -149,7 +154,7 @@ class Search:
         return float(1 / max(growth.mean(), 1 / self.n_columns))
 
     @lazy
-    def _tree(self) -> Any:
+    def _tree(self) -> "KDTree":
         from scipy.spatial import KDTree
 
         return KDTree(self._scaled(self.sites), leafsize=24, balanced_tree=False, compact_nodes=False)
@@ -158,7 +163,7 @@ class Search:
     def _screen(self) -> "_Screen":
         return _Screen(self._scaled(self.sites))
 
-    def _screened(self, queries: Any, count: int, slack: Vector) -> tuple[Matrix, Indices, Vector]:
+    def _screened(self, queries: Predictors, count: int, slack: Vector) -> tuple[Matrix, Indices, Vector]:
         """Sorted distances padded with infinity, their sites, and the reach within which none is missing."""
         screen = self._screen
         bounds, lengths = screen.bounds(self._scaled(queries))
@@ -173,7 +178,7 @@ class Search:
         reach[counts == self.n_sites] = np.inf
         return *self._measured(queries, sites, counts), reach
 
-    def _measured(self, queries: Any, sites: Indices, counts: Indices) -> tuple[Matrix, Indices]:
+    def _measured(self, queries: Predictors, sites: Indices, counts: Indices) -> tuple[Matrix, Indices]:
         """The distances to each query's first `counts` sites, and those sites, the nearest first."""
         if self.is_sparse:
             squares = _sparse_squares(*_parts(queries), *_parts(self.sites), self.multiplier, sites, counts)
@@ -188,7 +193,7 @@ class _Screen:
     Each is computed without its query's term, and in units of the largest coordinate.
     """
 
-    def __init__(self, sites: Any) -> None:
+    def __init__(self, sites: Predictors) -> None:
         self.unit = float(max(sites.max(), -sites.min())) or 1.0
         single = not sparse.issparse(sites) and sites.shape[1] <= MOST_SINGLE_PRECISION_COLUMNS
         self.type = np.float32 if single else np.float64
@@ -201,7 +206,7 @@ class _Screen:
         else:
             self.columns = np.concatenate([sites, self.lengths[:, None]], axis=1, dtype=self.type).T
 
-    def bounds(self, queries: Any) -> tuple[Matrix, Vector]:
+    def bounds(self, queries: Predictors) -> tuple[Matrix, Vector]:
         """Queries x sites, and the squared length of each query."""
         queries = queries / self.unit
         if sparse.issparse(queries):
@@ -223,7 +228,7 @@ class _Screen:
         return np.asarray((reach / self.unit) ** 2 - (1 - self.error) * lengths + self.underflow)
 
 
-def _parts(X: Any) -> tuple[Vector, Indices, Indices]:
+def _parts(X: sparse.csr_array) -> tuple[Vector, Indices, Indices]:
     return X.data, X.indices, X.indptr
 
 

@@ -16,7 +16,7 @@ TIED_VOTES = 1e-12
 
 
 @dataclass(frozen=True)
-class Ballot:
+class Neighbourhoods:
     """Who votes, for each query (rows) and each k (columns, largest first).
 
     In the query's list, sites before `first` vote in full, and those from there to `last` by `fraction`.
@@ -33,7 +33,7 @@ class Ballot:
     @classmethod
     def of(
         cls, lists: Lists, queries: Indices, weights: Vector, counts: Vector, withheld: Vector
-    ) -> "Ballot":
+    ) -> "Neighbourhoods":
         """`withheld` is weight to ignore at each query's own site, which leaves one row out."""
         starts, stops = lists.starts[queries], lists.starts[queries + 1]
         slack, reach = lists.slack[queries], lists.reach[queries]

@@ -11,7 +11,7 @@ import numpy as np
 from betahat.core.arrays import ALL, Selector, Vector
 from betahat.core.threads import checkpoint
 from betahat.sample.columns import Columns
-from betahat.solvers.penalized.descent_kernels import Storage, Terms, descend
+from betahat.solvers.penalized.descent_kernels import FlatColumns, Terms, descend
 from betahat.solvers.penalized.penalty import Penalty
 
 TOLERANCE = 1e-10  # of the penalty
@@ -25,21 +25,19 @@ class Descent:
     def __init__(self, columns: Columns, penalty: Penalty) -> None:
         values, offsets = columns.values, columns.offsets
         self.order: Selector = ALL
-        if (
-            columns.is_sparse and penalty.groups is None
-        ):  # loops of equal lengths end where they are expected to
-            self.order = order = np.diff(values.indptr).argsort(kind="stable")
-            values, offsets, penalty = values[order], offsets[order], penalty.on(order)
-        if columns.is_sparse:
-            storage = (values.data, values.indices.astype(np.uint32), values.indptr.astype(np.intp))
+        if isinstance(values, np.ndarray):
+            stored, rows, ends = values.ravel(), None, np.arange(len(values) + 1) * values.shape[1]
         else:
-            storage = (values.ravel(), None, np.arange(len(values) + 1) * values.shape[1])
-        diagonal = columns.squares[self.order]
-        self.penalty, self.matrix = penalty, Storage(*storage, offsets, columns.constant, diagonal)
+            if penalty.groups is None:  # loops of equal lengths end where they are expected to
+                self.order = order = np.diff(values.indptr).argsort(kind="stable")
+                values, offsets, penalty = values[order], offsets[order], penalty.on(order)
+            stored, rows, ends = values.data, values.indices.astype(np.uint32), values.indptr.astype(np.intp)
+        self.matrix = FlatColumns(stored, rows, ends, offsets, columns.constant, columns.squares[self.order])
+        self.penalty = penalty
         sizes = np.ones(len(columns), np.intp) if penalty.groups is None else np.bincount(penalty.groups)
         self.starts = np.append(0, sizes.cumsum())
         self.sweeps = np.random.default_rng(0).permuted(np.tile(np.arange(len(sizes)), (7, 1)), axis=1)
-        steps = WORK_PER_CALL / (1 + len(storage[0]))
+        steps = WORK_PER_CALL / (1 + len(stored))
         self.most_steps, self.rounds_per_call = int(min(200, 30 + steps)), int(min(50, 1 + steps / 400))
 
     def solve(

@@ -1,6 +1,6 @@
-"""The compiled rounds of `descent`, in one file because the cache misses edits to a callee elsewhere."""
+"""The compiled rounds of `descent`."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,11 +8,11 @@ from betahat.core.arrays import EPSILON, Indices, Vector
 from betahat.core.compile import kernel
 
 
-class Storage(NamedTuple):
-    """The columns, as in `Columns`, and their squared lengths."""
+class FlatColumns(NamedTuple):
+    """`Columns` as the plain arrays that a kernel can take, with their squared lengths."""
 
     values: Vector  # column j is stored from ends[j] to ends[j + 1]
-    rows: Any  # None if dense
+    rows: Indices | None  # None if dense
     ends: Indices
     offsets: Vector
     constant: Vector
@@ -32,7 +32,7 @@ class Terms(NamedTuple):
 
 @kernel(reorder=True)
 def descend(
-    matrix: Storage,
+    matrix: FlatColumns,
     terms: Terms,
     orders: Indices,
     response: Vector,
@@ -68,7 +68,7 @@ def descend(
 
 
 @kernel(reorder=True)
-def _line_search(matrix: Storage, terms: Terms, beta: Vector, residual: Vector, step: Vector) -> None:
+def _line_search(matrix: FlatColumns, terms: Terms, beta: Vector, residual: Vector, step: Vector) -> None:
     """Go along the step, stopping at zero any group that it would carry through zero."""
     starts, strengths, ridges, q, lower, upper = terms
     trial = beta.copy()
@@ -95,7 +95,7 @@ def _line_search(matrix: Storage, terms: Terms, beta: Vector, residual: Vector, 
 
 
 @kernel(reorder=True)
-def _dot(values: Vector, rows: Any, first: int, last: int, vector: Vector) -> float:
+def _dot(values: Vector, rows: Indices | None, first: int, last: int, vector: Vector) -> float:
     total, start = 0.0, np.uintp(first)  # unsigned, to spare the test for a negative index
     for i in range(start, np.uintp(last)):
         total += values[i] * vector[i - start if rows is None else rows[i]]
@@ -103,14 +103,16 @@ def _dot(values: Vector, rows: Any, first: int, last: int, vector: Vector) -> fl
 
 
 @kernel(reorder=True)
-def _add(values: Vector, rows: Any, first: int, last: int, multiple: float, vector: Vector) -> None:
+def _add(
+    values: Vector, rows: Indices | None, first: int, last: int, multiple: float, vector: Vector
+) -> None:
     start = np.uintp(first)
     for i in range(start, np.uintp(last)):
         vector[i - start if rows is None else rows[i]] += multiple * values[i]
 
 
 @kernel(reorder=True)
-def _combine(matrix: Storage, coef: Vector) -> Vector:
+def _combine(matrix: FlatColumns, coef: Vector) -> Vector:
     values, rows, ends, offsets, constant, _ = matrix
     fitted = -_inner(coef, offsets) * constant
     for j in range(len(coef)):
@@ -128,21 +130,21 @@ def _inner(a: Vector, b: Vector) -> float:
 
 
 @kernel
-def shrink(pull: float, curvature: float, strength: float, q: float) -> float:
-    """The global minimiser over t >= 0 of curvature t^2 / 2 - pull t + strength t^q / q."""
-    if q == 1 or strength == 0 or pull == 0:
-        return max(pull - strength, 0.0) / curvature
-    if q < 1:  # the minimum jumps from zero to `jump` when the pull passes its threshold
+def shrink(correlation: float, curvature: float, strength: float, q: float) -> float:
+    """The global minimiser over t >= 0 of curvature t^2 / 2 - correlation t + strength t^q / q."""
+    if q == 1 or strength == 0 or correlation == 0:
+        return max(correlation - strength, 0.0) / curvature
+    if q < 1:  # the minimum jumps from zero to `jump` when the correlation passes its threshold
         jump = (2 * strength * (1 - q) / (q * curvature)) ** (1 / (2 - q))
-        if pull <= curvature * jump + strength * jump ** (q - 1):
+        if correlation <= curvature * jump + strength * jump ** (q - 1):
             return 0.0
     # The slope is convex in log t, so Newton's method there descends to its largest root from above.
-    log_t = np.log(pull / curvature)
+    log_t = np.log(correlation / curvature)
     if q > 1:
-        log_t = min(log_t, np.log(pull / strength) / (q - 1))
+        log_t = min(log_t, np.log(correlation / strength) / (q - 1))
     for _ in range(100):
         quadratic, power = curvature * np.exp(log_t), strength * np.exp((q - 1) * log_t)
-        step = (quadratic + power - pull) / (quadratic + (q - 1) * power)
+        step = (quadratic + power - correlation) / (quadratic + (q - 1) * power)
         log_t -= step
         if not step > 1e-9:
             break
@@ -151,7 +153,7 @@ def shrink(pull: float, curvature: float, strength: float, q: float) -> float:
 
 @kernel(reorder=True)
 def _sweep(
-    matrix: Storage, terms: Terms, order: Indices, beta: Vector, residual: Vector
+    matrix: FlatColumns, terms: Terms, order: Indices, beta: Vector, residual: Vector
 ) -> tuple[float, int]:
     """Minimise over each group in turn, exactly for one column and by a majorising step for several.
 
@@ -164,7 +166,7 @@ def _sweep(
     target = np.empty(len(beta))
     for group in order:
         first, last = starts[group], starts[group + 1]
-        curvature, pull, was = 0.0, 0.0, 0.0
+        curvature, correlation, was = 0.0, 0.0, 0.0
         for j in range(first, last):
             curvature += diagonal[j]
         if curvature == 0:
@@ -173,13 +175,13 @@ def _sweep(
             target[j] = (
                 _dot(values, rows, ends[j], ends[j + 1], residual) - offsets[j] * along + curvature * beta[j]
             )
-            pull += target[j] ** 2
+            correlation += target[j] ** 2
             was += beta[j] ** 2
-        pull = np.sqrt(pull)
-        length = shrink(pull, curvature + ridges[group], strengths[group], q)
+        correlation = np.sqrt(correlation)
+        length = shrink(correlation, curvature + ridges[group], strengths[group], q)
         changes += (was == 0) != (length == 0)
         for j in range(first, last):
-            new = min(max(target[j] * length / pull, lower[j]), upper[j]) if length else 0.0
+            new = min(max(target[j] * length / correlation, lower[j]), upper[j]) if length else 0.0
             if new != beta[j]:
                 _add(values, rows, ends[j], ends[j + 1], beta[j] - new, residual)
                 along += (beta[j] - new) * offsets[j]
@@ -190,7 +192,7 @@ def _sweep(
 
 @kernel(reorder=True)
 def _newton_step(
-    matrix: Storage, terms: Terms, beta: Vector, residual: Vector, goal: float, most_steps: int
+    matrix: FlatColumns, terms: Terms, beta: Vector, residual: Vector, goal: float, most_steps: int
 ) -> Vector:
     """Conjugate gradients on the non-zero groups, until no gradient is above `goal`.
 

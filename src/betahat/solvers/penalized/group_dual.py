@@ -7,8 +7,6 @@ one factor, in float32, serves several points, and Anderson's extrapolation make
 is accepted on the true equations in float64, so the factor can slow the method but cannot bias it.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy.linalg import blas, lapack
 
@@ -17,6 +15,7 @@ from betahat.core.compile import kernel
 from betahat.core.threads import checkpoint
 from betahat.sample.columns import Columns
 from betahat.solvers.penalized.penalty import Penalty
+from betahat.solvers.penalized.working_set import extrapolate
 
 TOLERANCE = 8e-10  # of the penalty
 NEAR = 0.98  # a step may bring in the groups that are this near their bound
@@ -33,10 +32,10 @@ class GroupDual:
     def __init__(self, response: Vector) -> None:
         self.response = response
         self.known: dict[int, Vector] = {}  # the residual over the strength, then the multipliers times it
-        self.whitener: Any = np.zeros((0, 0), dtype=np.float32)  # the inverse of K's factor
+        self.whitener: Matrix = np.zeros((0, 0), dtype=np.float32)  # the inverse of K's factor
         self.mass = 0.0  # the sum of the multipliers in that K
         self.wasted = np.inf  # steps that a newer factor would have saved
-        self.rough: Any = np.zeros((0, len(response)), dtype=np.float32)  # the columns, with room to spare
+        self.rough: Matrix = np.zeros((0, len(response)), dtype=np.float32)  # the columns, with room to spare
         self.values: Matrix = np.zeros((0, len(response)))
         self.longest = 0.0
 
@@ -92,7 +91,7 @@ class GroupDual:
         if last is None:
             lengths = np.sqrt(np.add.reduceat(start**2, self.starts[:-1]))
             return np.append((self.response - start @ self.values) / strength, lengths)
-        guess = _padded(last, size) if before is None else 2 * _padded(last, size) - _padded(before, size)
+        guess = extrapolate([_padded(known, size) for known in (before, last) if known is not None])
         guess[len(self.response) :] = np.maximum(guess[len(self.response) :], 0.0)
         return guess
 
@@ -166,7 +165,7 @@ class _Linearised:
     negative. That is done by block pivoting, and the factor is kept while the same ones stay free.
     """
 
-    def __init__(self, whitener: Matrix, scale: float, normals: Any, lengths: Vector) -> None:
+    def __init__(self, whitener: Matrix, scale: float, normals: Matrix, lengths: Vector) -> None:
         self.whitener, self.scale, self.lengths = whitener, scale, lengths
         self.normals = blas.strmm(self.scale, whitener, normals.T, lower=True, overwrite_b=True).T
         self.hessian = (self.normals @ self.normals.T).astype(np.float64)
@@ -177,17 +176,17 @@ class _Linearised:
     def step(self, unmet: Vector, excess: Vector, multipliers: Vector) -> tuple[Vector, Vector, Vector]:
         """The change in the residual, the new multipliers, and the move in units that weigh both alike."""
         whitened = self.whitener @ (self.scale * unmet).astype(np.float32)
-        pull, weights = excess + self.normals @ whitened, multipliers * self.lengths
+        descent, weights = excess + self.normals @ whitened, multipliers * self.lengths
         if self.factor is None:
-            self._release((weights > 0) | (pull > 0))
+            self._release((weights > 0) | (descent > 0))
         for _ in range(8):
             free = self.free
             change = np.where(free, 0.0, -weights)
-            force = pull - self.hessian @ change if change.any() else pull
+            force = descent - self.hessian @ change if change.any() else descent
             if free.any():
                 change[free] = lapack.dpotrs(self.factor, force[free], lower=True)[0]
             explained = change.astype(np.float32) @ self.normals
-            wanted = np.where(free, weights + change, pull - self.normals @ explained) > 0
+            wanted = np.where(free, weights + change, descent - self.normals @ explained) > 0
             if (wanted == free).all():
                 break
             self._release(wanted)
@@ -253,7 +252,7 @@ def _pass(
 
 
 @kernel(reorder=True)
-def _combine_within(values: Matrix, starts: Indices, groups: Indices, coef: Any, sums: Any) -> None:
+def _combine_within(values: Matrix, starts: Indices, groups: Indices, coef: Matrix, sums: Matrix) -> None:
     for k, group in enumerate(groups):
         total = sums[k]
         for j in range(starts[group], starts[group + 1]):

@@ -7,12 +7,12 @@ falls evenly. Coefficients are linear in alpha between knots (Efron, Hastie, Joh
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, qr_delete
+from scipy.linalg import qr_delete
 
 from betahat.core.arrays import Indices, Matrix, Vector
 from betahat.core.errors import InputError
+from betahat.core.qr import GrowingQR
 from betahat.core.threads import checkpoint
-from betahat.sample.columns import Columns
 from betahat.sample.problem import Problem
 from betahat.solvers.penalized.path import penalized_path
 from betahat.solvers.penalized.penalty import Penalty
@@ -51,94 +51,46 @@ class Knots:
         return coef
 
 
-class _ActiveColumns:
-    """A QR factorisation of the active columns, each times the sign of its correlation."""
+class _ActiveColumns(GrowingQR):
+    """The active columns, each times the sign of its correlation."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.noise = problem, problem.scaling.noise
-        self.most = min(len(problem.response), problem.n_columns)
-        self.upper = np.zeros((0, 0), order="F")  # with room to spare
-        self.basis = Columns.plain(np.zeros((0, len(problem.response))))
-        self.indices: list[int] = []
-        self.signs: list[float] = []
+        super().__init__(len(problem.response), problem.scaling.noise)
+        self.problem, self.signs = problem, np.zeros(problem.n_columns)
 
-    def coordinates(self, vector: Vector) -> Vector:
-        return self.basis.correlate(vector)
-
-    def vector(self, coordinates: Vector) -> Vector:
-        return np.asarray(self.basis.combine(coordinates[None])[0])
-
-    def solve(self, right: Vector, transposed: bool = False) -> Vector:
-        """Divide by the triangle, where it lies."""
-        if not len(right):
-            return right
-        return np.asarray(lapack.dtrtrs(self.upper[:, : len(right)], right, trans=transposed)[0])
-
-    def add(self, j: int, sign: float) -> bool:
-        """Refuses a column in the span of the others, to within the rounding error of that combination."""
-        size, column = len(self.indices), self.problem.columns(np.array([j]))
-        left, coordinates = sign * column.to_dense()[0], np.zeros(size)
-        for _ in range(2):
-            step = self.coordinates(left)
-            left, coordinates = left - self.vector(step), coordinates + step
-        length = np.linalg.norm(left)
-        if (
-            size == self.most
-            or length <= self.noise[j] + np.abs(self.solve(coordinates)) @ self.noise[self.indices]
-        ):
-            return False
-        if size == len(self.upper):
-            self.upper = np.asfortranarray(np.pad(self.upper, (0, min(64 + size, self.most - size))))
-        self.upper[:size, size], self.upper[size, size] = coordinates, length
-        self.basis = self.basis.joined(self._stored(column, left / length))
-        self.indices.append(j)
-        self.signs.append(sign)
-        return True
-
-    def _stored(self, column: Columns, unit: Vector) -> Columns:
-        return Columns.plain(unit[None])
-
-    def drop(self, position: int) -> None:
-        size = len(self.indices) - 1
-        basis, upper = qr_delete(self.basis.values.T, self.triangle, position, which="col")
-        self.basis, self.upper[:size, :size] = Columns.plain(basis.T[:size]), upper[:size]
-        del self.indices[position], self.signs[position]
-
-    @property
-    def triangle(self) -> Matrix:
-        return self.upper[: len(self.indices), : len(self.indices)]
+    def join(self, j: int, sign: float) -> bool:
+        self.signs[j], self.newest = sign, self.problem.columns(np.array([j]))
+        return self.add(j, sign * self.newest.to_dense()[0])
 
     def equiangular(self) -> tuple[Vector, Vector]:
         """Speeds that lower every correlation at unit rate, and their fit in the basis."""
-        fit = self.solve(np.ones(len(self.indices)), transposed=True)
+        fit = self.solve(np.ones(len(self.kept)), transposed=True)
         return self.solve(fit), fit
 
 
 class _SparseActiveColumns(_ActiveColumns):
-    """Keeps the columns in place of Q, which would be dense, and reaches Q through the triangle."""
+    """Keeps the columns in place of Q, which would be dense, and reaches Q through R."""
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.basis = problem.columns(np.zeros(0, dtype=np.intp))
+        self.columns = problem.columns(np.zeros(0, dtype=np.intp))
 
     def coordinates(self, vector: Vector) -> Vector:
-        return self.solve(super().coordinates(vector) * self.signs, transposed=True)
+        return self.solve(self.columns.correlate(vector) * self.signs[self.kept], transposed=True)
 
     def vector(self, coordinates: Vector) -> Vector:
-        return super().vector(self.solve(coordinates) * self.signs)
+        return np.asarray(self.columns.combine((self.solve(coordinates) * self.signs[self.kept])[None])[0])
 
-    def _stored(self, column: Columns, unit: Vector) -> Columns:
-        return column
+    def _store(self, j: int, unit: Vector) -> None:
+        self.columns = self.columns.joined(self.newest)
 
     def drop(self, position: int) -> None:
-        size, corner = len(self.indices) - 1, self.triangle[position:, position:]
-        corner = (
-            qr_delete(np.eye(len(corner)), corner, 0, which="col")[1] if position < size else corner[:, 1:]
-        )
-        self.upper[:position, position:size] = self.upper[:position, position + 1 : size + 1]
-        self.upper[position:size, position:size] = corner[:-1]
-        del self.indices[position], self.signs[position]
-        self.basis = self.problem.columns(np.array(self.indices, dtype=np.intp))
+        upper, corner = self.upper, self.upper[position:, position:]
+        if len(corner) > 1:
+            upper[position:, position:-1] = qr_delete(np.eye(len(corner)), corner, 0, which="col")[1]
+        upper[:position, position:-1] = upper[:position, position + 1 :]
+        del self.kept[position]
+        self.columns = self.problem.columns(np.array(self.kept, dtype=np.intp))
 
 
 def _check_size(problem: Problem, least: float) -> None:
@@ -176,35 +128,35 @@ def knots(problem: Problem, method: str, least: float = 0.0) -> Knots:
     joining = int((np.abs(correlation) >= alpha * (1 - TIE)).argmax())
     for _ in range(100 + 50 * active.most):
         checkpoint()
-        if joining >= 0 and not active.add(joining, np.sign(correlation[joining])):
+        if joining >= 0 and not active.join(joining, np.sign(correlation[joining])):
             barred[joining] = True
         speeds, fit = active.equiangular()
         if method == "stagewise" and (speeds < 0).any():
             from scipy.optimize import nnls
 
-            for position in (nnls(active.triangle, fit)[0] <= 0).nonzero()[0][::-1]:
+            for position in (nnls(active.upper, fit)[0] <= 0).nonzero()[0][::-1]:
                 active.drop(position)
             speeds, fit = active.equiangular()
             barred = problem.diagonal == 0
-        direction = speeds * active.signs
+        direction = speeds * active.signs[active.kept]
         decline = problem.correlate(active.vector(fit)[None])[0]
 
         with np.errstate(divide="ignore", invalid="ignore"):
             rising = np.where(decline < 1 - 1e-10, (alpha - correlation) / (1 - decline), np.inf)
             falling = np.where(decline > 1e-10 - 1, (alpha + correlation) / (1 + decline), np.inf)
-            crossing = np.where((speeds < 0) & (method == "lasso"), -beta[active.indices] / direction, np.inf)
+            crossing = np.where((speeds < 0) & (method == "lasso"), -beta[active.kept] / direction, np.inf)
         catching = np.maximum(np.minimum(rising, falling), 0.0)
-        catching[barred] = catching[active.indices] = np.inf
+        catching[barred] = catching[active.kept] = np.inf
         step = max(min(catching.min(), crossing.min()), 0.0)
         finished = alpha - step <= max(least, 1e-9 * alpha, 1e-14 * first)
         step = alpha - least if finished else step
 
-        beta[active.indices] += step * direction
+        beta[active.kept] += step * direction
         correlation -= step * decline
         joining = int((catching <= step + TIE * alpha).argmax())
         if not finished and crossing.min() <= step:
             position, joining, barred = int(crossing.argmin()), -1, problem.diagonal == 0
-            beta[active.indices[position]] = 0.0
+            beta[active.kept[position]] = 0.0
             active.drop(position)
         if step <= TIE * alpha and len(path) > 1:
             del alphas[-1], path[-1]

@@ -13,7 +13,7 @@ from betahat.solvers.penalized.descent import Descent
 from betahat.solvers.penalized.group_dual import GroupDual
 from betahat.solvers.penalized.penalty import Penalty
 from betahat.solvers.penalized.power_dual import PowerDual
-from betahat.solvers.penalized.working_set import BATCH, Solution, follow
+from betahat.solvers.penalized.working_set import BATCH, SolvedPath, extrapolate, follow
 
 # Beyond these sizes of working set, a Gram matrix and its factor cost more than iterating on the columns.
 LARGEST_DENSE_GRAM = 3000
@@ -23,16 +23,16 @@ ITERATED_BATCH = 4  # points between checks, where one that fails has wasted a c
 WORTH_PAIRING = 20_000  # stored values in the working set
 
 
-def penalized_path(problem: Problem, penalty: Penalty) -> Solution:
+def penalized_path(problem: Problem, penalty: Penalty) -> SolvedPath:
     """Standardised coefficients at each point of the penalty, strongest first."""
     unpenalized = (penalty.strength == 0) & (penalty.ridge == 0)
     if unpenalized.any() and not penalty.is_bounded:
         coef = np.repeat(problem.qr.solve(), len(penalty), axis=0)
         if unpenalized.all():
-            return Solution(coef, True)
+            return SolvedPath(coef, True)
         rest = penalized_path(problem, penalty.at(~unpenalized))
         coef[~unpenalized] = rest.coef
-        return Solution(coef, rest.converged)
+        return SolvedPath(coef, rest.converged)
     if problem.gram is None or not _is_piecewise_quadratic(penalty):
         return follow(_SquaredError(problem), penalty, problem.correlation, screen=problem.gram is None)
     gram, start = np.ascontiguousarray(problem.gram), np.zeros(problem.n_columns)
@@ -42,7 +42,7 @@ def penalized_path(problem: Problem, penalty: Penalty) -> Solution:
         points = penalty if batch == len(penalty) else penalty.at(slice(first, first + batch))
         parts.append(active_set.solve(gram, problem.correlation[None], points, start))
         start = parts[-1][0][-1]
-    return Solution(np.concatenate([coef for coef, _ in parts]), all(converged for _, converged in parts))
+    return SolvedPath(np.concatenate([coef for coef, _ in parts]), all(converged for _, converged in parts))
 
 
 def largest_strength(problem: Problem, penalty: Penalty) -> float:
@@ -63,7 +63,7 @@ def largest_strength(problem: Problem, penalty: Penalty) -> float:
             ALL,
         )
         correlation = loss.correlations(0.0)
-    return float(penalty.pull(correlation).max(initial=0.0))
+    return float(penalty.thresholds(correlation).max(initial=0.0))
 
 
 def _is_piecewise_quadratic(penalty: Penalty) -> bool:
@@ -93,7 +93,7 @@ class _SquaredError:
     def _padded(self, coef: Vector) -> Vector:
         return np.append(coef, np.zeros(len(self.indices) - len(coef)))
 
-    def solve(self, penalty: Penalty, points: slice) -> Solution:
+    def solve(self, penalty: Penalty, points: slice) -> SolvedPath:
         largest = LARGEST_SPARSE_GRAM if self.columns.is_sparse else LARGEST_DENSE_GRAM
         refactors = penalty.ridge.any() and np.count_nonzero(self.start) > LARGEST_REFACTORED
         dual = next((dual for dual in self.duals if dual.suits(self.columns, penalty)), None)
@@ -102,7 +102,7 @@ class _SquaredError:
             self.last, converged = active_set.solve(
                 self._grown_gram(), correlation, penalty.at(points), self.start
             )
-            return Solution(self.last, converged)
+            return SolvedPath(self.last, converged)
         if len(self.indices) < self.problem.n_columns:
             points = slice(points.start, min(points.stop, points.start + ITERATED_BATCH))
         path, remaining = [*map(self._padded, self.accepted)], range(len(penalty))[points]
@@ -115,7 +115,7 @@ class _SquaredError:
         remaining = remaining[len(path) - len(self.accepted) :]
         converged = not remaining or self._descend(penalty, remaining, path)
         self.last = np.array(path[len(self.accepted) :])
-        return Solution(self.last, converged)
+        return SolvedPath(self.last, converged)
 
     def _descend(self, penalty: Penalty, points: range, path: list[Vector]) -> bool:
         """Extend the path: two points at once if they are large, unless each must follow a local optimum."""
@@ -124,7 +124,7 @@ class _SquaredError:
         for first in range(0, len(points), width):
             starts = [self._start(path, penalty)]
             if width > 1:
-                starts.append(_extrapolated([*path[-1:], *starts], penalty))
+                starts.append(_warm_start([*path[-1:], *starts], penalty))
             tasks = list(zip(points[first : first + width], starts, strict=False))
             for coef, settled in parallel_map(lambda task: descent.solve(self.response, *task), tasks):
                 path.append(coef)
@@ -133,7 +133,7 @@ class _SquaredError:
 
     def _start(self, path: list[Vector], penalty: Penalty) -> Vector:
         is_first = len(path) == len(self.accepted)
-        return self.start if is_first and (self.is_retrying or not path) else _extrapolated(path, penalty)
+        return self.start if is_first and (self.is_retrying or not path) else _warm_start(path, penalty)
 
     def _grown_gram(self) -> Matrix:
         """With room to spare, which the active-set method ignores."""
@@ -159,14 +159,11 @@ class _SquaredError:
         self.accepted, self.is_retrying = [*self.accepted, *self.last[:passed]][-2:], passed < len(self.last)
 
 
-def _extrapolated(path: list[Vector], penalty: Penalty) -> Vector:
+def _warm_start(path: list[Vector], penalty: Penalty) -> Vector:
     """A start for the next point. A local optimum is followed as it is, since its path jumps."""
-    if len(path) < 2 or penalty.q < 1:
+    if penalty.q < 1:
         return path[-1]
-    guess = 2 * path[-1] - path[-2]
-    return np.where(
-        path[-1] == 0, 0.0, guess if penalty.groups is not None else guess * (guess * path[-1] > 0)
-    )
+    return np.where(path[-1] == 0, 0.0, extrapolate(path, keep_signs=penalty.groups is None))
 
 
 def _on_support(problem: Problem, coef: Matrix) -> tuple[Indices, Matrix]:

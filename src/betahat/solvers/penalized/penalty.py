@@ -65,7 +65,7 @@ class Penalty:
             self.q,
         )
 
-    def pull(self, correlations: Matrix) -> Matrix:
+    def thresholds(self, correlations: Matrix) -> Matrix:
         """For each row of correlations with a residual, the strength below which each group leaves zero.
 
         The correlations are overwritten. Unpenalised groups get zero.

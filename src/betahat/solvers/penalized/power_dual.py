@@ -13,6 +13,7 @@ from betahat.sample.columns import Columns
 from betahat.solvers.penalized.descent import TOLERANCE
 from betahat.solvers.penalized.descent_kernels import shrink
 from betahat.solvers.penalized.penalty import Penalty
+from betahat.solvers.penalized.working_set import extrapolate
 
 MOST_ROWS = 500  # beyond, the rows' cross-products cost more than iterating on the columns
 MOST_STEPS = 200  # halvings included
@@ -64,9 +65,8 @@ class PowerDual:
 
     def _guess(self, columns: Columns, strengths: Vector, power: float) -> Vector:
         """The best multiple of the extrapolated direction, since the coefficients are steep in its length."""
-        known = self.directions or [self.response]
-        direction = 2 * known[-1] - known[0]
+        direction = extrapolate(self.directions or [self.response])
         direction = direction / (np.abs(columns.correlate(direction)) / strengths).max()
         cost = strengths @ (np.abs(columns.correlate(direction)) / strengths) ** (power + 1)
-        pull, curvature = abs(float(direction @ self.response)), float(direction @ direction)
-        return np.asarray(direction * shrink(pull, curvature, float(cost), power + 1))
+        correlation, curvature = abs(float(direction @ self.response)), float(direction @ direction)
+        return np.asarray(direction * shrink(correlation, curvature, float(cost), power + 1))

@@ -5,6 +5,7 @@ matrix product. The points that pass are exact. The columns that fail join the s
 that soon would: correlations are piecewise linear in the penalty, so they can be extrapolated.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -23,7 +24,7 @@ UNCONVERGED = "The solver stopped short of the optimality conditions at some pen
 
 
 @dataclass(frozen=True)
-class Solution:
+class SolvedPath:
     coef: Matrix  # points x columns
     converged: bool
 
@@ -38,7 +39,7 @@ class Restricted(Protocol):
     def add(self, columns: Indices) -> None:
         """Take more columns. They start from zero."""
 
-    def solve(self, penalty: Penalty, points: slice) -> Solution:
+    def solve(self, penalty: Penalty, points: slice) -> SolvedPath:
         """Solve at some points, given the penalty on the columns taken so far."""
 
     def correlations(self, slack: float) -> Matrix:
@@ -48,16 +49,23 @@ class Restricted(Protocol):
         """Learn that only so many points of the last solution stand."""
 
 
-class _Pull(NamedTuple):
+def extrapolate(
+    path: Sequence[Vector] | Matrix, reach: Matrix | float = 1.0, keep_signs: bool = False
+) -> Matrix:
+    """A warm start: the last point of a path, and `reach` times its last step further on.
+
+    With `keep_signs`, what is zero stays so, and what would cross zero stops there.
+    """
+    guess = path[-1] + reach * (path[-1] - path[max(len(path) - 2, 0)])
+    return np.asarray(guess * (guess * path[-1] > 0) if keep_signs else guess)
+
+
+class _Checked(NamedTuple):
     strength: float
-    values: Vector
-
-    def extrapolated(self, earlier: "_Pull", strength: float) -> Vector:
-        share = (self.strength - strength) / (earlier.strength - self.strength)
-        return np.asarray(self.values + share * (self.values - earlier.values))
+    thresholds: Vector
 
 
-def follow(loss: Restricted, penalty: Penalty, at_zero: Matrix, screen: bool = True) -> Solution:
+def follow(loss: Restricted, penalty: Penalty, at_zero: Matrix, screen: bool = True) -> SolvedPath:
     """The whole path, given the correlations of the columns when every coefficient is zero."""
     coef, converged = np.zeros((len(penalty), at_zero.size)), True
     outside = np.ones(len(penalty.factor), dtype=bool)
@@ -65,8 +73,8 @@ def follow(loss: Restricted, penalty: Penalty, at_zero: Matrix, screen: bool = T
     screen = screen and penalty.q == 1 and bool((penalty.strength > 0).all())
     joining = (penalty.factor == 0).nonzero()[0] if screen else outside.nonzero()[0]
     if screen and not len(joining):
-        pull = penalty.pull(at_zero.reshape(1, -1).copy())[0]
-        joining = _strongest(pull / penalty.strength[:BATCH].min(), 0, least=1)
+        thresholds = penalty.thresholds(at_zero.reshape(1, -1).copy())[0]
+        joining = _strongest(thresholds / penalty.strength[:BATCH].min(), 0, least=1)
     done, earlier = 0, None
     while done < len(penalty):
         checkpoint()
@@ -81,25 +89,28 @@ def follow(loss: Restricted, penalty: Penalty, at_zero: Matrix, screen: bool = T
         passed, joining = len(solution.coef), joining[:0]
         if outside.any():
             strengths = penalty.strength[done : done + passed]
-            pulls = penalty.pull(loss.correlations(SLACK * strengths.min() * penalty.factor[outside].min()))
-            pulls[:, groups] = 0.0
-            failed = pulls.max(axis=1) > (1 - 2 * SLACK) * strengths
+            slack = SLACK * strengths.min() * penalty.factor[outside].min()
+            thresholds = penalty.thresholds(loss.correlations(slack))
+            thresholds[:, groups] = 0.0
+            failed = thresholds.max(axis=1) > (1 - 2 * SLACK) * strengths
             checked, passed = passed, int(failed.argmax()) if failed.any() else passed
-            pressure = pulls[-1] / strengths[-1]
+            pressure = thresholds[-1] / strengths[-1]
             if passed < checked:
-                pressure = np.maximum(pressure, pulls[passed] / strengths[passed])
-            earlier = _Pull(strengths[-2], pulls[-2]) if checked > 1 else earlier
-            last = _Pull(strengths[-1], pulls[-1])
+                pressure = np.maximum(pressure, thresholds[passed] / strengths[passed])
+            earlier = _Checked(strengths[-2], thresholds[-2]) if checked > 1 else earlier
+            last = _Checked(strengths[-1], thresholds[-1])
             ahead = penalty.strength[min(done + passed + min(AHEAD, 2 * checked), len(penalty)) - 1]
             if earlier and ahead < last.strength < earlier.strength:
-                pressure = np.maximum(pressure, last.extrapolated(earlier, ahead) / ahead * outside)
+                reach = (last.strength - ahead) / (earlier.strength - last.strength)
+                expected = extrapolate([earlier.thresholds, last.thresholds], reach)
+                pressure = np.maximum(pressure, expected / ahead * outside)
             earlier = last if passed == checked else earlier
             joining = _strongest(pressure, len(groups)) if done + passed < len(penalty) else joining
         loss.rewind(passed)
         coef[done : done + passed, columns] = solution.coef[:passed]
         converged &= solution.converged or not passed
         done += passed
-    return Solution(coef, converged)
+    return SolvedPath(coef, converged)
 
 
 def _strongest(pressure: Vector, n_working: int, least: int = 0) -> Indices:

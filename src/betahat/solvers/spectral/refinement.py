@@ -25,8 +25,8 @@ class Refined:
 
 def refine(rows: Rows, problem: Problem, response: int, coef: Vector, intercept: float) -> Refined:
     """Improve the coefficients of one response, which are in the units of the data. A step is a pass."""
-    triangle, centre = problem.qr, np.ascontiguousarray(problem.scaling.centre)
-    kept, multiplier = triangle.kept, problem.scaling.multiplier[triangle.kept]
+    qr, centre = problem.qr, np.ascontiguousarray(problem.scaling.centre)
+    kept, multiplier = qr.kept, problem.scaling.multiplier[qr.kept]
     coef = coef.copy()
 
     def block_sums(block: Block) -> Matrix:
@@ -38,8 +38,8 @@ def refine(rows: Rows, problem: Problem, response: int, coef: Vector, intercept:
     for _ in range(4):
         means = np.array([fsum(column) for column in np.vstack(rows.collect(block_sums)).T]) / problem.weight
         shift = means[-2] * problem.intercept
-        explained = solve_triangular(triangle.columns[:, kept], means[kept] * multiplier, trans=1)
-        correction = solve_triangular(triangle.columns[:, kept], explained) * multiplier
+        explained = solve_triangular(qr.columns[:, kept], means[kept] * multiplier, trans=1)
+        correction = solve_triangular(qr.columns[:, kept], explained) * multiplier
         coef[kept] += correction
         intercept += float(shift - centre[kept] @ correction)
         rss = problem.weight * max(means[-1] - shift**2 - explained @ explained, 0.0)

@@ -1,11 +1,10 @@
 """Fits that are linear in the response (ESL 2.26): least squares, ridge and principal components."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import Matrix, Vector
+from betahat.core.arrays import Matrix, Predictors, Vector
 from betahat.core.spectrum import Spectrum
 from betahat.sample.problem import Problem
 
@@ -36,7 +35,7 @@ class Smoother:
         components *= problem.scaling.multiplier
         return cls(problem.scaling.centre, components, shares, problem.intercept, problem.weight)
 
-    def scores(self, X: Any) -> Matrix:
+    def scores(self, X: Predictors) -> Matrix:
         if isinstance(X, np.ndarray):
             return np.asarray((X - self.centre) @ self.components.T)
         return np.asarray(X @ self.components.T - self.components @ self.centre)
@@ -45,7 +44,7 @@ class Smoother:
         """Rows x points, for one unit of weight. With power 2, the variance of the fit over that of y."""
         return np.asarray((self.intercept + scores**2 @ self.shares.T**power) / self.weight)
 
-    def weights(self, at: Any, X: Any, row_weights: Vector) -> Matrix:
+    def weights(self, at: Predictors, X: Predictors, row_weights: Vector) -> Matrix:
         """One row for each of `at`, one column for each training row, at the first point."""
         products = self.scores(at) * self.shares[0] @ self.scores(X).T
         return np.asarray((self.intercept + products) * row_weights / self.weight)

@@ -46,7 +46,7 @@ def standard_form(problem: Problem, matrix: Matrix | None, prior: Vector | None)
     basis = root.columns @ free.T
     noise = root.noise @ np.abs(penalized)
     penalized = penalized - free.T @ (basis.T @ root.columns @ penalized)
-    rest = spectra.from_triangle(qr.from_rows(root.columns @ penalized, response[:, None], noise))
+    rest = spectra.from_qr(qr.from_rows(root.columns @ penalized, response[:, None], noise))
     spectrum = Spectrum(rest.variances, rest.projections, lambda weights: rest.combine(weights) @ penalized.T)
     return StandardForm(spectrum, prior + response @ basis @ free, free)
 

@@ -14,7 +14,7 @@ from betahat.core.arrays import Indices, Mask
 from betahat.sample.problem import Root
 from betahat.solvers.subsets import greedy
 from betahat.solvers.subsets.branching import branch_and_bound, without_redundancy
-from betahat.solvers.subsets.design import Design, Subsets, padded
+from betahat.solvers.subsets.design import Subsets, TermColumns, padded
 from betahat.solvers.subsets.enumeration import cost_by_size, enumerate_subsets
 from betahat.solvers.subsets.margins import NO_MARGINS, Margins
 from betahat.solvers.subsets.model import Model, refit, spanning_terms
@@ -46,7 +46,7 @@ def best_subsets(
     the earliest terms. When the budget runs out, the best subsets found are returned uncertified. They are
     never worse than stepwise search, which runs whatever the budget, as does the final solve.
     """
-    whole = design = Design.of(root, terms, len(forced), margins)
+    whole = design = TermColumns.of(root, terms, len(forced), margins)
     if n_forced := np.count_nonzero(forced):
         model = Model(whole)
         model.add_all(forced)
@@ -57,7 +57,7 @@ def best_subsets(
     if len(costs) > largest:
         records, certified, work = enumerate_subsets(design, largest, costs[-1]), True, costs[-1]
     else:
-        search = _Search(design, sizes, budget)
+        search = _BranchAndBound(design, sizes, budget)
         certified = search.run()
         records, work = search.records, search.work
 
@@ -69,10 +69,10 @@ def best_subsets(
     return Subsets(fits.coef, chosen, certified, work + fits.work)
 
 
-class _Search:
+class _BranchAndBound:
     """The records of a problem without forced terms, and the work spent on them."""
 
-    def __init__(self, design: Design, sizes: Indices, budget: float) -> None:
+    def __init__(self, design: TermColumns, sizes: Indices, budget: float) -> None:
         spanning, basis = spanning_terms(design, np.zeros(design.n_terms, dtype=bool))
         saturated = np.count_nonzero(spanning)
         # In the coordinates of the span, costs depend on the rank and not on how the rows were written.
@@ -114,7 +114,7 @@ class _Search:
         costs = cost_by_size(self.design, largest, self.budget - self.work)
         return costs, len(costs) > largest
 
-    def _prove_by_bounds(self, design: Design) -> None:
+    def _prove_by_bounds(self, design: TermColumns) -> None:
         costs, affordable = self._enumeration_costs()
         left = self.budget - self.work
         allowance = min(costs[-1], left - costs[-1]) if affordable else (1 - RESERVE) * left

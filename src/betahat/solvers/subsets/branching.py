@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from betahat.core.arrays import Mask, column_squares
-from betahat.solvers.subsets.design import TIE, Design
+from betahat.solvers.subsets.design import TIE, TermColumns
 from betahat.solvers.subsets.lanes import Tree, search_tree
 from betahat.solvers.subsets.model import Model
 from betahat.solvers.subsets.records import Records
@@ -24,7 +24,7 @@ SAME_SHADOW = 1e-9
 BRANCH_OVERHEAD, TERM_OVERHEAD = 1.5e6, 3e4
 
 
-def branch_and_bound(design: Design, records: Records, budget: float) -> tuple[bool, float]:
+def branch_and_bound(design: TermColumns, records: Records, budget: float) -> tuple[bool, float]:
     """Improve the records. Returns whether they were proved optimal within the budget, and the work."""
     margins = design.margins
     needed = margins.completed(np.bincount(design.terms, minlength=design.n_terms) > 0)
@@ -83,7 +83,7 @@ def _tree_or_culprit(model: Model, fixed: Mask, fixed_rank: int) -> Tree | int:
     )
 
 
-def without_redundancy(design: Design) -> Design:
+def without_redundancy(design: TermColumns) -> TermColumns:
     """The design without constant columns and copies of one-column terms. Terms keep their numbers.
 
     Each of those would double the branches, yet a subset does as well with any other term in its place.

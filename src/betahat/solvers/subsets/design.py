@@ -27,7 +27,7 @@ class Subsets:
 
 
 @dataclass(frozen=True)
-class Design:
+class TermColumns:
     """Columns that enter and leave in terms, and the response that they explain."""
 
     columns: Matrix  # one column a row, in any memory order
@@ -39,7 +39,7 @@ class Design:
     margins: Margins
 
     @classmethod
-    def of(cls, root: Root, terms: Indices, n_terms: int, margins: Margins) -> "Design":
+    def of(cls, root: Root, terms: Indices, n_terms: int, margins: Margins) -> "TermColumns":
         floor = ROUNDING * float(root.response.dot(root.response) + root.remainder) ** 0.5
         return cls(root.columns.T, root.response, root.noise, terms, n_terms, floor, margins)
 
@@ -59,12 +59,12 @@ class Design:
         noise[:-1] = self.noise
         return noise
 
-    def only(self, kept: Mask) -> "Design":
+    def only(self, kept: Mask) -> "TermColumns":
         """The design of some terms, numbered afresh."""
         columns = kept[self.terms]
         terms = (kept.cumsum() - 1)[self.terms[columns]]
         n_terms, margins = int(np.count_nonzero(kept)), self.margins.only(kept)
-        return Design(
+        return TermColumns(
             self.columns[columns], self.response, self.noise[columns], terms, n_terms, self.floor, margins
         )
 

@@ -12,7 +12,7 @@ import numpy as np
 from betahat.core.arrays import Indices, Mask, Matrix, Vector
 from betahat.core.compile import kernel
 from betahat.core.threads import checkpoint, parallel_map
-from betahat.solvers.subsets.design import TIE, Design
+from betahat.solvers.subsets.design import TIE, TermColumns
 from betahat.solvers.subsets.model import SLICE
 from betahat.solvers.subsets.records import Records
 
@@ -23,7 +23,7 @@ WORTH_LANES = 2e7
 OVERHEAD = 100.0
 
 
-def cost_by_size(design: Design, largest: int, limit: float) -> list[float]:
+def cost_by_size(design: TermColumns, largest: int, limit: float) -> list[float]:
     """The work to enumerate up to size 0, 1, and so on to `largest`, for as long as it is within `limit`."""
     n_columns, dimension = design.columns.shape
     each = (6.0 * dimension + OVERHEAD) * (n_columns / max(design.n_terms, 1)) ** 2
@@ -36,7 +36,7 @@ def cost_by_size(design: Design, largest: int, limit: float) -> list[float]:
     return costs
 
 
-def enumerate_subsets(design: Design, largest: int, cost: float) -> Records:
+def enumerate_subsets(design: TermColumns, largest: int, cost: float) -> Records:
     """The best subset of each size up to `largest`."""
     starts, (owners, margins) = design.starts(), design.margins.pairs.T.copy()
     needs = (owners.searchsorted(np.arange(design.n_terms + 1)), margins)

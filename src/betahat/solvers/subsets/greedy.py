@@ -12,7 +12,7 @@ import numpy as np
 from betahat.core.arrays import ALL, Indices, Mask, Selector, Vector
 from betahat.core.errors import check_choice
 from betahat.sample.problem import Root
-from betahat.solvers.subsets.design import TIE, Design, Subsets, padded
+from betahat.solvers.subsets.design import TIE, Subsets, TermColumns, padded
 from betahat.solvers.subsets.margins import NO_MARGINS, Margins
 from betahat.solvers.subsets.model import Fits, Model, refit, spanning_terms
 
@@ -89,7 +89,7 @@ SEARCHES: dict[str, Callable[[Model, Mask], Iterator[Model | _Snapshot]]] = {
 }
 
 
-def _follow(design: Design, forced: Mask, sizes: Indices, direction: str) -> tuple[Fits, list[int]]:
+def _follow(design: TermColumns, forced: Mask, sizes: Indices, direction: str) -> tuple[Fits, list[int]]:
     """The fits along a search, and the rows among them that need a fresh solve."""
     terms: Selector = ALL
     columns: Selector = ALL
@@ -121,7 +121,7 @@ def _follow(design: Design, forced: Mask, sizes: Indices, direction: str) -> tup
     return Fits(chosen, coef, rss, model.work), doubtful
 
 
-def search(design: Design, forced: Mask, sizes: Indices, direction: str) -> Fits:
+def search(design: TermColumns, forced: Mask, sizes: Indices, direction: str) -> Fits:
     """The fit at each size. Sizes that the search cannot reach are filled with the earliest other terms."""
     fits, doubtful = _follow(design, forced, sizes, direction)
     if not doubtful:
@@ -141,5 +141,5 @@ def stepwise(
     enters after its `margins` and leaves before them, so those of a forced term must be forced too.
     """
     check_choice("direction", direction, SEARCHES)
-    fits = search(Design.of(root, terms, len(forced), margins), forced, sizes, direction)
+    fits = search(TermColumns.of(root, terms, len(forced), margins), forced, sizes, direction)
     return Subsets(fits.coef, fits.chosen, True, fits.work)

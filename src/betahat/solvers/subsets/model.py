@@ -10,7 +10,7 @@ import numpy as np
 from betahat.core.arrays import Indices, Mask, Matrix, Vector, column_squares
 from betahat.core.threads import checkpoint
 from betahat.solvers.subsets import reflections
-from betahat.solvers.subsets.design import TIE, Design
+from betahat.solvers.subsets.design import TIE, TermColumns
 
 # Updated coefficients need refining once rounding has been magnified this much, and then a fresh solve.
 REFINE_FROM, DISTRUST_FROM = 1e3, 1e7
@@ -33,7 +33,7 @@ class Fits:
 class Model:
     """The fit of the chosen terms, empty at first."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: TermColumns) -> None:
         n_columns, dimension = design.columns.shape
         most = min(n_columns, dimension)
         self.design, self.vectors = design, design.stacked()
@@ -130,7 +130,7 @@ class Model:
         term = len(losses) - 1 - reflections.earliest_largest(-losses[::-1], TIE, self.design.floor)
         return term, self.rss + float(losses[term]) ** 2
 
-    def residual_design(self) -> Design:
+    def residual_design(self) -> TermColumns:
         """The other terms and the response, after regression on the chosen ones."""
         rank = self.rank
         weights = self.vectors[:-1, :rank] @ self.duals[:rank, :rank].T
@@ -190,7 +190,7 @@ def _projections(vectors: Matrix, noise: Vector, starts: Indices, start: int) ->
     return lengths
 
 
-def spanning_terms(design: Design, forced: Mask) -> tuple[Mask, Matrix]:
+def spanning_terms(design: TermColumns, forced: Mask) -> tuple[Mask, Matrix]:
     """The forced terms, those that span something new in their own order and their margins, with a basis.
 
     Terms are tried in batches, and one matrix product rules out all that the span already holds.
@@ -210,7 +210,7 @@ def spanning_terms(design: Design, forced: Mask) -> tuple[Mask, Matrix]:
             return design.margins.completed(chosen), basis[:, : model.rank]
 
 
-def refit(design: Design, chosen: Mask) -> Fits:
+def refit(design: TermColumns, chosen: Mask) -> Fits:
     """Solve each subset afresh by a QR factorisation. Of dependent columns, the later get coefficient 0."""
     n_columns, dimension = design.columns.shape
     subsets = np.ones((len(chosen), n_columns + 1), dtype=bool)
