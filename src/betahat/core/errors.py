@@ -1,9 +1,9 @@
 """What betahat raises and warns, and the wording that messages share."""
 
 import difflib
+import inspect
 import math
 import shlex
-import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -55,8 +55,8 @@ def warn(message: str, category: type[Warning] = BetahatWarning) -> None:
         record[0].append(message)
         if record[1]:
             return
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("betahat."):
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith("betahat."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 
