@@ -7,7 +7,7 @@ import numpy as np
 from betahat.core.path import LinearPath, LogitPath, Path
 from betahat.solvers.discriminant.indicator import IndicatorPath
 from betahat.solvers.discriminant.linear import CentredPath
-from betahat.solvers.discriminant.quadratic import Family, QuadraticPath
+from betahat.solvers.discriminant.quadratic import QuadraticPath, SpheredClasses
 from betahat.solvers.discriminant.shapes import Shape
 from betahat.solvers.neighbours.path import NeighbourPath
 from betahat.storage.values import ARRAY, COUNT, FLAG, NUMBER, TEXT, Codec, Json, by_name, record, sequence
@@ -24,7 +24,7 @@ _LINEAR: dict[str, Codec | tuple[str, Codec]] = {
 _CENTRED: dict[str, Codec | tuple[str, Codec]] = {**_LINEAR, "centre": ARRAY, "at_centre": ARRAY}
 _CLASS = record(Shape, mean=ARRAY, axes=ARRAY, variances=ARRAY, is_estimated=FLAG)
 _COVARIANCES = record(
-    Family, basis=COUNT, scales=("sphering", ARRAY), classes=("shapes", sequence(_CLASS, list))
+    SpheredClasses, basis=COUNT, scales=("sphering", ARRAY), classes=("shapes", sequence(_CLASS, list))
 )
 _ROWS = Codec(
     lambda rows: sequence(ARRAY).write(rows) if isinstance(rows, list) else ARRAY.write(rows),

@@ -27,7 +27,7 @@ FILLED_FROM = 0.99  # the alpha beyond which too little of the target is left to
 
 
 @dataclass(frozen=True)
-class Family:
+class SpheredClasses:
     """The classes for one gamma, in the coordinates of one of the path's bases times `sphering`."""
 
     basis: int
@@ -42,7 +42,7 @@ class QuadraticPath(Path):
     centre: Vector = field(repr=False)
     log_priors: Vector = field(repr=False)
     bases: list[Matrix] = field(repr=False)
-    families: list[Family] = field(repr=False)
+    families: list[SpheredClasses] = field(repr=False)
     alphas: Vector = field(repr=False)
     family_of: Indices = field(repr=False)
     per_point = ("alphas", "family_of")
@@ -142,7 +142,7 @@ def quadratic_path(
         if 0 < share < 1:
             change = pooled_for(1.0).unsphering() @ (pooled.basis * sphering)
             shapes = [_between(*ends, change, share) for ends in zip(shapes, filled(), strict=True)]
-        families.append(Family(len(bases) - 1, sphering, shapes))
+        families.append(SpheredClasses(len(bases) - 1, sphering, shapes))
     return QuadraticPath(grid, classes.centre, log_priors(priors), bases, families, alphas, family_of.ravel())
 
 
