@@ -57,7 +57,7 @@ class _Sites:
         totals = sparse.csr_array((values, columns, np.arange(len(y) + 1)), shape=(len(y), n_classes or 1))
         # A column far from zero has a scale that is known only as well as its values are.
         scale_error = EPSILON * np.abs(scaling.centre * scaling.multiplier).max() if standardize else 0.0
-        stored = [points.data, points.indices, points.indptr] if sparse.issparse(points) else points
+        stored = points if isinstance(points, np.ndarray) else [points.data, points.indices, points.indptr]
         return cls(stored, scaling.multiplier, float(1e-12 + min(scale_error, 1e-6)), of_row, totals, origin)
 
     @property

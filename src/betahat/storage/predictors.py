@@ -99,7 +99,7 @@ def read_path(section: Json, predictor: Path, n_columns: int) -> Path:
 
 def _check_neighbours(path: NeighbourPath, n_columns: int) -> None:
     """Compiled code reads these, and checks no index."""
-    if not isinstance(path.points, np.ndarray):
+    if not isinstance(path.sites, np.ndarray):
         path.sites.check_format(full_check=True)
     n_rows = len(path.weights)
     sizes = (path.sites.shape, path.multiplier.shape, path.weights.shape, path.totals.shape[:-1])

@@ -13,6 +13,7 @@ from betahat.core.wording import number, p_value
 from betahat.data.encoding.encoder import positional
 from betahat.data.new_rows import row_labels
 from betahat.data.table import Given
+from betahat.families.binomial import family_of_classes
 from betahat.inference.estimates import Estimates
 from betahat.inference.significance import Test, critical_value
 from betahat.methods.classification.base import LogOddsFit
@@ -20,7 +21,6 @@ from betahat.methods.classification.likelihood import LogisticFit, fit_part
 from betahat.methods.inferential import InferenceFit, table_of_tests
 from betahat.sample.routes import Sample
 from betahat.sample.rows import Block, MemoryRows
-from betahat.solvers.glm.likelihood import Fitted
 from betahat.solvers.glm.separation import FLAT
 from betahat.tuning.criteria import information
 
@@ -186,11 +186,12 @@ class LogisticRegressionFit(InferenceFit, LogOddsFit):
         result, weights, n_functions = self.statistics, block.row_weights, len(self.statistics.finite)
         order = self.schema.class_order
         classes, scores = np.argsort(order)[block.classes], self.chosen.predict(block.X)[:, 0, order].T
-        fitted = Fitted.of(np.ascontiguousarray(scores[1:] - scores[0]), classes)
+        family = family_of_classes(len(order))
+        fitted = family.evaluate(np.ascontiguousarray(scores[1:] - scores[0]), family.targets(classes))
         root = result.root if result.information_root is None else result.information_root
         spread = Estimates(self.log_odds_functions, self.basis(), root, inf, result.finite).spread_at(block.X)
         covariance = weights[:, None, None] * spread @ spread.transpose(0, 2, 1)
-        shares, residuals = fitted.probabilities[1:].T[:, :, None], fitted.residuals.T[:, :, None]
+        shares, residuals = fitted.means.T[:, :, None], fitted.residuals.T[:, :, None]
         hat = shares * (np.eye(n_functions) - shares.transpose(0, 2, 1)) @ covariance
         left = np.eye(n_functions) - hat
         free = np.linalg.det(left) > 1e-10
@@ -200,7 +201,7 @@ class LogisticRegressionFit(InferenceFit, LogOddsFit):
         with np.errstate(over="ignore"):
             pearson = sign * np.sqrt(weights * np.expm1(fitted.losses))
         table = {
-            "fitted": fitted.probabilities[1] if n_functions == 1 else np.exp(-fitted.losses),
+            "fitted": fitted.means[0] if n_functions == 1 else np.exp(-fitted.losses),
             "residual": sign * -np.expm1(-fitted.losses),
             "pearson": pearson,
             "deviance": sign * np.sqrt(2 * weights * fitted.losses),

@@ -7,6 +7,8 @@ import numpy as np
 from betahat.core.arrays import Indices, Mask, Matrix, Vector, ratio
 from betahat.core.path import ABSENT, Grid, LogitPath, Path, grid_at, grid_size, runs
 from betahat.data.table import Given
+from betahat.families.binomial import family_of_classes
+from betahat.families.family import Family
 from betahat.methods.axes import L1_RATIO, PENALTY, Axis, Values, penalties, weaker_penalties
 from betahat.methods.base import TunedMethod, parameters
 from betahat.methods.classification.base import ClassifierMethod
@@ -14,8 +16,8 @@ from betahat.methods.regression.penalized import LEAST_L1_RATIO, column_penalty
 from betahat.sample.folds import Subset
 from betahat.sample.routes import Part, Sample
 from betahat.sample.row_problem import RowProblem
-from betahat.solvers.glm.logit_path.freedom import degrees_of_freedom
-from betahat.solvers.glm.logit_path.path import Logits, largest_strength, logit_path
+from betahat.solvers.glm.freedom import degrees_of_freedom
+from betahat.solvers.glm.path import Functions, glm_path, largest_strength
 from betahat.solvers.penalized.penalty import Penalty
 from betahat.solvers.penalized.working_set import UNCONVERGED
 from betahat.tuning import criteria
@@ -31,6 +33,10 @@ def _with_exact_shares(levels: Matrix, flat: Mask, log_weights: Vector) -> Matri
     """Classes with no slope keep the odds of their sizes. Exactly so, lest rounding decide a tie."""
     common = ratio(((levels - log_weights) * flat).sum(axis=1), flat.sum(axis=1))
     return np.where(flat, common[:, None] + log_weights, levels)
+
+
+def _family(present: Indices) -> Family:
+    return family_of_classes(len(present), symmetric=True)
 
 
 def _modelled(present: Indices) -> Indices:
@@ -70,7 +76,7 @@ class PenalizedLogisticMethod(TunedMethod, ClassifierMethod):
     def automatic_grid(self, part: Part, setting: dict[str, float]) -> Vector:
         problem, (present, classes) = self.problem(part), self._classes(part)
         penalty = self._penalty(part, {"alpha": np.ones(1)})
-        largest = largest_strength(problem, classes, penalty) if len(present) > 1 else 0.0
+        largest = largest_strength(problem, _family(present), classes, penalty) if len(present) > 1 else 0.0
         largest, share = penalties(largest, False)[0] * (1 + 1e-6), max(setting["l1_ratio"], LEAST_L1_RATIO)
         depth = 1e-3 if problem.n_columns < part.size else 1e-2
         return np.asarray(largest * np.geomspace(1 / share, depth, N_PENALTIES))
@@ -89,7 +95,7 @@ class PenalizedLogisticMethod(TunedMethod, ClassifierMethod):
         intercept[:, present] = 0.0
         modelled = _modelled(present)
         for run in runs(grid) if len(present) > 1 else []:
-            logits = logit_path(problem, classes, self._penalty(part, grid_at(grid, run)))
+            logits = glm_path(problem, _family(present), classes, self._penalty(part, grid_at(grid, run)))
             slopes = np.multiply(logits.coef, problem.scaling.multiplier, out=logits.coef)
             coef[run, modelled - binary] = slopes
             levels = logits.intercept - slopes @ problem.scaling.centre
@@ -117,7 +123,9 @@ class PenalizedLogisticMethod(TunedMethod, ClassifierMethod):
 
         def along(run: slice) -> Vector:
             penalty = self._penalty(part, grid_at(path.parameters, run))
-            return degrees_of_freedom(problem, classes, penalty, Logits(coef[run], intercept[run], True))
+            return degrees_of_freedom(
+                problem, _family(present), classes, penalty, Functions(coef[run], intercept[run], True)
+            )
 
         return np.concatenate([along(run) for run in runs(path.parameters)])
 
