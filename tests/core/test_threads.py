@@ -133,3 +133,29 @@ def test_joblibs_processes_share_the_cores(monkeypatch):
 
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert joblib.Parallel(2)([joblib.delayed(default)()]) == [max(1, joblib.cpu_count() // 2)]
+
+
+def test_a_streamed_map_keeps_order_and_takes_few_items_ahead():
+    items = iter(range(100))
+    results = threads.streamed_map(lambda item: -item, items, 2)
+    assert [next(results), next(results)] == [0, -1]
+    assert next(items) == 4
+    assert list(results) == [-2, -3, *range(-5, -100, -1)]
+
+
+def test_leaving_a_streamed_map_ends_its_running_tasks():
+    started, ended = threading.Event(), threading.Event()
+
+    def task(is_long):
+        for _ in range(10_000 * is_long):
+            started.set()
+            threads.checkpoint()
+            ended.wait(0.001)
+        if is_long:
+            ended.set()
+
+    results = threads.streamed_map(task, [False, True], 1)
+    next(results)
+    assert started.wait(10)
+    results.close()
+    assert not ended.is_set()

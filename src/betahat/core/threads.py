@@ -6,8 +6,9 @@ and ours severalfold, so every BLAS is held to one thread for as long as any cal
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -135,14 +136,21 @@ def use_threads(n_jobs: int | None) -> Iterator[None]:
         _workers.reset(token)
 
 
-def thread_pool(threads: int, abandoned: threading.Event | None = None) -> ThreadPoolExecutor:
-    """Threads for use inside `use_threads`, whose limit on BLAS some libraries do not pass on to them."""
+@contextmanager
+def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads whose tasks end at their next `checkpoint` once the block is left."""
+    abandoned = threading.Event()
 
     def start() -> None:
         _abandoned.set(abandoned)
-        _limit_blas(per_thread=True)
+        _limit_blas(per_thread=True)  # some libraries do not pass on the caller's limit
 
-    return ThreadPoolExecutor(threads, initializer=start)
+    pool = ThreadPoolExecutor(threads, initializer=start)
+    try:
+        yield pool
+    finally:
+        abandoned.set()
+        pool.shutdown(cancel_futures=True)
 
 
 def workers() -> int:
@@ -171,18 +179,27 @@ def parallel_map(
     """Apply a function that takes about `cost` operations an item. A label reports progress."""
     if len(items) < 2 or cost < WORTH_A_THREAD or (threads := min(workers(), len(items))) < 2:
         return _collect(map(function, items), len(items), label)
-    abandoned = threading.Event()
-    pool = thread_pool(threads, abandoned)
     token = _workers.set(1)
     try:
-        if len(items) > threads:
-            return _collect(pool.map(function, items), len(items), label)
-        others = pool.map(function, items[1:])  # the caller takes a share, which spares starting a thread
-        return _collect(chain([function(items[0])], others), len(items), label)
+        with thread_pool(threads) as pool:
+            if len(items) > threads:
+                return _collect(pool.map(function, items), len(items), label)
+            others = pool.map(function, items[1:])  # the caller takes a share, which spares starting a thread
+            return _collect(chain([function(items[0])], others), len(items), label)
     finally:
         _workers.reset(token)
-        abandoned.set()
-        pool.shutdown(cancel_futures=True)
+
+
+def streamed_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """The results in order, with only `threads` items in hand beyond the one whose result is in use."""
+    running: deque[Future[Result]] = deque()
+    with thread_pool(threads) as pool:
+        for item in items:
+            checkpoint()
+            running.append(pool.submit(function, item))
+            if len(running) > threads:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
 
 
 def _collect(results: Iterator[Result], total: int, label: str) -> list[Result]:
