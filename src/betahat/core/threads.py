@@ -7,7 +7,7 @@ and ours severalfold, so every BLAS is held to one thread for as long as any cal
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -190,7 +190,9 @@ def parallel_map(
         _workers.reset(token)
 
 
-def streamed_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def streamed_map(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Generator[Result, None, None]:
     """The results in order, with only `threads` items in hand beyond the one whose result is in use."""
     running: deque[Future[Result]] = deque()
     with thread_pool(threads) as pool:

@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
-from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from betahat.core.arrays import Mask
+from betahat.core.arrays import Mask, Vector
 from betahat.core.errors import InputError, Unforeseen, check_choice, counted, listing, option, unknown, warn
+from betahat.data.chunks import Result
 from betahat.data.encoding.encoder import positional_names
 from betahat.data.encoding.filling import by_count
 from betahat.data.encoding.schema import Dropped, Schema, Selection
@@ -21,7 +21,7 @@ from betahat.data.formula.terms import Factor, Formula, parse_formula
 from betahat.data.formula.transforms import FACTOR_MAKERS
 from betahat.data.limits import MOST_CLASSES
 from betahat.data.pairing import check_rows
-from betahat.data.responses import check_same_response, named_responses
+from betahat.data.responses import check_same_response, column_for, named_responses, response_keys
 from betahat.data.roles import (
     check_text,
     looks_like_classes,
@@ -30,12 +30,12 @@ from betahat.data.roles import (
     without_unusable,
 )
 from betahat.data.sources.arrays import array_rows, response_columns, to_matrix
+from betahat.data.sources.base import Source
+from betahat.data.sources.frames import FrameSource
 from betahat.data.sources.holdout import ClusterScan, is_scan
-from betahat.data.sources.source import FrameSource, Source, source_of
-from betahat.data.table import GROUPS, RESPONSE, WEIGHTS, is_text, level_name, shown, to_column
+from betahat.data.sources.source import source_of
+from betahat.data.table import GROUPS, RESPONSE, WEIGHTS, Given, is_text, level_name, shown, to_column
 from betahat.sample.rows import Rows
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,12 @@ class Dataset:
 
 
 def with_dataset(
-    X: Any, y: Any, weights: Any, groups: Any, specification: Specification, work: Callable[[Dataset], Result]
+    X: Given,
+    y: Given,
+    weights: Given,
+    groups: Given,
+    specification: Specification,
+    work: Callable[[Dataset], Result],
 ) -> Result:
     """Files are first taken to go on as they begin, which saves a pass. If not, the work starts again."""
     if is_scan(X) or isinstance(X, ClusterScan):
@@ -115,7 +120,7 @@ def with_dataset(
 
 
 def prepare(
-    X: Any, y: Any, weights: Any, groups: Any, specification: Specification, is_hopeful: bool = False
+    X: Given, y: Given, weights: Given, groups: Given, specification: Specification, is_hopeful: bool = False
 ) -> Dataset:
     """`y`, `weights` and `groups` are values, or names of columns where X is a table."""
     if y is None and specification.formula is None and specification.has_response:
@@ -137,7 +142,7 @@ def prepare(
     return dataset
 
 
-def _from_array(X: Any, y: Any, weights: Any, groups: Any, specification: Specification) -> Dataset:
+def _from_array(X: Given, y: Given, weights: Given, groups: Given, specification: Specification) -> Dataset:
     if (
         specification.formula is not None
         or specification.drop
@@ -154,25 +159,24 @@ def _from_array(X: Any, y: Any, weights: Any, groups: Any, specification: Specif
             v.reset_index(drop=True) if isinstance(v, pd.Series) else v for v in (y, weights, groups)
         )
         return _from_table(FrameSource(frame, by_name=False), y, weights, groups, specification)
-    responses, classify = (
-        {} if y is None else response_columns(y, specification.several_responses),
-        specification.classify,
-    )
-    if classify is None:
+    responses = {} if y is None else response_columns(y, specification.several_responses)
+    if (classify := specification.classify) is None:
         classify = looks_like_classes(to_column(next(iter(responses.values())), RESPONSE))
     return Dataset(*array_rows(X, responses, weights, groups, classify))
 
 
-def _from_table(source: Source, y: Any, weights: Any, groups: Any, specification: Specification) -> Dataset:
+def _from_table(
+    source: Source, y: Given, weights: Given, groups: Given, specification: Specification
+) -> Dataset:
     for name in specification.drop:
         if name not in source.columns:
             raise unknown("column", name, source.columns)
-    weights, groups = _column_for(source, WEIGHTS, weights), _column_for(source, GROUPS, groups)
+    weights, groups = column_for(source, WEIGHTS, weights), column_for(source, GROUPS, groups)
     named = named_responses(y, source)
     excluded = {*specification.drop, weights, groups, *named}
     available = [name for name in source.columns if name not in excluded]
     if specification.formula is None:
-        formula = Formula.of_columns((), available)
+        formula = Formula((), tuple((Factor(name),) for name in available))
     elif isinstance(specification.formula, str):
         formula = parse_formula(specification.formula, tuple(available))
     else:
@@ -187,10 +191,8 @@ def _from_table(source: Source, y: Any, weights: Any, groups: Any, specification
                 f"The table lacks what the response {expressions[0]} is made from, and y may or may not have "
                 "been transformed. Put the column in the table, or pass y with the formula '~ ...'."
             )
-        beside = {} if named else response_columns(y, specification.several_responses)
-        for key, values in beside.items():
-            source.attach(key, values)
-        formula = replace(formula, responses=tuple(map(Factor, named or beside)))
+        keys = response_keys(y, source, specification.several_responses)
+        formula = replace(formula, responses=tuple(map(Factor, keys)))
     elif y is not None:
         check_same_response(source, [name for r in formula.responses for name in r.inputs], y)
     if not formula.responses and specification.has_response:
@@ -225,8 +227,7 @@ def _from_table(source: Source, y: Any, weights: Any, groups: Any, specification
     complete = () if missing == "fill" else specification.complete
     names = tuple(dict.fromkeys([*formula.inputs, *beside_formula, *complete]))
     selection = Selection(names, weights, missing, essential)
-    classify = specification.classify
-    if classify is None:
+    if (classify := specification.classify) is None:
         classify = response_is_classes(source, selection, formula.responses[0])
     found = survey(source, selection, formula, groups, classify, specification.min_level_rows)
     rows = source.rows(selection, found)
@@ -237,22 +238,8 @@ def _from_table(source: Source, y: Any, weights: Any, groups: Any, specification
 
 def _labels(formula: Formula, groups: str | None) -> set[str | None]:
     """The columns that are known to be labels: the groups, and those that an expression makes a factor of."""
-    made = (
-        f
-        for term in formula.terms
-        for f in term
-        if not f.is_column and f.text.partition("(")[0] in FACTOR_MAKERS
-    )
+    made = (f for f in formula.predictors if not f.is_column and f.text.partition("(")[0] in FACTOR_MAKERS)
     return {groups, *(name for factor in made for name in factor.inputs)}
-
-
-def _column_for(source: Source, key: str, values: Any) -> str | None:
-    if values is None or isinstance(values, str):
-        return values
-    if isinstance(values, list | tuple) and named_responses(list(values), source):
-        raise InputError(f"{shown(key)} takes one column, as its name or its values; not {list(values)!r}.")
-    source.attach(key, values)
-    return key
 
 
 def _check_classes(schema: Schema, explicit: bool) -> None:
@@ -288,6 +275,6 @@ def _check_not_counts(dataset: Dataset) -> None:
         )
 
 
-def class_labels(schema: Schema) -> Any:
+def class_labels(schema: Schema) -> Vector:
     """The classes as an array of their own type."""
     return np.array(schema.classes, dtype=object if isinstance(schema.classes[0], str) else None)

@@ -1,13 +1,13 @@
 """Real data sets to try things on: those that scikit-learn bundles, in their raw units."""
 
-from typing import Any
+import pandas as pd
 
 from betahat.core.errors import unknown
 
 RESPONSES = {"diabetes": "progression", "wine": "cultivar", "breast_cancer": "diagnosis", "digits": "digit"}
 
 
-def load_example(name: str) -> Any:
+def load_example(name: str) -> pd.DataFrame:
     """A DataFrame whose last column is the response: "diabetes", "wine", "breast_cancer" or "digits"."""
     from sklearn import datasets
 

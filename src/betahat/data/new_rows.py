@@ -2,41 +2,37 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from betahat.core.arrays import Matrix, dense, slices
+from betahat.core.arrays import Matrix, Predictors, dense, slices
 from betahat.core.errors import InputError, NewRowsWarning, bad_value, listing, warn
 from betahat.core.threads import parallel_map
+from betahat.data.chunks import Result
 from betahat.data.encoding.encoder import Encoder
 from betahat.data.encoding.filling import Novelties
 from betahat.data.encoding.schema import Schema, Selection, check_finite
 from betahat.data.encoding.variables import Variable
 from betahat.data.pairing import by_name, check_rows
-from betahat.data.responses import check_same_response, named_responses
-from betahat.data.sources.arrays import response_columns, to_matrix
+from betahat.data.responses import check_same_response, column_for, response_keys
+from betahat.data.sources.arrays import to_matrix
+from betahat.data.sources.base import Source
+from betahat.data.sources.frames import FrameSource
 from betahat.data.sources.holdout import ClusterScan, is_scan
-from betahat.data.sources.source import FrameSource, Source, source_of
-from betahat.data.table import WEIGHTS, Table, Times, Truths, folded, is_text
+from betahat.data.sources.source import source_of
+from betahat.data.table import WEIGHTS, Given, Table, Times, Truths, folded, is_text, shown
 from betahat.sample.rows import BLOCK_VALUES, Block
 
-Result = TypeVar("Result")
 
-
-def map_rows(schema: Schema, X: Any, function: Callable[[Any], Matrix], owner: str) -> Matrix:
+def map_rows(schema: Schema, X: Given, function: Callable[[Predictors], Matrix], owner: str) -> Matrix:
     """Apply a function to the encoded rows.
 
     Unless the model fills them, a table's incomplete rows give NaN, and an array's are refused.
     """
-    encoder, source = schema.encoder, _source_for(schema, X)
-    if (
-        source is None
-        and encoder.is_plain
-        and not _needs_filling(encoder, X := _matrix_for(encoder, X, owner))
-    ):
+    encoder, X = schema.encoder, _matrix_or_source(schema, X, owner)
+    if not isinstance(X, Source):
         length = max(256, BLOCK_VALUES * X.shape[0] // max(X.size, 1))
 
         def apply(rows: slice) -> Matrix:
@@ -44,7 +40,7 @@ def map_rows(schema: Schema, X: Any, function: Callable[[Any], Matrix], owner: s
             return function(piece)
 
         return _joined(parallel_map(apply, slices(X.shape[0], length)))
-    source, names = _matched(encoder, X, source, owner)
+    names = _matched(encoder, X, owner)
 
     def apply_to_table(given: Table) -> tuple[Matrix, Novelties]:
         table = conformed(encoder, given, names)
@@ -57,69 +53,54 @@ def map_rows(schema: Schema, X: Any, function: Callable[[Any], Matrix], owner: s
             _refuse_bad_values(encoded := encoder.encode(piece), piece.labels, encoder)
             return function(encoded)
 
-        length = max(256, BLOCK_VALUES // (encoder.n_columns + 1))
         nothing = [function(np.zeros((1, encoder.n_columns)))[:0]] if not len(kept) else []
-        values = _joined(nothing or parallel_map(apply, slices(len(kept), length)))
+        values = _joined(nothing or parallel_map(apply, encoder.block_slices(len(kept))))
         if gaps is None:
             return values, novelties
         result = np.full((len(table), *values.shape[1:]), np.nan)
         result[~gaps] = values
         return result, novelties
 
-    values, novelties = zip(*source.in_order(names or source.columns[:1], apply_to_table), strict=True)
+    values, novelties = zip(*X.in_order(names or X.columns[:1], apply_to_table), strict=True)
     for notice in sum(novelties, Novelties()).notices(fills=True):
         warn(notice, NewRowsWarning)
     return _joined(list(values))
 
 
 def labelled_block(
-    schema: Schema, X: Any, y: Any, weights: Any, owner: str, needs_response: bool = True
+    schema: Schema, X: Given, y: Given, weights: Given, owner: str, needs_response: bool = True
 ) -> Block:
     """Complete rows with their responses, all in memory."""
-    blocks: list[Block] = labelled_blocks(
-        schema, X, y, weights, owner, lambda block, *_: block, needs_response
-    )
-    if len(blocks) == 1:
-        return blocks[0]
-    joined = [
-        _joined([getattr(block, name) for block in blocks]) for name in ("X", "y", "row_weights", "labels")
-    ]
-    return Block(joined[0], joined[1], None if blocks[0].weights is None else joined[2], labels=joined[3])
+    blocks = labelled_blocks(schema, X, y, weights, owner, lambda block, *_: block, needs_response)
+    X, y, labels = (_joined([getattr(block, name) for block in blocks]) for name in ("X", "y", "labels"))
+    weights = None if blocks[0].weights is None else _joined([block.row_weights for block in blocks])
+    return Block(X, y, weights, labels=labels)
 
 
 def labelled_blocks(
     schema: Schema,
-    X: Any,
-    y: Any,
-    weights: Any,
+    X: Given,
+    y: Given,
+    weights: Given,
     owner: str,
     function: Callable[[Block, int, Novelties], Result],
     needs_response: bool = True,
 ) -> list[Result]:
     """A function of each chunk's usable rows, with their responses, and of what was dropped or filled."""
     check_rows(X=X, y=y, sample_weight=weights)
-    encoder, source, matrix, inputs = schema.encoder, _source_for(schema, X), None, list[str]()
-    if (
-        source is None
-        and encoder.is_plain
-        and not _needs_filling(encoder, X := _matrix_for(encoder, X, owner))
-    ):
-        _refuse_bad_values(X, range(X.shape[0]), encoder)
-        source, encoder, matrix = FrameSource(pd.DataFrame(index=range(X.shape[0]))), Encoder(()), X
+    encoder, X, matrix = schema.encoder, _matrix_or_source(schema, X, owner), None
+    if isinstance(X, Source):
+        source, inputs = X, _matched(encoder, X, owner)
     else:
-        source, inputs = _matched(encoder, X, source, owner)
+        _refuse_bad_values(matrix := X, range(X.shape[0]), encoder)
+        source, inputs, encoder = FrameSource(pd.DataFrame(index=range(X.shape[0]))), [], Encoder(())
     has_response = needs_response or set(schema.response_inputs) <= set(source.columns)
     responses = _responses(schema, source, y) if has_response else ()
-    if weights is not None and not isinstance(weights, str):
-        source.attach(WEIGHTS, weights)
-        weights = WEIGHTS
-    schema = Schema(
-        encoder, responses, weights or (schema.weights if schema.weights in source.columns else None)
-    )
+    own_weights = schema.weights if schema.weights in source.columns else None
+    schema = Schema(encoder, responses, column_for(source, WEIGHTS, weights) or own_weights)
     essential = (*schema.response_inputs, *filter(None, [schema.weights]))
-    selection = Selection(
-        (*inputs, *essential), schema.weights, "fill" if encoder.fills else "drop", essential
-    )
+    missing = "fill" if encoder.fills else "drop"
+    selection = Selection(tuple(dict.fromkeys([*inputs, *essential])), schema.weights, missing, essential)
 
     def apply(given: Table) -> Result:
         table = conformed(encoder, given, inputs)
@@ -129,10 +110,10 @@ def labelled_blocks(
         _refuse_bad_values(encoded := encoder.encode(kept), kept.labels, encoder)
         return function(schema.block(kept, encoded, None), n_dropped, encoder.novelties(kept)[0])
 
-    return source.each(list(dict.fromkeys(selection.names)), apply)
+    return source.each(selection.names, apply)
 
 
-def _responses(schema: Schema, source: Source, y: Any) -> tuple[Variable, ...]:
+def _responses(schema: Schema, source: Source, y: Given) -> tuple[Variable, ...]:
     """The model's responses, as these rows hold them. As in `fit`, a formula's expression comes before y."""
     responses, names = schema.responses, schema.response_names
     if not all(r.is_column for r in responses) and set(schema.response_inputs) <= set(source.columns):
@@ -142,11 +123,7 @@ def _responses(schema: Schema, source: Source, y: Any) -> tuple[Variable, ...]:
         raise InputError(
             f"The rows lack the response, {listing(names)}, and no y is given. They can only be predicted."
         )
-    if not (keys := names if y is None else named_responses(y, source)):
-        beside = response_columns(y, several=True)
-        for key, values in beside.items():
-            source.attach(key, values)
-        keys = list(beside)
+    keys = names if y is None else response_keys(y, source, several=True)
     if len(keys) != len(responses):
         raise InputError(f"y has {len(keys)} columns, and the model was fitted to {len(responses)}.")
     labels = [key.removeprefix("\0") for key in keys]
@@ -155,7 +132,7 @@ def _responses(schema: Schema, source: Source, y: Any) -> tuple[Variable, ...]:
     return tuple(replace(r, text=key, is_column=True) for r, key in zip(responses, keys, strict=True))
 
 
-def row_labels(X: Any) -> Any:
+def row_labels(X: object) -> pd.Index | None:
     """The index for a table of results, one row for each of X."""
     return X.index if isinstance(X, pd.DataFrame) else None
 
@@ -164,17 +141,21 @@ def _joined(parts: list[Matrix]) -> Matrix:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _source_for(schema: Schema, X: Any) -> Source | None:
-    """Files are read as the model's own were."""
+def _matrix_or_source(schema: Schema, X: Given, owner: str) -> "Predictors | Source":
+    """A matrix where X is encoded already. Files are read as the model's own were."""
     if isinstance(X, ClusterScan):
         X = ClusterScan(X.scan.expecting(schema.expectation))
     elif is_scan(X):
         X = X.expecting(schema.expectation)
-    return source_of(X, is_hopeful=True)
-
-
-def _needs_filling(encoder: Encoder, X: Any) -> bool:
-    return encoder.fills and not sparse.issparse(X) and bool(np.isnan(X.min()))
+    if source := source_of(X, is_hopeful=True):
+        return source
+    encoder = schema.encoder
+    matrix = to_matrix(X) if encoder.takes_numbers else np.atleast_2d(np.asarray(X, dtype=object))
+    width = matrix.shape[1]
+    _check_positional(encoder, encoder.takes_numbers or width == len(encoder.inputs), width, owner)
+    if encoder.is_plain and not (encoder.fills and not sparse.issparse(matrix) and np.isnan(matrix.min())):
+        return matrix
+    return FrameSource(pd.DataFrame(dense(matrix), columns=encoder.inputs))
 
 
 def conformed(encoder: Encoder, table: Table, names: Sequence[str]) -> Table:
@@ -182,16 +163,14 @@ def conformed(encoder: Encoder, table: Table, names: Sequence[str]) -> Table:
 
     A number in place of a time could count anything: a spreadsheet's days, say, or seconds.
     """
-    columns = dict(table.columns) | {
-        own: table.columns[name] for own, name in zip(encoder.inputs, names, strict=True)
-    }
+    renamed = {own: table.columns[name] for own, name in zip(encoder.inputs, names, strict=True)}
+    columns = {**table.columns, **renamed}
     for name in encoder.numeric_inputs:
         if is_text(column := columns[name]):
             words = [folded(level) for level in column.categories]
             if set(words) <= {"true", "false"}:
-                columns[name] = np.array([*(word == "true" for word in words), np.nan])[column.codes].view(
-                    Truths
-                )
+                truths = np.array([*(word == "true" for word in words), np.nan])
+                columns[name] = truths[column.codes].view(Truths)
     for name in encoder.inputs if encoder.by_name and names == encoder.inputs else ():
         column, was_time = columns[name], name in encoder.times
         if isinstance(column, Times) != was_time and not is_text(column) and not np.isnan(column).all():
@@ -200,46 +179,28 @@ def conformed(encoder: Encoder, table: Table, names: Sequence[str]) -> Table:
     return Table(columns, table.labels)
 
 
-def _check_width(encoder: Encoder, width: int, owner: str) -> None:
+def _check_positional(encoder: Encoder, is_allowed: bool, width: int, owner: str) -> None:
+    """Whether so many columns can be taken for the inputs, in order."""
+    if not is_allowed:
+        raise InputError(f"This model takes a table with the columns {listing(encoder.inputs)}.")
     if width != len(encoder.inputs):
         raise InputError(
             f"X has {width} features, but {owner} is expecting {len(encoder.inputs)} features as input."
         )
 
 
-def _matrix_for(encoder: Encoder, X: Any, owner: str) -> Any:
-    X = to_matrix(X)
-    _check_width(encoder, X.shape[1], owner)
-    return X
-
-
-def _as_frame(encoder: Encoder, X: Any, owner: str) -> Any:
-    are_numbers = len(encoder.numeric_inputs) == len(encoder.inputs)
-    X = to_matrix(X) if are_numbers else np.atleast_2d(np.asarray(X, dtype=object))
-    if not are_numbers and X.shape[1] != len(encoder.inputs):
-        raise InputError(f"This model takes a table with the columns {listing(encoder.inputs)}.")
-    _check_width(encoder, X.shape[1], owner)
-    return pd.DataFrame(dense(X), columns=encoder.inputs)
-
-
-def _matched(encoder: Encoder, X: Any, source: Source | None, owner: str) -> tuple[Source, list[str]]:
+def _matched(encoder: Encoder, source: Source, owner: str) -> list[str]:
     """The source's column for each input: by name where both sides have names, and otherwise by position."""
-    if source is None:
-        return FrameSource(_as_frame(encoder, X, owner)), encoder.inputs
     if encoder.by_name and source.by_name:
-        return source, encoder.inputs
-    if len(encoder.numeric_inputs) < len(encoder.inputs):
-        raise InputError(f"This model takes a table with the columns {listing(encoder.inputs)}.")
-    _check_width(encoder, len(source.columns), owner)
-    return source, list(source.columns)
+        return encoder.inputs
+    _check_positional(encoder, encoder.takes_numbers, len(source.columns), owner)
+    return list(source.columns)
 
 
-def _refuse_bad_values(X: Any, labels: Any, encoder: Encoder) -> None:
-    if not sparse.issparse(X):
+def _refuse_bad_values(X: Predictors, labels: pd.Index | range, encoder: Encoder) -> None:
+    if isinstance(X, np.ndarray):
         check_finite(X, labels, encoder.names)
     elif not np.isfinite(X.data).all():
         entries = X.tocoo()
         at = np.isfinite(entries.data).argmin()
-        raise bad_value(
-            f"Column {encoder.names[entries.col[at]]!r}", entries.data[at], labels[entries.row[at]]
-        )
+        raise bad_value(shown(encoder.names[entries.col[at]]), entries.data[at], labels[entries.row[at]])

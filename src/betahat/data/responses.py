@@ -1,14 +1,15 @@
-"""What the argument `y` means beside a table: the names of columns, or the formula's response again."""
+"""What the arguments beside a table mean: names of its columns, values, or the formula's response again."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from betahat.core.errors import InputError, listing
-from betahat.data.sources.source import FrameSource, Source
-from betahat.data.table import RESPONSE, to_column
+from betahat.data.sources.arrays import response_columns
+from betahat.data.sources.base import Source
+from betahat.data.sources.frames import FrameSource
+from betahat.data.table import RESPONSE, Given, shown, to_column
 
 
 def named_responses(y: object, source: Source) -> list[str]:
@@ -20,7 +21,26 @@ def named_responses(y: object, source: Source) -> list[str]:
     return y if all(isinstance(name, str) and name in source.columns for name in y) else []
 
 
-def check_same_response(source: Source, inputs: Sequence[str], y: Any) -> None:
+def response_keys(y: Given, source: Source, several: bool) -> list[str]:
+    """The columns that y names, or those that its values are attached as."""
+    if named := named_responses(y, source):
+        return named
+    for key, values in (beside := response_columns(y, several)).items():
+        source.attach(key, values)
+    return list(beside)
+
+
+def column_for(source: Source, key: str, values: Given) -> str | None:
+    """The same for the weights or the groups."""
+    if values is None or isinstance(values, str):
+        return values
+    if isinstance(values, list | tuple) and named_responses(list(values), source):
+        raise InputError(f"{shown(key)} takes one column, as its name or its values; not {list(values)!r}.")
+    source.attach(key, values)
+    return key
+
+
+def check_same_response(source: Source, inputs: Sequence[str], y: Given) -> None:
     """scikit-learn's tools pass y beside a formula, perhaps recoded. It must not be another response."""
     if named := named_responses(y, source):
         same = set(named) <= set(inputs)

@@ -5,21 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from betahat.core.arrays import Indices
 from betahat.core.errors import InputError, Unforeseen, listing, warn
+from betahat.data.chunks import ChunkedTable
 from betahat.data.encoding.census import merged_counts, take_census
 from betahat.data.encoding.schema import Selection
 from betahat.data.encoding.variables import evaluate
-from betahat.data.formula.expressions import parse_expression
 from betahat.data.formula.terms import Factor, Formula
 from betahat.data.formula.transforms import Categories
 from betahat.data.readings import Numbers, are_strays
-from betahat.data.sources.source import Source
 from betahat.data.table import Column, Table, Text, Times, is_text, is_truth, shown
 
 MOST_NUMBERED_CLASSES = 20
@@ -38,14 +36,13 @@ class _Profile:
 
     n_rows: int
     n_present: int
-    sketch: Any
+    sketch: pd.Series
     ends: tuple[float, float] | None  # the least and greatest, where all are whole numbers
     is_text: bool
 
     @classmethod
     def of(cls, table: Table, name: str) -> "_Profile":
-        column = table.columns[name]
-        values = column[~table.gaps[name]] if name in table.gaps else column
+        values = table.present(name)
         is_whole = not is_text(values) and bool(np.isfinite(values).all() and (values % 1 == 0).all())
         keys = np.asarray(
             values, object if is_text(values) else np.float64 if values.dtype.kind == "f" else None
@@ -53,7 +50,7 @@ class _Profile:
         hashes = pd.util.hash_array(keys if is_text(values) or not is_whole else keys.astype(np.int64))
         sketch = pd.Series(hashes).value_counts().sort_index().iloc[:SKETCHED_VALUES]
         ends = (float(values.min()), float(values.max())) if is_whole and len(values) else None
-        return cls(len(table), len(values), sketch, ends, is_text(column))
+        return cls(len(table), len(values), sketch, ends, is_text(values))
 
     def __add__(self, other: "_Profile") -> "_Profile":
         if not (self.n_present and other.n_present):
@@ -97,7 +94,7 @@ def _may_identify(column: Column) -> bool:
 
 
 def without_unusable(
-    formula: Formula, source: Source, names: Sequence[str], written: str, identifiers: bool
+    formula: Formula, source: ChunkedTable, names: Sequence[str], written: str, identifiers: bool
 ) -> Formula:
     """Leave out empty columns, and on request those that identify rows, unless the formula names them."""
 
@@ -164,7 +161,7 @@ def _counts_suit_classes(counts: "pd.Series") -> bool:
     return len(counts) == 2 or bool(2 < len(counts) <= MOST_NUMBERED_CLASSES and whole and common)
 
 
-def looks_like_counts(levels: Sequence[Any], counts: Indices) -> bool:
+def looks_like_counts(levels: Sequence[object], counts: Indices) -> bool:
     """Numbers that would not be taken for classes, because they have a tail of rare, large values."""
     if len(levels) < 5 or any(isinstance(level, str) for level in levels):
         return False
@@ -172,15 +169,16 @@ def looks_like_counts(levels: Sequence[Any], counts: Indices) -> bool:
     return bool(has_tail and not _counts_suit_classes(pd.Series(counts, levels)))
 
 
-def response_is_classes(source: Source, selection: Selection, response: Factor) -> bool:
-    if not response.is_column and parse_expression(response.text).is_stateful:
+def response_is_classes(source: ChunkedTable, selection: Selection, response: Factor) -> bool:
+    if response.is_stateful:
         return False
 
     def glance(table: Table) -> bool | None:
         values = evaluate(response, table, {})
         if isinstance(values, Categories):
             return True
-        return False if len(pd.unique(values[:10_000])) > MOST_NUMBERED_CLASSES + 1 else None
+        is_varied = isinstance(values, dict) or len(pd.unique(values[:10_000])) > MOST_NUMBERED_CLASSES + 1
+        return False if is_varied else None
 
     if (verdict := source.first(selection.names, glance)) is not None:
         return verdict

@@ -5,17 +5,17 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
 
-from betahat.core.arrays import Mask, Selector
+from betahat.core.arrays import Mask, Selector, Vector
 from betahat.core.errors import InputError, listing, unknown
 from betahat.core.lazy import lazy
 
 Given: TypeAlias = Any  # an argument as the user passed it, before it is checked
-Column: TypeAlias = Any  # an ndarray of numbers, or a pandas Categorical
+Column: TypeAlias = Vector | pd.Categorical
 
 # Keys for what is passed beside a table. No column can have these names.
 RESPONSE, WEIGHTS, GROUPS = "\0y", "\0sample_weight", "\0groups"
@@ -24,10 +24,10 @@ LONG_INTEGER = 2**53  # from here on, a float merges neighbouring whole numbers
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
 
-class _Marked(np.ndarray[Any, Any]):
+class _Marked(np.ndarray):
     """Numbers that remember what they stand for, until arithmetic is done on them."""
 
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+    def __array_wrap__(self, array: Vector, context: object = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else np.asarray(array)
 
 
@@ -50,7 +50,7 @@ class Text(pd.Categorical):  # type: ignore[misc]
 @dataclass(frozen=True)
 class Table:
     columns: Mapping[str, Column]
-    labels: Any  # a pandas Index: the rows as the user knows them
+    labels: pd.Index  # the rows as the user knows them
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -96,10 +96,20 @@ class Table:
         )
         return {name: gaps for name, gaps in found if gaps is not None}
 
+    def present(self, name: str) -> Column:
+        """A column without its gaps."""
+        return self.columns[name][~self.gaps[name]] if name in self.gaps else self.columns[name]
+
     def gaps_in(self, names: Iterable[str]) -> Mask | None:
         """The rows that lack any of these columns, or None if no row does."""
         masks = [self.gaps[name] for name in names if name in self.gaps] if self.gaps else []
         return np.logical_or.reduce(masks) if masks else None
+
+    def n_incomplete(self, names: Iterable[str]) -> int:
+        return 0 if (gaps := self.gaps_in(names)) is None else int(gaps.sum())
+
+    def n_gaps(self, names: Iterable[str]) -> Counter[str]:
+        return Counter({name: int(self.gaps[name].sum()) for name in names if name in self.gaps})
 
 
 def gaps_of(column: Column) -> Mask | None:
@@ -115,17 +125,32 @@ def gaps_of(column: Column) -> Mask | None:
     return np.asarray(gaps) if gaps.any() else None
 
 
-def is_text(column: Column) -> bool:
+def is_text(column: object) -> TypeGuard[pd.Categorical]:
     return isinstance(column, pd.Categorical)
 
 
-def is_truth(values: Any) -> bool:
+def is_truth(values: object) -> bool:
     return isinstance(values, Truths) or (isinstance(values, np.ndarray) and values.dtype == bool)
 
 
 def is_frame(data: object) -> bool:
     polars = sys.modules.get("polars")
     return isinstance(data, pd.DataFrame) or (polars is not None and isinstance(data, polars.DataFrame))
+
+
+def is_dask(data: object) -> bool:
+    return hasattr(type(data), "__dask_graph__")
+
+
+def rows_where(frame: pd.DataFrame, chosen: Mask) -> pd.DataFrame:
+    """Some rows of a pandas or polars frame."""
+    return frame[chosen] if isinstance(frame, pd.DataFrame) else frame.filter(chosen)
+
+
+def check_length(key: str, shape: tuple[int, ...], n_rows: int) -> None:
+    """Of values that were passed beside the rows."""
+    if shape != (n_rows,):
+        raise InputError(f"{shown(key)} has shape {shape}, but X has {n_rows:,} rows.")
 
 
 def shown(name: str) -> str:
@@ -147,7 +172,7 @@ def folded(level: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", level_name(level)).casefold().split())
 
 
-def exact_index(levels: Sequence[Any]) -> Any:
+def exact_index(levels: Sequence[object]) -> pd.Index:
     """A pandas index that keeps long whole numbers apart, even beside floats."""
     index = pd.Index(levels)
     is_lossy = index.dtype.kind == "f" and np.abs(index.to_numpy()).max(initial=0) >= LONG_INTEGER
@@ -162,7 +187,7 @@ def column_names(columns: Iterable[object]) -> list[str]:
     return names
 
 
-def unmasked(values: Any) -> Any:
+def unmasked(values: Given) -> Given:
     """A masked array's hidden values are missing, whatever lies beneath."""
     if not np.ma.isMaskedArray(values):
         return values
@@ -171,7 +196,7 @@ def unmasked(values: Any) -> Any:
     return np.ma.filled(values.astype(np.float64 if values.dtype.kind in "fiu" else object), np.nan)
 
 
-def in_memory(data: Any) -> Any:
+def in_memory(data: Given) -> Given:
     """An Arrow table or a lazy polars frame as a frame. Anything else is as it was."""
     polars, arrow = sys.modules.get("polars"), sys.modules.get("pyarrow")
     if polars and isinstance(data, polars.LazyFrame):
@@ -181,7 +206,7 @@ def in_memory(data: Any) -> Any:
     return data
 
 
-def to_table(frame: Any, names: Sequence[str]) -> Table:
+def to_table(frame: pd.DataFrame, names: Sequence[str]) -> Table:
     """Some columns of a pandas or polars frame. Plain numbers are not copied."""
     places = {name: place for place, name in enumerate(column_names(frame.columns))}
     for name in names:
@@ -200,12 +225,12 @@ def to_table(frame: Any, names: Sequence[str]) -> Table:
     return Table(columns, frame.index)
 
 
-def to_column(values: Any, name: str) -> Column:
+def to_column(values: Given, name: str) -> Column:
     """Numbers, with times as days since 1970 and durations as days; or categories."""
     if type(values).__module__.startswith("polars"):
         values = (values.cast(str) if str(values.dtype).startswith("Categorical") else values).to_pandas()
-    if hasattr(type(values), "__dask_graph__"):
-        from betahat.data.sources.row_order import check_pairable
+    if is_dask(values):
+        from betahat.data.row_order import check_pairable
 
         check_pairable(values)
     if not isinstance(values, pd.Series):
@@ -241,7 +266,7 @@ def to_column(values: Any, name: str) -> Column:
     return Text.from_codes(codes, levels, validate=False)
 
 
-def _numbers(values: Any, kind: str) -> Column:
+def _numbers(values: pd.Series, kind: str) -> Column:
     """Whole numbers stay so wherever a float would lose digits."""
     if kind == "boolean":
         return (
@@ -261,7 +286,7 @@ def _numbers(values: Any, kind: str) -> Column:
     return values.to_numpy(np.float64, na_value=np.nan)
 
 
-def _with_plain_levels(column: Any) -> Any:
+def _with_plain_levels(column: pd.Categorical) -> pd.Categorical:
     """Intervals, dates and the like become their names, so that a model can be saved as text."""
     levels = column.categories
     if levels.inferred_type in ("string", "boolean", "integer", "floating", "empty"):

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from betahat.core.arrays import Matrix
 from betahat.core.errors import InputError
+from betahat.data.chunks import ChunkedTable
 from betahat.data.encoding.filling import Means
 from betahat.data.encoding.schema import Dropped, Selection
 from betahat.data.encoding.variables import factor_values
@@ -17,9 +18,6 @@ from betahat.data.formula.terms import Factor
 from betahat.data.limits import MOST_CLASSES
 from betahat.data.table import Table, exact_index, shown
 
-if TYPE_CHECKING:
-    from betahat.data.sources.source import Source
-
 
 @dataclass(frozen=True)
 class Census:
@@ -27,14 +25,14 @@ class Census:
 
     n_rows: int
     dropped: Dropped
-    levels: dict[Factor, Any]  # an index of each factor's values
-    counts: dict[Factor, Any]  # rows and weight (rows) of each value and then of the gaps (columns)
+    levels: dict[Factor, pd.Index]  # each factor's values
+    counts: dict[Factor, Matrix]  # rows and weight (rows) of each value and then of the gaps (columns)
     gaps: Counter[str]  # in the kept rows
     means: Means
 
 
 def take_census(
-    source: "Source",
+    source: ChunkedTable,
     selection: Selection,
     limits: dict[Factor, int],
     states: dict[Factor, State],
@@ -65,7 +63,7 @@ def take_census(
     return source.each(selection.names, count)
 
 
-def merged_counts(censuses: Sequence[Census], factor: Factor) -> Any:
+def merged_counts(censuses: Sequence[Census], factor: Factor) -> pd.DataFrame:
     """The `rows` and `weight` of the levels that occur.
 
     They are in the column's own order if every chunk agrees on it, and otherwise sorted.

@@ -1,21 +1,22 @@
 """From the counts of a factor's levels to its columns: which are pooled, their order, and contrasts."""
 
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from betahat.core.arrays import Vector
 from betahat.core.errors import InputError, listing, warn
 from betahat.data.encoding.census import check_levels
-from betahat.data.encoding.variables import Special, Variable, sorted_classes
+from betahat.data.encoding.variables import Special, Values, Variable, sorted_classes
 from betahat.data.formula.transforms import Categories, Treatment
 from betahat.data.limits import MOST_CONTRAST_LEVELS, MOST_LEVELS, MOST_POLYNOMIAL_LEVELS
 from betahat.data.table import folded, level_name, shown
 
 
 def coded(
-    variable: Variable, choice: Categories, counts: dict[Any, Any], least_rows: int, fills: bool
+    variable: Variable, choice: Categories, counts: dict[Hashable, Vector], least_rows: int, fills: bool
 ) -> Variable:
     """`counts` has the rows and the weight of each level, the gaps among them."""
     if not counts:
@@ -49,19 +50,19 @@ def coded(
     return replace(variable, reference=place, suffixes=suffixes)
 
 
-def as_classes(variable: Variable, values: object, found: list[Any]) -> Variable:
+def as_classes(variable: Variable, values: Values | None, found: list[Hashable]) -> Variable:
     """A response. Its classes are sorted, and its reference is the one asked for, or else its own first."""
-    choice = values if isinstance(values, Categories) else Categories(values)
+    choice = values if isinstance(values, Categories) else Categories(np.zeros(0))
     if not isinstance(choice.contrast, Treatment | None):
         raise InputError(f"A response takes no coding, so {variable.text} can have only ref= or levels=.")
     found = in_order(variable.text, found, choice)
-    reference, classes = reference_of(variable.text, found, choice), sorted_classes(tuple(found))
+    reference, classes = reference_of(variable.text, found, choice), sorted_classes(found)
     return replace(
         variable, levels=classes, reference=classes.index(found[0] if reference is None else reference)
     )
 
 
-def in_order(text: str, levels: list[Any], choice: Categories) -> list[Any]:
+def in_order(text: str, levels: list[Hashable], choice: Categories) -> list[Hashable]:
     """As the formula lists them, if it does."""
     if choice.levels is None:
         return levels
@@ -72,7 +73,7 @@ def in_order(text: str, levels: list[Any], choice: Categories) -> list[Any]:
     return sorted(levels, key=lambda level: order.get(level_name(level), len(order)))
 
 
-def reference_of(text: str, levels: list[Any], choice: Categories) -> Any:
+def reference_of(text: str, levels: list[Hashable], choice: Categories) -> Hashable:
     """The level that the formula makes the reference, or None."""
     if not isinstance(choice.contrast, Treatment) or choice.contrast.reference is None:
         return None
@@ -82,13 +83,13 @@ def reference_of(text: str, levels: list[Any], choice: Categories) -> Any:
     return levels[names.index(name)]
 
 
-def _as_written(level: Any, names: list[str]) -> str:
+def _as_written(level: object, names: list[str]) -> str:
     """The name of a level that a formula gives. A column of truth values has the levels 0 and 1."""
     return level_name(int(level) if isinstance(level, bool) and str(level) not in names else level)
 
 
-def _with_contrasts(variable: Variable, coding: Any, names: list[str]) -> Variable:
-    if not hasattr(coding, "get_coding_matrix"):
+def _with_contrasts(variable: Variable, coding: object, names: list[str]) -> Variable:
+    if not (hasattr(coding, "get_coding_matrix") and hasattr(coding, "get_factor_format")):
         raise InputError(
             f"In {variable.text}, the second argument must be a coding such as contr.sum, or ref='level'."
         )

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import product
 from math import prod
-from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import Indices, Mask, Matrix
+from betahat.core.arrays import Indices, Mask, Matrix, slices
 from betahat.core.errors import counted
 from betahat.core.lazy import lazy
 from betahat.data.encoding.filling import Novelties, by_count
 from betahat.data.encoding.variables import Special, Variable, not_numbers
 from betahat.data.table import Table, is_text
+from betahat.sample.rows import BLOCK_VALUES
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Encoder:
         return self.means is not None
 
     @property
-    def pooled(self) -> dict[str, list[Any]]:
+    def pooled(self) -> dict[str, list[object]]:
         """The rare levels of each factor. None stands for its gaps."""
         return {
             v.text: [None if level is Special.GAP else level for level in v.pooled]
@@ -139,15 +139,18 @@ class Encoder:
         others = [v.text for v in self.variables if v.is_column and v.levels is None and not v.flags_gaps]
         return list(dict.fromkeys(plain + others))
 
+    @lazy
+    def takes_numbers(self) -> bool:
+        """Whether every input is such a column."""
+        return self.is_plain or len(self.numeric_inputs) == len(self.inputs)
+
     def novelties(self, table: Table) -> tuple[Novelties, Mask | None]:
         """The gaps and new levels in some rows, and which rows have the latter."""
         found = {v.text: new for v in self.variables if v.levels is not None and (new := v.new_levels(table))}
         rows = np.logical_or.reduce([mask for mask, _ in found.values()]) if found else None
-        gaps = Counter({name: int(table.gaps[name].sum()) for name in self.inputs if name in table.gaps})
-        incomplete = table.gaps_in(gaps)
         return Novelties(
-            0 if incomplete is None else int(incomplete.sum()),
-            gaps,
+            table.n_incomplete(self.inputs),
+            table.n_gaps(self.inputs),
             0 if rows is None else int(rows.sum()),
             Counter({name: int(mask.sum()) for name, (mask, _) in found.items()}),
             {name: example for name, (_, example) in found.items()},
@@ -182,6 +185,10 @@ class Encoder:
                     rest = members[place] - {variable.name}
                     pairs.add((place, min(holding(rest) if rest else constant, default=place)))
         return np.array(sorted(pair for pair in pairs if pair[1] < pair[0]), dtype=np.intp).reshape(-1, 2)
+
+    def block_slices(self, n_rows: int) -> list[slice]:
+        """Runs of rows that are each small enough to encode at once."""
+        return slices(n_rows, max(256, BLOCK_VALUES // (self.n_columns + 1))) if n_rows else []
 
     def encode(self, table: Table) -> Matrix:
         """The model's columns for some rows, which are complete unless it fills."""

@@ -1,7 +1,6 @@
 """Whether one encoding can express everything that another can, whatever their terms are called."""
 
 import re
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,15 +41,19 @@ def spans(larger: Encoder, smaller: Encoder) -> bool:
     return bool((np.linalg.norm(left, axis=0) <= 1e-6 * np.linalg.norm(small, axis=0)).all())
 
 
-def _made_up(name: str, readers: list[Variable], ranges: dict[str, Any], n_rows: int, rng: Any) -> Column:
+def _made_up(
+    name: str,
+    readers: list[Variable],
+    ranges: dict[str, tuple[float, float]],
+    n_rows: int,
+    rng: np.random.Generator,
+) -> Column:
     """The column's levels where they are known. Otherwise any values, and those that expressions mention."""
     for variable in readers:
         is_itself = variable.is_column or re.match(
             rf"(({_MAKERS})\()+`?{re.escape(name)}`?[,)]", variable.text
         )
-        known = [
-            level for level in [*(variable.levels or ()), *variable.pooled] if not isinstance(level, Special)
-        ]
+        known = [level for level in variable.known if not isinstance(level, Special)]
         if known and is_itself:
             levels = pd.Categorical(known)[rng.integers(len(known), size=n_rows)]
             return np.asarray(levels) if levels.categories.dtype.kind in "fiub" else levels

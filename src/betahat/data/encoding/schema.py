@@ -1,10 +1,12 @@
 """What a model takes from a table: which rows, and which response, predictors, weights and groups."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from betahat.core.arrays import Mask, Matrix, Vector
 from betahat.core.errors import InputError, bad_value
@@ -44,9 +46,8 @@ class Selection:
 
     def dropped(self, table: Table) -> Dropped:
         required = self._required(table)
-        lost, unusable = (np.count_nonzero(table.gaps_in(names)) for names in (required, self.essential))  # type: ignore[arg-type]
         return Dropped(
-            int(lost), Counter({name: int(table.gaps[name].sum()) for name in required}), int(unusable)
+            table.n_incomplete(required), table.n_gaps(required), table.n_incomplete(self.essential)
         )
 
     def row_weights(self, table: Table, kept: Mask | None) -> Vector | None:
@@ -77,7 +78,7 @@ class Selection:
         return table if kept is None else table.take(kept, only)
 
 
-def positive_weights(weights: Vector, labels: Any, name: str) -> Mask | None:
+def positive_weights(weights: Vector, labels: pd.Index | range, name: str) -> Mask | None:
     """The rows whose weight is not zero, or None if that is all of them."""
     if len(weights) and weights.min() > 0 and weights.max() < np.inf:
         return None
@@ -88,7 +89,7 @@ def positive_weights(weights: Vector, labels: Any, name: str) -> Mask | None:
     return np.asarray(weights > 0)
 
 
-def check_finite(values: Matrix, labels: Any, names: Any) -> None:
+def check_finite(values: Matrix, labels: pd.Index | range, names: Sequence[str]) -> None:
     if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
         raise bad_value(shown(names[column]), values[row, column], labels[row])
@@ -106,7 +107,7 @@ class Schema:
         """A column that was text is read as text again, whatever its new values look like."""
         columns, spellings = dict(self.reading.columns), dict[str, tuple[str, ...]]()
         for variable in [*self.encoder.variables, *self.responses]:
-            known = [*(variable.levels or ()), *variable.pooled]
+            known = list[object](variable.known)
             if not variable.is_column:
                 known += parse_expression(variable.text).constants
             words = tuple(word for word in known if isinstance(word, str))
@@ -164,7 +165,7 @@ class Schema:
         check_finite(y, table.labels, [response.text for response in self.responses])
         return y
 
-    def block(self, table: Table, X: Any, groups: Variable | None) -> Block:
+    def block(self, table: Table, X: object, groups: Variable | None) -> Block:
         """The block of some kept rows, given their predictors."""
         weights = None if self.weights is None else table.columns[self.weights].astype(np.float64)
         return Block(

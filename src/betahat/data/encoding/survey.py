@@ -4,22 +4,22 @@ A stream of plain numeric columns needs nothing learnt beforehand, and then noth
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import reduce
 from math import ceil
 from operator import add
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from betahat.core.arrays import Indices
+from betahat.core.arrays import Indices, Vector
 from betahat.core.errors import InputError, listing, unknown, warn
+from betahat.data.chunks import ChunkedTable
 from betahat.data.encoding.census import Census, check_levels, merged_counts, take_census
 from betahat.data.encoding.codings import as_classes, coded
 from betahat.data.encoding.encoder import Encoder, Term
 from betahat.data.encoding.schema import Schema, Selection
-from betahat.data.encoding.variables import Special, Variable, categorical, evaluate
+from betahat.data.encoding.variables import Special, Values, Variable, categorical, evaluate
 from betahat.data.formula.expressions import State, parse_expression
 from betahat.data.formula.terms import Factor, Formula
 from betahat.data.formula.transforms import Categories
@@ -27,15 +27,16 @@ from betahat.data.limits import MOST_CLASSES, MOST_EXPANDED_COLUMNS, MOST_LEVELS
 from betahat.data.readings import Levels
 from betahat.data.table import Table, Times, folded, is_text, is_truth, shown
 
-if TYPE_CHECKING:
-    from betahat.data.sources.source import Source
-
 
 @dataclass(frozen=True)
 class Survey:
     schema: Schema
     groups: Variable | None
     censuses: list[Census]  # one a chunk, or none if nothing had to be read
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.groups.known) if self.groups else 0
 
     def class_counts(self) -> Indices:
         """Chunks x classes."""
@@ -53,7 +54,7 @@ def usual_min_level_rows(n_rows: int) -> int:
 
 
 def survey(
-    source: "Source",
+    source: ChunkedTable,
     selection: Selection,
     formula: Formula,
     groups: str | None,
@@ -64,7 +65,7 @@ def survey(
     for name in sorted(set(formula.removed) - set(source.columns)):
         raise unknown("column", name, source.columns)
     head, fills = source.head(selection.names), selection.missing == "fill"
-    predictors = list(dict.fromkeys(factor for term in formula.terms for factor in term))
+    predictors = formula.predictors
     special = [
         f for f in [*predictors, *formula.responses] if not f.is_column or is_text(head.columns[f.text])
     ]
@@ -81,10 +82,11 @@ def survey(
         limits or source.needs_census or (fills and not (source.is_hopeful and head.gaps_in(numbers) is None))
     )
     censuses = take_census(source, selection, limits, states, averaged) if must_count else []
-    if censuses and not sum(census.n_rows for census in censuses):
+    n_rows = sum(census.n_rows for census in censuses)
+    if censuses and not n_rows:
         raise no_rows(sum(census.dropped.n_rows for census in censuses), head)
     if min_level_rows is None:
-        min_level_rows = usual_min_level_rows(sum(census.n_rows for census in censuses)) if factors else 1
+        min_level_rows = usual_min_level_rows(n_rows) if factors else 1
     readings = source.reading(selection.names).columns
     counts = {f: _counts(censuses, f, limit, readings.get(f.text)) for f, limit in limits.items()}
 
@@ -102,11 +104,8 @@ def survey(
     if classify:
         responses = [as_classes(r, examples.get(r.factor), list(counts[r.factor])) for r in responses]
     gaps = sum((census.gaps for census in censuses), Counter[str]())
-    means = (
-        reduce(add, (c.means for c in censuses)).by_name(averaged)
-        if censuses
-        else dict.fromkeys(averaged, 0.0)
-    )
+    sums = [census.means for census in censuses]
+    means = reduce(add, sums).by_name(averaged) if sums else dict.fromkeys(averaged, 0.0)
     flagged = [name for name in dict.fromkeys(numbers) if gaps[name]] if gaps else []
     terms = (*_terms(formula, variables), *(Term((Variable(n, flags_gaps=True),), (False,)) for n in flagged))
     encoder = Encoder(
@@ -127,12 +126,11 @@ def survey(
     for note in encoder.notes:
         warn(note)
     schema = Schema(encoder, tuple(responses), selection.weights, source.reading(selection.names))
-    return Survey(
-        schema, Variable(groups, levels=tuple(counts[Factor(groups)])) if groups else None, censuses
-    )
+    grouping = Variable(groups, levels=tuple(counts[Factor(groups)])) if groups else None
+    return Survey(schema, grouping, censuses)
 
 
-def _examples(formula: Formula, head: Table, states: dict[Factor, State]) -> dict[Factor, Any]:
+def _examples(formula: Formula, head: Table, states: dict[Factor, State]) -> dict[Factor, Values]:
     """The values in two rows of whatever is no plain column of numbers. They show what kind it is."""
     first_rows = head.take(slice(0, 2))
     examples = {factor: evaluate(factor, first_rows, state) for factor, state in states.items()}
@@ -145,7 +143,7 @@ def _examples(formula: Formula, head: Table, states: dict[Factor, State]) -> dic
     return examples
 
 
-def _counts(censuses: list[Census], factor: Factor, limit: int, reading: object) -> dict[Any, Any]:
+def _counts(censuses: list[Census], factor: Factor, limit: int, reading: object) -> dict[Hashable, Vector]:
     """The rows and weight of each level. Pieces of a scan that were read apart may spell one differently."""
     total = merged_counts(censuses, factor)
     check_levels(factor, len(total), limit)
@@ -171,13 +169,10 @@ def no_rows(n_incomplete: int, head: Table) -> InputError:
     return InputError(f"No row is complete. Drop or fill the columns with most missing values: {worst}.")
 
 
-def _learn_states(source: "Source", selection: Selection, factors: list[Factor]) -> dict[Factor, State]:
+def _learn_states(source: ChunkedTable, selection: Selection, factors: list[Factor]) -> dict[Factor, State]:
     """Knots are quantiles, so the columns that stateful transforms read are brought together whole."""
     states: dict[Factor, State] = {factor: {} for factor in factors}
-    stateful = [
-        factor for factor in factors if not factor.is_column and parse_expression(factor.text).is_stateful
-    ]
-    if stateful:
+    if stateful := [factor for factor in factors if factor.is_stateful]:
         inputs = {name for factor in stateful for name in factor.inputs}
 
         def kept_inputs(table: Table) -> Table:
@@ -227,9 +222,7 @@ def _terms(formula: Formula, variables: dict[Factor, Variable]) -> tuple[str | T
 
 def _ranges(head: Table, factors: Iterable[Factor]) -> dict[str, tuple[float, float]]:
     names = {name for factor in factors for name in factor.inputs if not is_text(head.columns[name])}
-    columns = {
-        n: head.columns[n][~head.gaps[n]] if n in head.gaps else head.columns[n] for n in sorted(names)
-    }
+    columns = {name: head.present(name) for name in sorted(names)}
     finite = {name: column[np.isfinite(column)] for name, column in columns.items()}
     return {name: (float(x.min()), float(x.max())) for name, x in finite.items() if len(x)}
 

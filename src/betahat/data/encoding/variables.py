@@ -1,5 +1,6 @@
 """A column or expression with what was learnt about it: its levels and their coding, or its basis."""
 
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -10,10 +11,13 @@ import pandas as pd
 from betahat.core.arrays import Indices, Mask, Matrix, Vector
 from betahat.core.errors import InputError, listing
 from betahat.core.lazy import lazy
+from betahat.data.formula.bases import Columns
 from betahat.data.formula.expressions import State, parse_expression
 from betahat.data.formula.terms import Factor
 from betahat.data.formula.transforms import Categories
-from betahat.data.table import Table, exact_index, folded, is_text, is_truth, level_name, shown
+from betahat.data.table import Column, Table, exact_index, folded, is_text, is_truth, level_name, shown
+
+Values = Vector | Columns | Categories  # of a column or an expression
 
 NEW = -1  # the code of a row that has none of a factor's levels, and so gets their average
 
@@ -28,29 +32,27 @@ class Special(Enum):
         return self.value
 
 
-def evaluate(factor: Factor, table: Table, state: State) -> Any:
-    """Numbers, a dictionary of columns of numbers, or `Categories`."""
-    values = (
-        table.columns[factor.text]
-        if factor.is_column
-        else parse_expression(factor.text).evaluate(table.columns, state)
-    )
+def evaluate(factor: Factor, table: Table, state: State) -> Values:
+    text, columns = factor.text, table.columns
+    values = columns[text] if factor.is_column else parse_expression(text).evaluate(columns, state)
     if is_text(values) or (isinstance(values, np.ndarray) and values.dtype.kind in "OU"):
         values = Categories(values)
     column = values.values if isinstance(values, Categories) else values
     if isinstance(values, dict):
         column = next(iter(values.values()), None)
-    if getattr(column, "shape", None) != (len(table),):
-        raise InputError(f"{factor.text} does not give one value for each row.")
+    if getattr(column, "shape", ()) != (len(table),) or not isinstance(
+        values, np.ndarray | dict | Categories
+    ):
+        raise InputError(f"{text} does not give one value for each row.")
     return values
 
 
-def sorted_classes(levels: tuple[Any, ...]) -> tuple[Any, ...]:
+def sorted_classes(levels: Iterable[Hashable]) -> tuple[Hashable, ...]:
     """Even a categorical's, since scikit-learn's scorers take the columns of probabilities to be so."""
     return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
 
 
-def categorical(values: Any) -> Any:
+def categorical(values: object) -> pd.Categorical:
     values = values.values if isinstance(values, Categories) else values
     if is_text(values):
         return values
@@ -60,7 +62,7 @@ def categorical(values: Any) -> Any:
     )
 
 
-def factor_values(factor: Factor, table: Table, state: State) -> tuple[Any, Indices]:
+def factor_values(factor: Factor, table: Table, state: State) -> tuple[pd.Index, Indices]:
     """The different values, and each row's place among them: -1 where an input is missing."""
     values, gaps = categorical(evaluate(factor, table, state)), table.gaps_in(factor.inputs)
     undefined = values.codes < 0 if gaps is None else (values.codes < 0) & ~gaps
@@ -78,7 +80,7 @@ class Variable:
     levels: tuple[Any, ...] | None = None
     reference: int = 0
     contrasts: Matrix | None = None  # levels x columns; None for indicators of all but the reference
-    pooled: tuple[Any, ...] = ()  # the rare levels, which are the last of `levels` together
+    pooled: tuple[Hashable, ...] = ()  # the rare levels, which are the last of `levels` together
     shares: Vector | None = None  # of the weight, by level. None if a new level is refused
     pools_new: bool = False  # whether a new level joins the pooled ones, and does not get the average
     keep_case: bool = False  # whether a level in another case is a new one
@@ -91,6 +93,11 @@ class Variable:
     @property
     def factor(self) -> Factor:
         return Factor(self.text, self.is_column)
+
+    @property
+    def known(self) -> list[Hashable]:
+        """The levels, and then those that were pooled."""
+        return [*(self.levels or ()), *self.pooled]
 
     def width(self, every_level: bool) -> int:
         return len(self.levels if every_level and self.levels is not None else self.suffixes)
@@ -107,11 +114,9 @@ class Variable:
         values = evaluate(self.factor, table, self.state)
         if isinstance(values, Categories):
             raise not_numbers(self.text, values.values, table)
-        return (
-            np.column_stack(list(values.values()))
-            if isinstance(values, dict)
-            else np.asarray(values)[:, None]
-        )
+        if isinstance(values, dict):
+            return np.column_stack(list(values.values()))
+        return np.asarray(values)[:, None]
 
     def codes(self, table: Table) -> Indices:
         """The position of each row's level."""
@@ -134,44 +139,40 @@ class Variable:
             return None
         return new, level_name(values[[codes[new.argmax()]]].tolist()[0])
 
-    def _places(self, table: Table) -> tuple[Any, Indices, Indices]:
+    def _places(self, table: Table) -> tuple[pd.Index, Indices, Indices]:
         """Also where each value, and then a gap, is among the levels and those that were pooled."""
         values, codes = factor_values(self.factor, table, self.state)
         return values, codes, np.append(self.places(values, codes), self._gap_place)
 
-    def places(self, values: Any, codes: Indices | None = None) -> Indices:
+    def places(self, values: pd.Index, codes: Indices | None = None) -> Indices:
         """Where each of some values is. Given codes, only those that occur are looked for by spelling."""
         index = self._index
         if index.dtype != values.dtype and {index.dtype.kind, values.dtype.kind} <= set("fiu"):
-            index, values = (
-                index.astype(object),
-                values.astype(object),
-            )  # a common float would merge long ones
+            index, values = index.astype(object), values.astype(object)  # a float would merge long ones
         places = index.get_indexer(values)
         if (unmatched := places < 0).any():
             unmatched &= codes is None or np.bincount(codes[codes >= 0], minlength=len(places)) > 0
             places[unmatched] = [self._respelt(level) for level in values[unmatched].tolist()]
         return np.asarray(places)
 
-    def _respelt(self, level: Any) -> int:
+    def _respelt(self, level: object) -> int:
         """Where a level is, allowing for another case, padding, or a number read as text."""
         exactly, loosely = self._spellings
         return exactly.get(level_name(level), NEW if self.keep_case else loosely.get(folded(level), NEW))
 
     @lazy
-    def _index(self) -> Any:
-        return exact_index([*(self.levels or ()), *self.pooled])
+    def _index(self) -> pd.Index:
+        return exact_index(self.known)
 
     @lazy
     def _gap_place(self) -> int:
-        known = [*(self.levels or ()), *self.pooled]
-        return next((place for place, level in enumerate(known) if level is Special.GAP), NEW)
+        return next((place for place, level in enumerate(self.known) if level is Special.GAP), NEW)
 
     @lazy
     def _spellings(self) -> list[dict[str, int]]:
         """A spelling that two levels share names neither."""
         found: list[dict[str, int]] = [{}, {}]
-        for place, level in enumerate([*(self.levels or ()), *self.pooled]):
+        for place, level in enumerate(self.known):
             for places, key in zip(found, (level_name(level), folded(level)), strict=True):
                 places[key] = NEW if key in places or isinstance(level, Special) else place
         return found
@@ -194,7 +195,7 @@ class Variable:
         return np.where(new[:, None], self.shares[shown_levels], columns)
 
 
-def not_numbers(name: str, values: Any, table: Table, is_response: bool = False) -> InputError:
+def not_numbers(name: str, values: Column, table: Table, is_response: bool = False) -> InputError:
     values = np.asarray(values, dtype=object)
     row = int(pd.isna(pd.to_numeric(values, errors="coerce")).argmax())
     return InputError(

@@ -3,28 +3,33 @@
 Each fills an empty `_state` from the training rows, with plain numbers and lists, and then only reads it.
 """
 
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from betahat.core.arrays import Matrix, Vector
 from betahat.data.limits import MOST_BASIS_COLUMNS
 
+if TYPE_CHECKING:
+    from scipy.interpolate import BSpline
+
 Columns = dict[int, Vector]
+Learnt = dict[str, Any]  # what one call keeps of the training rows
 
 
-def count(value: Any, name: str, least: int = 1) -> int:
+def count(value: object, name: str, least: int = 1) -> int:
     """A degree or a number of columns."""
     if not isinstance(value, int | float) or not least <= value <= MOST_BASIS_COLUMNS or value % 1:
         raise ValueError(f"{name} must be a whole number from {least} to {MOST_BASIS_COLUMNS}")
     return int(value)
 
 
-def numbered(columns: Any) -> Columns:
+def numbered(columns: Iterable[Vector]) -> Columns:
     return dict(enumerate(columns, 1))
 
 
-def scale(x: Vector, center: Any = True, scale: Any = True, ddof: float = 1, *, _state: Any) -> Vector:
+def scale(x: Vector, center: float = True, scale: float = True, ddof: float = 1, *, _state: Learnt) -> Vector:
     """Each of `center` and `scale` is a number, or whether to take it from the training rows."""
     if not _state:
         centre = float(x.mean() if center is True else center)
@@ -34,7 +39,7 @@ def scale(x: Vector, center: Any = True, scale: Any = True, ddof: float = 1, *, 
     return np.asarray((x - _state["centre"]) / _state["spread"])
 
 
-def polynomial(x: Vector, degree: Any = 1, raw: bool = False, *, _state: Any) -> Columns:
+def polynomial(x: Vector, degree: int = 1, raw: bool = False, *, _state: Learnt) -> Columns:
     """Orthonormal on the training rows, by the three-term recurrence."""
     degree = count(degree, "the degree")
     if raw:
@@ -57,14 +62,14 @@ def polynomial(x: Vector, degree: Any = 1, raw: bool = False, *, _state: Any) ->
 
 def b_spline(
     x: Vector,
-    df: Any = None,
-    knots: Any = None,
-    degree: Any = 3,
+    df: float | None = None,
+    knots: list[float] | None = None,
+    degree: int = 3,
     include_intercept: bool = False,
-    lower_bound: Any = None,
-    upper_bound: Any = None,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
     *,
-    _state: Any,
+    _state: Learnt,
 ) -> Columns:
     """B-splines. Beyond the boundary knots, the outermost polynomials continue."""
     degree = count(degree, "the degree", least=0)
@@ -76,12 +81,12 @@ def b_spline(
 
 def natural_spline(
     x: Vector,
-    df: Any = None,
-    knots: Any = None,
-    lower_bound: Any = None,
-    upper_bound: Any = None,
+    df: float | None = None,
+    knots: list[float] | None = None,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
     *,
-    _state: Any,
+    _state: Learnt,
 ) -> Columns:
     """The combinations of cubic B-splines that have no curvature at the boundary, and are linear beyond."""
     if not _state:
@@ -95,13 +100,20 @@ def natural_spline(
     return numbered((spline(inside) + (x - inside)[:, None] * slopes).T)
 
 
-def _spline(knots: list[float], weights: Matrix, degree: int) -> Any:
+def _spline(knots: list[float], weights: Matrix, degree: int) -> "BSpline":
     from scipy.interpolate import BSpline
 
     return BSpline(np.pad(knots, degree, mode="edge"), weights, degree)
 
 
-def _knots(x: Vector, df: Any, given: Any, least_df: int, lower: Any, upper: Any) -> list[float]:
+def _knots(
+    x: Vector,
+    df: float | None,
+    given: list[float] | None,
+    least_df: int,
+    lower: float | None,
+    upper: float | None,
+) -> list[float]:
     """Boundary and inner knots. A quantile that ties with the boundary is left out, with its column."""
     lower, upper = float(x.min() if lower is None else lower), float(x.max() if upper is None else upper)
     if not -np.inf < lower < upper < np.inf:

@@ -12,16 +12,16 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
-from typing import Any
 
 import numpy as np
 
 from betahat.core.errors import InputError, counted, unknown
 from betahat.data.formula import transforms
+from betahat.data.formula.bases import Learnt
 from betahat.data.table import Column, Truths, is_text, is_truth
 
-State = dict[str, dict[Any, Any]]  # what each stateful call has learnt, by its text
-_Step = Callable[[Mapping[str, Column], State], Any]
+State = dict[str, Learnt]  # what each stateful call has learnt, by its text
+_Step = Callable[[Mapping[str, Column], State], object]
 
 QUOTED = r"""`[^`]*`|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 WORD = r"(?:[\w.]|[^\x00-\x7f\s])++"
@@ -29,7 +29,7 @@ _PIECE = re.compile(rf"{QUOTED}|{WORD}|\^")
 _STAND_IN = re.compile(rf"{QUOTED}|\bquoted_\d+_")
 _RESERVED = set(keyword.kwlist) - {"True", "False", "None", "not", "and", "or"}
 
-_OPERATORS: dict[type, Callable[..., Any]] = {
+_OPERATORS: dict[type, Callable[..., object]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
     ast.Mult: np.multiply,
@@ -59,11 +59,11 @@ _CONSTANTS = {"np.pi": np.pi, "np.e": np.e, "TRUE": True, "FALSE": False}
 class Expression:
     text: str  # in one spelling, however it was spaced and quoted
     inputs: list[str] = field(default_factory=list)  # the columns that it reads
-    constants: list[Any] = field(default_factory=list)
+    constants: list[object] = field(default_factory=list)
     is_stateful: bool = False
     step: _Step = field(init=False)
 
-    def evaluate(self, columns: Mapping[str, Column], state: State) -> Any:
+    def evaluate(self, columns: Mapping[str, Column], state: State) -> object:
         """Its value for these rows. An empty state is filled from them."""
         try:
             with np.errstate(all="ignore"):
@@ -128,13 +128,13 @@ class _Parser:
         """Whole numbers that are labels stay as they are, since a float would merge long ones."""
         self.expression.inputs.append(name)
 
-        def column(columns: Mapping[str, Column], _: State) -> Any:
+        def column(columns: Mapping[str, Column], _: State) -> object:
             values = columns[name]
             return values if as_labels and values.dtype.kind in "iu" else _as_float(values)
 
         return column
 
-    def _apply(self, function: Callable[..., Any], *operands: ast.expr) -> _Step:
+    def _apply(self, function: Callable[..., object], *operands: ast.expr) -> _Step:
         steps = [self._step(operand) for operand in operands]
         return lambda columns, state: _as_float(function(*(step(columns, state) for step in steps)))
 
@@ -189,7 +189,7 @@ class _Parser:
         ]
         options = {self.spellings.get(str(o.arg), str(o.arg)): option_step(o.value) for o in node.keywords}
 
-        def call(columns: Mapping[str, Column], state: State) -> Any:
+        def call(columns: Mapping[str, Column], state: State) -> object:
             values = [step(columns, state) for step in arguments]
             named = {option: step(columns, state) for option, step in options.items()}
             if is_stateful:
@@ -206,14 +206,14 @@ class _Parser:
         return self._step(node)
 
 
-def _check_learnable(values: list[Any], is_learning: bool) -> None:
+def _check_learnable(values: list[object], is_learning: bool) -> None:
     if not values or not isinstance(values[0], np.ndarray) or values[0].dtype.kind != "f":
         raise TypeError("the first argument must be a column of numbers")
     if is_learning and not np.isfinite(values[0]).all():
         raise ValueError("its argument is infinite or undefined in some rows. Drop or correct them")
 
 
-def _as_float(values: Any) -> Any:
+def _as_float(values: object) -> object:
     """Integers would overflow and truth values would not add. A new array, so that no input is written to."""
     if not isinstance(values, np.ndarray) or values.dtype.kind not in "fiub":
         return values

@@ -8,11 +8,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from betahat.core.errors import InputError
 from betahat.data.formula.expressions import QUOTED, WORD, parse_expression
 from betahat.data.limits import MOST_FORMULA_CHARACTERS, MOST_FORMULA_DEPTH, MOST_FORMULA_TERMS
+
+if TYPE_CHECKING:
+    from formulaic.parser.types import ASTNode
 
 _TOKEN = re.compile(
     rf"`(?P<quoted>[^`]*)`|(?P<call>{WORD}\s*\(|\{{)|(?P<word>{WORD})"
@@ -37,6 +40,10 @@ class Factor(NamedTuple):
     def inputs(self) -> list[str]:
         return [self.text] if self.is_column else parse_expression(self.text).inputs
 
+    @property
+    def is_stateful(self) -> bool:
+        return not self.is_column and parse_expression(self.text).is_stateful
+
 
 _Terms = dict[frozenset[Factor], tuple[Factor, ...]]  # a:b is b:a, and keeps its first spelling
 
@@ -49,9 +56,9 @@ class Formula:
     removed: tuple[str, ...] = ()  # the columns after a minus sign, which must exist but are not read
     omits_intercept: bool = False  # by its own text, and not by the estimator's fit_intercept
 
-    @classmethod
-    def of_columns(cls, responses: Sequence[str], predictors: Sequence[str]) -> "Formula":
-        return cls(tuple(map(Factor, responses)), tuple((Factor(name),) for name in predictors))
+    @property
+    def predictors(self) -> list[Factor]:
+        return list(dict.fromkeys(factor for term in self.terms for factor in term))
 
     @property
     def inputs(self) -> list[str]:
@@ -75,12 +82,12 @@ def parse_formula(text: str, available: tuple[str, ...]) -> Formula:
     *before, after = " ".join(_stand_ins(text, factors)).split("~")
     if len(before) > 1 or not after.strip():
         raise _unreadable(text, "Write it as 'response ~ terms'")
-    left = _Expansion(factors, ()).terms(_tree("".join(before), text, factors))
+    left = _Side(factors, ()).terms(_tree("".join(before), text, factors))
     if any(len(term) != 1 for term in left):
         raise InputError("The left of a formula must name a response, or several joined by '+'.")
     responses = tuple(factor for (factor,) in left)
     used = {name for factor in responses for name in factor.inputs}
-    right = _Expansion(factors, [name for name in available if name not in used])
+    right = _Side(factors, [name for name in available if name not in used])
     terms = sorted(right.terms(_tree(after, text, factors)).values(), key=len)
     return Formula(responses, tuple(terms), right.intercept, tuple(right.removed))
 
@@ -138,7 +145,7 @@ def _call(text: str) -> Factor:
     return Factor(expression.inputs[0]) if is_quotation else Factor(expression.text, False)
 
 
-def _tree(side: str, text: str, factors: dict[str, Factor]) -> Any:
+def _tree(side: str, text: str, factors: dict[str, Factor]) -> "ASTNode":
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
@@ -156,7 +163,7 @@ def _tree(side: str, text: str, factors: dict[str, Factor]) -> Any:
         raise _unreadable(text, "A bracket is unmatched, or an operator lacks a term") from None
 
 
-class _Expansion:
+class _Side:
     """The terms of one side. A 0 or 1 anywhere in it switches the intercept, and the last one counts."""
 
     def __init__(self, factors: dict[str, Factor], available: Sequence[str]) -> None:
@@ -165,7 +172,7 @@ class _Expansion:
         self.removed: list[str] = []
         self.work_left = 40 * MOST_FORMULA_TERMS
 
-    def terms(self, node: Any, is_added: bool = True) -> _Terms:
+    def terms(self, node: "ASTNode", is_added: bool = True) -> _Terms:
         chain = []  # a long sum is a tree as deep as it is long, too deep for recursion
         while len(getattr(node, "args", ())) == 2:
             chain.append(node)
@@ -180,7 +187,7 @@ class _Expansion:
             self._spend(0, terms)
         return terms
 
-    def _operand(self, node: Any, is_added: bool) -> _Terms:
+    def _operand(self, node: "ASTNode", is_added: bool) -> _Terms:
         if hasattr(node, "operator"):
             keeps = node.operator.symbol == "+"
             terms = self.terms(node.args[0], is_added == keeps)

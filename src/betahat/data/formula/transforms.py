@@ -6,25 +6,32 @@ from typing import Any
 
 import numpy as np
 
+from betahat.core.arrays import Vector
 from betahat.data.formula import bases
+from betahat.data.table import Column
 
 
 @dataclass(frozen=True)
 class Categories:
     """Values to be treated as a factor, and how."""
 
-    values: Any
-    contrast: Any = None
-    levels: list[Any] | None = None
+    values: Column
+    contrast: object = None  # a Treatment, or one of formulaic's codings
+    levels: list[object] | None = None
 
 
 @dataclass(frozen=True)
 class Treatment:
-    reference: Any = None
+    reference: object = None
 
 
 def _factor(
-    values: Any, contrasts: Any = None, levels: Any = None, *, ref: Any = None, reference: Any = None
+    values: Column | Categories,
+    contrasts: object = None,
+    levels: object = None,
+    *,
+    ref: object = None,
+    reference: object = None,
 ) -> Categories:
     values = values.values if isinstance(values, Categories) else values
     reference = ref if reference is None else reference
@@ -35,7 +42,7 @@ def _factor(
     return Categories(values, contrasts if reference is None else Treatment(reference), levels)
 
 
-def as_list(*values: Any) -> list[Any]:
+def as_list(*values: object) -> list[object]:
     if not all(np.isscalar(value) for value in values):
         raise ValueError("a list holds only numbers or quoted text")
     return list(values)
@@ -47,10 +54,12 @@ def _library(name: str) -> Any:
     return TRANSFORMS[name]
 
 
-def _cardinal_spline(name: str) -> Callable[..., Any]:
+def _cardinal_spline(name: str) -> Callable[..., object]:
     """mgcv's cubic splines, constrained to a mean of zero so that they leave room for the intercept."""
 
-    def basis(x: Any, df: Any, lower_bound: Any = None, upper_bound: Any = None, *, _state: Any) -> Any:
+    def basis(
+        x: Vector, df: object, lower_bound: object = None, upper_bound: object = None, *, _state: bases.Learnt
+    ) -> bases.Columns:
         bounds = {"lower_bound": lower_bound, "upper_bound": upper_bound}
         columns = _library(name)(x, df=bases.count(df, "df"), constraints="center", **bounds, _state=_state)
         return bases.numbered(columns.values())
@@ -69,21 +78,21 @@ def _with_r_names(spline: Callable[..., bases.Columns]) -> Callable[..., bases.C
     return basis
 
 
-def _where(test: Any, yes: Any, no: Any) -> Any:
+def _where(test: Vector, yes: Vector, no: Vector) -> Vector:
     if any(np.ndim(value) == 0 and not np.isscalar(value) for value in (test, yes, no)):
         raise ValueError("each choice must be a column, a number or quoted text")
     return np.where(test, yes, no)
 
 
-def _contrast(name: str) -> Callable[..., Any]:
+def _contrast(name: str) -> Callable[..., object]:
     return lambda *arguments, **options: getattr(_library("contr"), name)(*arguments, **options)
 
 
-def _treatment(base: Any = None, reference: Any = None) -> Treatment:
+def _treatment(base: object = None, reference: object = None) -> Treatment:
     return Treatment(reference if base is None else base)
 
 
-CONTRASTS: dict[str, Callable[..., Any]] = {
+CONTRASTS: dict[str, Callable[..., object]] = {
     "contr.treatment": _treatment,
     "Treatment": _treatment,
     "contr.SAS": _contrast("SAS"),
@@ -93,7 +102,7 @@ CONTRASTS: dict[str, Callable[..., Any]] = {
         for key in (f"contr.{name}", name.title())
     },
 }
-STATEFUL: dict[str, Callable[..., Any]] = {
+STATEFUL: dict[str, Callable[..., object]] = {
     "poly": bases.polynomial,
     "bs": _with_r_names(bases.b_spline),
     "ns": _with_r_names(bases.natural_spline),
@@ -107,13 +116,13 @@ _UFUNCS = (
     "abs absolute arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt ceil cos cosh exp exp2 expm1 "
     "floor hypot log log10 log1p log2 maximum minimum power reciprocal sign sin sinh sqrt square tan tanh"
 )
-_ROW_BY_ROW: dict[str, Callable[..., Any]] = {
+_ROW_BY_ROW: dict[str, Callable[..., object]] = {
     **{name: getattr(np, name) for name in _UFUNCS.split()},
     "clip": lambda x, low, high: np.clip(x, low, high),
     "round": lambda x, digits=0: np.round(x, int(digits)),
     "where": _where,
 }
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Callable[..., object]] = {
     "I": lambda values: values,
     "c": as_list,
     "ifelse": _where,

@@ -1,13 +1,13 @@
 """Arrays and sparse matrices as input. They are checked, and used where they lie."""
 
+import sys
 import warnings
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from betahat.core.arrays import Mask, Matrix
+from betahat.core.arrays import Mask, Matrix, Predictors
 from betahat.core.errors import InputError, bad_value
 from betahat.data.encoding.encoder import positional
 from betahat.data.encoding.schema import Schema, check_finite, positive_weights
@@ -17,8 +17,11 @@ from betahat.data.table import (
     RESPONSE,
     WEIGHTS,
     Column,
+    Given,
     Table,
+    check_length,
     gaps_of,
+    is_dask,
     is_frame,
     is_text,
     shown,
@@ -27,15 +30,12 @@ from betahat.data.table import (
 )
 from betahat.sample.rows import Block, MemoryRows
 
+_USED_AS_GIVEN = (np.float64, np.float32, np.int64, np.int32)
 
-def to_matrix(X: Any) -> Any:
+
+def to_matrix(X: Given) -> Predictors:
     """A two-dimensional array of real numbers, or a CSR matrix. Values are checked as they are read."""
-    if (
-        type(X) is np.ndarray
-        and X.ndim == 2
-        and X.size
-        and X.dtype in (np.float64, np.float32, np.int64, np.int32)
-    ):
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _USED_AS_GIVEN:
         return X
     from sklearn.utils import check_array
 
@@ -44,11 +44,11 @@ def to_matrix(X: Any) -> Any:
     return sparse.csr_array(X) if sparse.issparse(X) else X
 
 
-def response_columns(y: Any, several: bool) -> dict[str, Any]:
+def response_columns(y: Given, several: bool) -> dict[str, Given]:
     """Each column of a response that was passed as values, under a name of its own."""
     if is_frame(y):
         columns = {f"\0{name}": y[name] for name in y.columns}
-    elif hasattr(y, "to_frame") or hasattr(y, "__dask_graph__") or is_text(y):
+    elif hasattr(y, "to_frame") or is_dask(y) or is_text(y):
         name = getattr(y, "name", None) if hasattr(y, "to_frame") else None
         return {f"\0{name}" if isinstance(name, str) and name else RESPONSE: y}
     elif sparse.issparse(y):
@@ -64,16 +64,14 @@ def response_columns(y: Any, several: bool) -> dict[str, Any]:
             f"y has {len(columns)} columns, and this method takes one response. Only OLS takes several."
         )
     if not several:
-        from sklearn.exceptions import DataConversionWarning
-
-        warnings.warn(
-            "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, stacklevel=2
-        )
+        # scikit-learn's checks ask for its own category, but a command must not wait for that import.
+        category = getattr(sys.modules.get("sklearn.exceptions"), "DataConversionWarning", UserWarning)
+        warnings.warn("A column-vector y was passed when a 1d array was expected.", category, stacklevel=2)
     return columns
 
 
 def array_rows(
-    X: Any, responses: dict[str, Any], weights: Any, groups: Any, classify: bool
+    X: Given, responses: dict[str, Given], weights: Given, groups: Given, classify: bool
 ) -> tuple[MemoryRows, Schema, Mask | None]:
     """The rows, their schema, and which of the given rows have weight."""
     X = to_matrix(X)
@@ -93,7 +91,7 @@ def array_rows(
         (key,) = responses
         classes = _occurring(columns[key])
         found = classes.categories.tolist()
-        levels = sorted_classes(tuple(found))
+        levels = sorted_classes(found)
         reference = levels.index(found[0])
         places = {level: float(place) for place, level in enumerate(levels)}
         y = np.array([places[level] for level in found])[classes.codes, None]
@@ -107,12 +105,9 @@ def array_rows(
     return MemoryRows(schema.encoder, block, len(schema.classes), n_groups), schema, kept
 
 
-def _checked(values: Any, key: str, n_rows: int) -> Column:
-    if (
-        np.ndim(values := np.asarray(values) if not hasattr(values, "dtype") else values) != 1
-        or len(values) != n_rows
-    ):
-        raise InputError(f"{shown(key)} has shape {np.shape(values)}, but X has {n_rows:,} rows.")
+def _checked(values: Given, key: str, n_rows: int) -> Column:
+    values = values if hasattr(values, "dtype") else np.asarray(values)
+    check_length(key, (len(values),) if np.ndim(values) == 1 else np.shape(values), n_rows)
     column = to_column(values, key)
     if (gaps := gaps_of(column)) is not None:
         raise bad_value(shown(key), np.nan, int(gaps.argmax()))
@@ -130,5 +125,5 @@ def _numbers(keys: list[str], columns: dict[str, Column]) -> Matrix:
     return np.column_stack([columns[key] for key in keys]).astype(np.float64)
 
 
-def _occurring(column: Column) -> Any:
+def _occurring(column: Column) -> pd.Categorical:
     return column.remove_unused_categories() if is_text(column) else categorical(column)

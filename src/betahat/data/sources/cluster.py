@@ -7,33 +7,34 @@ pass must meet the rows that the survey met, in their order: see `row_order`.
 import operator
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeAlias
 
 import dask
 import dask.array
 import numpy as np
 import pandas as pd
+from dask.delayed import Delayed
 
 from betahat.core.arrays import Indices
 from betahat.core.errors import InputError
 from betahat.core.lazy import lazy
 from betahat.core.threads import use_threads
+from betahat.data import row_order
+from betahat.data.chunks import Result
 from betahat.data.encoding.encoder import positional_names
 from betahat.data.encoding.schema import Dropped, Selection
 from betahat.data.encoding.survey import Survey
-from betahat.data.readings import Reading
-from betahat.data.sources import row_order
-from betahat.data.sources.holdout import ClusterScan
-from betahat.data.sources.row_order import UNPAIRED, Collection, Partition
-from betahat.data.sources.source import ScanSource, Source, SurveyedRows, blocks_of
-from betahat.data.table import Table, column_names, shown, to_column, to_table
+from betahat.data.row_order import UNPAIRED, Collection, partitions_of
+from betahat.data.sources.base import Source, SurveyedRows, blocks_of
+from betahat.data.sources.holdout import ClusterScan, Scanned
+from betahat.data.sources.streams import ScanSource
+from betahat.data.table import Given, Table, check_length, column_names, is_dask, shown, to_column, to_table
 from betahat.sample.rows import Block, Rows, numbered
 
-Result = TypeVar("Result")
-Reader = Callable[[Any, Sequence[str]], Iterable[Table]]
+Partition: TypeAlias = "Delayed | Scanned"
+Reader = Callable[[Any, Sequence[str]], Iterable[Table]]  # from a computed partition
 
 FAN_IN = 8
 CHANGED = (
@@ -48,17 +49,10 @@ UNORDERED = (
 )
 
 
-def cluster_source(data: Any, is_hopeful: bool) -> Source:
+def cluster_source(data: Given, is_hopeful: bool) -> Source:
     if isinstance(data, ClusterScan):
         return _Files(data.scan, is_hopeful)
-    return _Frame(data) if hasattr(data, "columns") else _Array(data)
-
-
-@dataclass(frozen=True)
-class _Pass(Generic[Result]):
-    results: list[Result]  # one a table
-    n_tables: list[int]  # in each partition
-    fingerprints: list[int]  # of each partition
+    return _DaskFrame(data) if hasattr(data, "columns") else _DaskArray(data)
 
 
 class _ClusterSource(Source):
@@ -66,7 +60,8 @@ class _ClusterSource(Source):
 
     needs_census = True
     reader: Reader
-    last_pass: _Pass[Any]
+    n_tables: list[int]  # in each partition, as the last whole pass found them
+    fingerprints: list[int]  # likewise
 
     @abstractmethod
     def partitions(self, names: Sequence[str]) -> list[Partition]:
@@ -77,30 +72,26 @@ class _ClusterSource(Source):
         return self.first(names, lambda table: table.take(np.arange(0)))
 
     def first(self, names: Sequence[str], function: Callable[[Table], Result]) -> Result:
-        return self._each(self.partitions(names)[:1], names, function).results[0]
+        task = _task(_map_tables, self.reader, tuple(names), function)
+        results: list[Result] = task(self.partitions(names)[0]).compute()[0]
+        return results[0]
 
     def each(self, names: Sequence[str], function: Callable[[Table], Result]) -> list[Result]:
-        self.last_pass = self._each(self.partitions(names), names, function)
-        return self.last_pass.results
+        return self._each(self.partitions(names), names, function)
 
     def _each(
         self, partitions: list[Partition], names: Sequence[str], function: Callable[[Table], Result]
-    ) -> _Pass[Result]:
+    ) -> list[Result]:
         tasks = map(_task(_map_tables, self.reader, tuple(names), function), partitions)
         results, fingerprints = zip(*dask.compute(*tasks), strict=True)
-        return _Pass(list(chain.from_iterable(results)), list(map(len, results)), list(fingerprints))
+        self.n_tables, self.fingerprints = list(map(len, results)), list(fingerprints)
+        return list(chain.from_iterable(results))
 
-    def _in_order(
-        self,
-        data: Collection,
-        partitions: list[Partition],
-        names: Sequence[str],
-        function: Callable[[Table], Result],
-    ) -> list[Result]:
-        found = self._each(partitions, names, function)
-        if not row_order.has_fixed_order(data, found.fingerprints):
+    def _in_order(self, data: Collection, results: list[Result]) -> list[Result]:
+        """Those of the pass just made over the data."""
+        if not row_order.has_fixed_order(data, self.fingerprints):
             raise InputError(UNORDERED)
-        return found.results
+        return results
 
     def rows(self, selection: Selection, survey: Survey) -> Rows:
         self.dropped = sum((census.dropped for census in survey.censuses), Dropped())
@@ -108,21 +99,21 @@ class _ClusterSource(Source):
 
 
 def _map_tables(
-    reader: Reader, names: Sequence[str], function: Callable[[Table], Result], partition: Any
+    reader: Reader, names: Sequence[str], function: Callable[[Table], Result], partition: object
 ) -> tuple[list[Result], int]:
     with use_threads(1):
         return [function(table) for table in reader(partition, names)], row_order.fingerprint(partition)
 
 
-def _read_frame(frame: Any, names: Sequence[str]) -> Iterable[Table]:
+def _read_frame(frame: pd.DataFrame, names: Sequence[str]) -> Iterable[Table]:
     return [to_table(frame, names)]
 
 
-def _by_label(rows: Any) -> Any:
+def _by_label(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.sort_index(kind="stable")
 
 
-def _read_files(scan: Any, names: Sequence[str]) -> Iterable[Table]:
+def _read_files(scan: Scanned, names: Sequence[str]) -> Iterable[Table]:
     return ScanSource(scan, True).tables(names)
 
 
@@ -135,17 +126,17 @@ def _read_array(keys: Sequence[str], partition: Sequence[Any], names: Sequence[s
     return [Table({name: columns[name] for name in names}, pd.RangeIndex(first, first + len(X)))]
 
 
-class _Frame(_ClusterSource):
+class _DaskFrame(_ClusterSource):
     reader = staticmethod(_read_frame)
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: Collection) -> None:
         self.columns = column_names(frame.columns)
         self.frame = frame if self.columns == list(frame.columns) else frame.rename(columns=str)
         self._examined: set[str] = set()
         self._pinned: list[Partition] | None = None
 
-    def attach(self, key: str, values: Any) -> None:
-        if not hasattr(values, "to_frame") or not hasattr(values, "__dask_graph__"):
+    def attach(self, key: str, values: Given) -> None:
+        if not hasattr(values, "to_frame") or not is_dask(values):
             raise InputError(f"With a Dask frame, {shown(key)} must be a column's name or a Dask series.")
         joined = self.frame.assign(**{key: values})
         if row_order.joins_by_label(joined):
@@ -154,27 +145,25 @@ class _Frame(_ClusterSource):
         self.frame = joined
 
     def _only(self, names: Sequence[str]) -> Collection:
-        to_table(self.frame._meta, names)  # refuses an unknown name here, and not on a worker
+        to_table(row_order.meta_of(self.frame), names)  # refuses an unknown name here, and not on a worker
         wanted = set(names)  # in the frame's own order, since Dask fails to reorder after `categorize`
         return self.frame[[name for name in self.frame.columns if name in wanted]]
 
     def partitions(self, names: Sequence[str]) -> list[Partition]:
         if not self._examined.issuperset(names):
             frame, self._examined = self._only(names), set(names)
-            self._pinned = (
-                row_order.pinned(row_order.partitions_of(frame)) if row_order.varies(frame) else None
-            )
-        return self._pinned or row_order.partitions_of(self._only(names))
+            self._pinned = row_order.pinned(partitions_of(frame)) if row_order.varies(frame) else None
+        return self._pinned or partitions_of(self._only(names))
 
     def in_order(self, names: Sequence[str], function: Callable[[Table], Result]) -> list[Result]:
         frame = self._only(names)
-        return self._in_order(frame, row_order.partitions_of(frame), names, function)
+        return self._in_order(frame, self._each(partitions_of(frame), names, function))
 
 
-class _Array(_ClusterSource):
+class _DaskArray(_ClusterSource):
     by_name = False
 
-    def __init__(self, array: Any) -> None:
+    def __init__(self, array: Collection) -> None:
         if array.ndim != 2:
             raise InputError(f"X must have two dimensions, not {array.ndim}.")
         self.array = (array.compute_chunk_sizes() if np.isnan(array.shape).any() else array).rechunk({1: -1})
@@ -182,20 +171,17 @@ class _Array(_ClusterSource):
         self.beside: dict[str, Collection] = {}
         self.reader = partial(_read_array, ())
 
-    def attach(self, key: str, values: Any) -> None:
+    def attach(self, key: str, values: Given) -> None:
         values = dask.array.asarray(values)
         values = values.compute_chunk_sizes() if np.isnan(values.shape).any() else values
-        if values.shape != self.array.shape[:1]:
-            raise InputError(
-                f"{shown(key)} has shape {values.shape}, but there are {len(self.array):,} rows."
-            )
+        check_length(key, values.shape, len(self.array))
         self.beside[key] = values.rechunk(self.array.chunks[:1])
         self.reader = partial(_read_array, tuple(self.beside))
 
     def _joined(self) -> list[Partition]:
         """The number of each partition's first row, and its piece of each array."""
         firsts = np.cumsum([0, *self.array.chunks[0][:-1]]).tolist()
-        pieces = map(row_order.partitions_of, [self.array, *self.beside.values()])
+        pieces = map(partitions_of, [self.array, *self.beside.values()])
         return [dask.delayed(list(joined)) for joined in zip(firsts, *pieces, strict=True)]
 
     @lazy
@@ -216,34 +202,24 @@ class _Array(_ClusterSource):
         return self._partitions
 
     def in_order(self, names: Sequence[str], function: Callable[[Table], Result]) -> list[Result]:
-        return self._in_order(self.array, self._joined(), names, function)
+        return self._in_order(self.array, self._each(self._joined(), names, function))
 
 
-class _Files(_ClusterSource):
-    is_from_files = True
+class _Files(_ClusterSource, ScanSource):
+    """The first rows are read here, and the rest on the workers."""
+
     reader = staticmethod(_read_files)
-
-    def __init__(self, scan: Any, is_hopeful: bool) -> None:
-        self.local, self.columns = ScanSource(scan, is_hopeful), list(scan.columns)
-
-    def reading(self, names: Sequence[str]) -> Reading:
-        return self.local.reading(names)
-
-    def head(self, names: Sequence[str]) -> Table:
-        return self.local.head(names)
-
-    def first(self, names: Sequence[str], function: Callable[[Table], Result]) -> Result:
-        return self.local.first(names, function)
+    head, first = ScanSource.head, ScanSource.first
 
     def partitions(self, names: Sequence[str]) -> list[Partition]:
-        return list(self.local.scan.split())
+        return list(self.scan.split())
 
 
 class _ClusterRows(SurveyedRows):
     def __init__(self, source: _ClusterSource, selection: Selection, survey: Survey) -> None:
         super().__init__(selection, survey)
-        self.source, self.fingerprints = source, source.last_pass.fingerprints  # the census came last
-        ends = np.cumsum([0, *source.last_pass.n_tables])
+        self.source, self.fingerprints = source, source.fingerprints  # the census came last
+        ends = np.cumsum([0, *source.n_tables])
         self.starts = np.cumsum([0, *(census.n_rows for census in survey.censuses)])[ends].tolist()
         self.before = np.vstack([0 * self.class_counts, survey.class_counts().cumsum(axis=0)])[ends]
 
@@ -262,13 +238,12 @@ class _ClusterRows(SurveyedRows):
             if self.starts[i + 1] > self.starts[i]
         ]
         while len(tasks) > 1:
-            tasks = [
-                dask.delayed(merge)(tasks[first : first + FAN_IN]) for first in range(0, len(tasks), FAN_IN)
-            ]
-        return tasks[0].compute()  # type: ignore[no-any-return]
+            tasks = [dask.delayed(merge)(tasks[at : at + FAN_IN]) for at in range(0, len(tasks), FAN_IN)]
+        result: Result = tasks[0].compute()
+        return result
 
 
-def _task(function: Callable[..., Any], *shared: Any) -> Callable[..., Any]:
+def _task(function: Callable[..., object], *shared: object) -> Callable[..., Delayed]:
     """A maker of tasks whose first arguments go to each worker once, and not with every task."""
     held = dask.delayed(partial(function, *shared), traverse=False)
     return lambda *arguments: dask.delayed(operator.call)(held, *arguments)
@@ -279,7 +254,7 @@ def _run_partition(
     selection: Selection,
     survey: Survey,
     function: Callable[[Iterable[Block]], Result],
-    partition: Any,
+    partition: object,
     fingerprint: int,
     start: int,
     before: Indices,

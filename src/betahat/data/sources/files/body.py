@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import inf, isclose, nan
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,7 @@ import pyarrow.compute as pc
 from betahat.core.arrays import Mask
 from betahat.core.errors import counted
 from betahat.data.readings import Expectation
-from betahat.data.sources.files.source import Source
+from betahat.data.sources.files.source import FileReader
 
 FOOT_ROWS = 30
 FOOT_COLUMNS = 50  # so many are enough to tell a total
@@ -33,7 +32,7 @@ SENTENCE = re.compile(r"\s*([*#].*|[^\W\d][^;|\t]* [^;|\t]*)")
 
 
 @dataclass(frozen=True)
-class Margins:
+class BodyRules:
     """How to tell the rows that are no data, as the first rows show it."""
 
     width: int
@@ -53,13 +52,13 @@ def size_of(cell: str) -> float:
         return nan
 
 
-def find_margins(
+def find_body_rules(
     header: list[str],
     rows: Sequence[list[str]],
     positions: dict[str, int],
     row_labels: list[str],
     expected: Expectation | None,
-) -> Margins:
+) -> BodyRules:
     labels = list(positions.values())[: 1 + len(row_labels)]
     known = expected.words if expected else frozenset()
     totals = [i for i, row in enumerate(rows) if any(re.match(TOTAL, row[at]) for at in labels)]
@@ -77,7 +76,7 @@ def find_margins(
     else:  # a row to predict may have nothing but a name
         note_words = 4 if expected and not all(map(NUMERAL.fullmatch, filter(None, firsts))) else 1
     names = {at: header[at] for at in list(positions.values())[:3] if header[at] and len(header) > 1}
-    return Margins(len(header), names, labels, has_subtotals, values, note_words, expected is not None)
+    return BodyRules(len(header), names, labels, has_subtotals, values, note_words, expected is not None)
 
 
 def _label(row: Sequence[str], first: int) -> str:
@@ -120,20 +119,20 @@ def text_table(rows: Sequence[Sequence[str]]) -> pa.Table:
     return pa.table(columns, names=[str(position) for position in range(len(columns))])
 
 
-def data_rows(tables: Iterable[pa.Table], margins: Margins, source: Source) -> Iterator[pa.Table]:
+def data_rows(tables: Iterable[pa.Table], rules: BodyRules, reader: FileReader) -> Iterator[pa.Table]:
     """The last rows are held back, until it is known whether they are the foot."""
     held = None
     for table in tables:
-        table = _without_interruptions(table, margins, source)
+        table = _without_interruptions(table, rules, reader)
         held = table if held is None else pa.concat_tables([held, table])
-        filled = _filled(held, range(margins.width))
-        if not margins.keeps_blanks and not filled.all():
+        filled = _filled(held, range(rules.width))
+        if not rules.keeps_blanks and not filled.all():
             held, filled = held.filter(filled), filled[filled]
         if safe := max(0, len(np.trim_zeros(filled, "b")) - FOOT_ROWS):
             yield held.slice(0, safe)
             held = held.slice(safe)
     if held is not None:
-        yield held.slice(0, _foot(held, margins, source))
+        yield held.slice(0, _foot(held, rules, reader))
 
 
 def _filled(table: pa.Table, positions: Iterable[int]) -> Mask:
@@ -145,63 +144,63 @@ def _filled(table: pa.Table, positions: Iterable[int]) -> Mask:
     return filled
 
 
-def _mask(truths: Any) -> Mask:
+def _mask(truths: pa.ChunkedArray) -> Mask:
     return np.asarray(truths.fill_null(False).to_numpy(), dtype=bool)
 
 
-def _without_interruptions(table: pa.Table, margins: Margins, source: Source) -> pa.Table:
-    skipped = np.full(len(table), len(margins.header) > 1)
-    for position, name in margins.header.items():
+def _without_interruptions(table: pa.Table, rules: BodyRules, reader: FileReader) -> pa.Table:
+    skipped = np.full(len(table), len(rules.header) > 1)
+    for position, name in rules.header.items():
         if skipped.any():
             skipped &= _mask(pc.equal(pc.ascii_trim_whitespace(table.column(position)), name))
     if skipped.any():
-        source.notices.append(f"Left out the rows of {source.label} that repeat the column names.")
-    for position in margins.labels if margins.has_subtotals else ():
+        reader.notices.append(f"Left out the rows of {reader.label} that repeat the column names.")
+    for position in rules.labels if rules.has_subtotals else ():
         if (totals := _mask(pc.match_substring_regex(table.column(position), TOTAL))).any():
-            source.notices.append(f"Left out the rows of {source.label} that hold totals.")
+            reader.notices.append(f"Left out the rows of {reader.label} that hold totals.")
             skipped |= totals
     return table.filter(~skipped) if skipped.any() else table
 
 
-def _foot(table: pa.Table, margins: Margins, source: Source) -> int:
+def _foot(table: pa.Table, rules: BodyRules, reader: FileReader) -> int:
     """Where the data end."""
-    filled = _filled(table, range(margins.width))
+    filled = _filled(table, range(rules.width))
     end = len(np.trim_zeros(filled, "b"))
     if end < len(table):
-        source.notices.append(
-            f"Left out {counted(len(table) - end, 'empty row')} at the end of {source.label}."
+        reader.notices.append(
+            f"Left out {counted(len(table) - end, 'empty row')} at the end of {reader.label}."
         )
-    columns = [table.column(at)[:end].to_pylist() for at in range(min(margins.width, FOOT_COLUMNS))]
+    columns = [table.column(at)[:end].to_pylist() for at in range(min(rules.width, FOOT_COLUMNS))]
     rows = [[(cell or "").strip() for cell in row] for row in zip(*columns, strict=True)]
-    others = [at for at in range(margins.width) if at != margins.labels[0]]
+    others = [at for at in range(rules.width) if at != rules.labels[0]]
     is_lonely = ~_filled(table.slice(0, end), others) & bool(others)
-    texts = [(cell or "").strip() for cell in table.column(margins.labels[0])[:end].to_pylist()]
-    are_summaries = _summaries(rows, margins)
+    texts = [(cell or "").strip() for cell in table.column(rules.labels[0])[:end].to_pylist()]
+    are_summaries = _summaries(rows, rules)
     while end > 1:
         text = texts[end - 1]
-        is_sentence = SENTENCE.fullmatch(text) and len(text.split()) >= margins.note_words
+        is_sentence = SENTENCE.fullmatch(text) and len(text.split()) >= rules.note_words
         is_remark = is_lonely[end - 1] and text and (is_sentence or any(are_summaries[:end]))
         if are_summaries[end - 1]:
-            source.notices.append(f"Left out the rows of {source.label} that hold totals.")
-        elif NOTE.match(text) or (is_remark and text not in margins.values):
-            source.notices.append(note_notice(source.label, text))
+            reader.notices.append(f"Left out the rows of {reader.label} that hold totals.")
+        elif NOTE.match(text) or (is_remark and text not in rules.values):
+            reader.notices.append(note_notice(reader.label, text))
         elif filled[end - 1]:
             break
         end -= 1
     return end
 
 
-def _summaries(rows: list[list[str]], margins: Margins) -> list[bool]:
+def _summaries(rows: list[list[str]], rules: BodyRules) -> list[bool]:
     """Which of the last rows are totals or means, or other statistics beside those."""
-    first = margins.labels[0]
+    first = rules.labels[0]
     labels = [_label(row, first) for row in rows]
     data = [i for i, row in enumerate(rows) if not _is_margin(row, first)]
     found = [False] * len(rows)
     for i in range(max(data, default=0), len(rows)):
-        if not labels[i] or (labels[i] not in margins.values and labels.count(labels[i]) == 1):
+        if not labels[i] or (labels[i] not in rules.values and labels.count(labels[i]) == 1):
             found[i] = _is_summary(rows[i], [rows[k] for k in data if k < i], first)
     return [
-        is_summary or (any(found) and label not in margins.values and bool(STATISTIC.fullmatch(label)))
+        is_summary or (any(found) and label not in rules.values and bool(STATISTIC.fullmatch(label)))
         for is_summary, label in zip(found, labels, strict=True)
     ]
 

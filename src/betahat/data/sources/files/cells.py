@@ -3,14 +3,18 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from betahat.core.arrays import Indices
+from betahat.core.arrays import Indices, Vector
 from betahat.core.errors import InputError, Unforeseen
+
+Arrow: TypeAlias = pa.Array | pa.ChunkedArray
+Converted: TypeAlias = Vector | pd.api.extensions.ExtensionArray  # a column, ready for a frame
 
 MOST_TALLIED = 200_000  # so many different values show what a column is
 
@@ -24,11 +28,11 @@ MISSING_NUMBER |= {".", "..", "...", ":", "-", "--", "\N{EN DASH}", "\N{EM DASH}
 
 
 @dataclass(frozen=True)
-class Cells:
+class RawColumn:
     """Consecutive values of one column, as the file holds them."""
 
     name: str
-    values: Any  # an Arrow chunked array
+    values: pa.ChunkedArray
     place: Callable[[int], str]  # from a position here to words such as "row 7"
 
     @property
@@ -36,7 +40,7 @@ class Cells:
         return bool(self.values.type in (pa.string(), pa.large_string(), pa.null()))
 
     @property
-    def text(self) -> Any:
+    def text(self) -> Arrow:
         """A workbook stores the identifier 12345678901 as a float, which Arrow would give an exponent."""
         text = self.values.cast(pa.string())
         if not pa.types.is_float64(self.values.type):
@@ -44,8 +48,9 @@ class Cells:
         is_whole = pc.and_(pc.equal(pc.floor(self.values), self.values), pc.less(pc.abs(self.values), 1e18))
         return pc.coalesce(pc.if_else(is_whole, self.values, None).cast(pa.int64()).cast(pa.string()), text)
 
-    def without(self, markers: Collection[str]) -> Any:
-        return without(self.values, markers)
+    def as_written(self) -> Converted:
+        with self.converting():
+            return self.text.to_numpy()
 
     @contextmanager
     def converting(self) -> Iterator[None]:
@@ -58,7 +63,7 @@ class Cells:
                 "used or does not match the rows before. Save it as numbers or text, or leave it out."
             ) from error
 
-    def error(self, is_bad: Any, reason: str) -> Unforeseen:
+    def error(self, is_bad: Arrow, reason: str) -> Unforeseen:
         """The error that names the first bad value and its row."""
         position = pc.index(is_bad, True).as_py()
         value = str(self.values[position].as_py()).strip()[:60]
@@ -66,37 +71,36 @@ class Cells:
 
 
 @dataclass(frozen=True)
-class Tally:
+class TextCounts:
     """The different texts of a column in order of appearance, and how often each occurs."""
 
-    texts: Any
+    texts: Arrow
     counts: Indices
 
     @classmethod
-    def of(cls, values: Any) -> "Tally":
+    def of(cls, values: Arrow) -> "TextCounts":
         found = pc.value_counts(values.cast(pa.string()).drop_null())[:MOST_TALLIED]
         return cls(found.field("values"), found.field("counts").to_numpy())
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
-            pa.concat_arrays([self.texts, other.texts]), np.append(self.counts, other.counts)
-        ).merged()
+    def __add__(self, other: "TextCounts") -> "TextCounts":
+        texts = pa.concat_arrays([self.texts, other.texts])
+        return TextCounts(texts, np.append(self.counts, other.counts)).merged()
 
-    def merged(self) -> "Tally":
+    def merged(self) -> "TextCounts":
         """With each text once."""
         codes = self.texts.dictionary_encode()
         counts = np.bincount(codes.indices.to_numpy(), self.counts).astype(np.intp)
-        return Tally(codes.dictionary[:MOST_TALLIED], counts[:MOST_TALLIED])
+        return TextCounts(codes.dictionary[:MOST_TALLIED], counts[:MOST_TALLIED])
 
-    def without(self, markers: Collection[str]) -> "Tally":
+    def without(self, markers: Collection[str]) -> "TextCounts":
         texts = without(self.texts, markers)
-        return Tally(texts, self.counts).where(pc.is_valid(texts))
+        return TextCounts(texts, self.counts).where(pc.is_valid(texts))
 
-    def where(self, chosen: Any) -> "Tally":
+    def where(self, chosen: Arrow) -> "TextCounts":
         chosen = chosen.fill_null(False)
-        return Tally(self.texts.filter(chosen), self.counts[chosen.to_numpy(zero_copy_only=False)])
+        return TextCounts(self.texts.filter(chosen), self.counts[chosen.to_numpy(zero_copy_only=False)])
 
-    def matching(self, pattern: str) -> "Tally":
+    def matching(self, pattern: str) -> "TextCounts":
         return self.where(pc.match_substring_regex(self.texts, pattern))
 
     @property
@@ -108,13 +112,13 @@ class Tally:
         return str(self.texts[int(self.counts.argmax())].as_py())
 
 
-def without(values: Any, markers: Collection[str]) -> Any:
+def without(values: Arrow, markers: Collection[str]) -> Arrow:
     """The values as text, stripped, and null where they are among the markers."""
     text = pc.utf8_trim_whitespace(pc.ascii_rtrim(values.cast(pa.string()), "\x1a"))  # DOS ends a file so
     return pc.if_else(pc.is_in(text, pa.array(list(markers), pa.string())), None, text)
 
 
-def joined(columns: Sequence[Any]) -> Any:
+def joined(columns: Sequence[Arrow]) -> Arrow:
     """One column from its parts. Files may store it in different types."""
     types = {column.type for column in columns} - {pa.null()} or {pa.null()}
     if len(types) == 1:
@@ -129,14 +133,14 @@ def joined(columns: Sequence[Any]) -> Any:
     return pa.chunked_array([chunk for column in columns for chunk in column.chunks], common)
 
 
-def count(values: Any) -> int:
+def count(values: Arrow) -> int:
     """How many values are not null."""
     return int(len(values) - values.null_count)
 
 
-def matching(text: Any, pattern: str) -> int:
+def matching(text: Arrow, pattern: str) -> int:
     return int(pc.sum(pc.match_substring_regex(text, pattern)).as_py() or 0)
 
 
-def unparsed(text: Any, parsed: Any) -> Any:
+def unparsed(text: Arrow, parsed: Arrow) -> Arrow:
     return pc.and_(pc.is_valid(text), pc.is_null(parsed))

@@ -4,7 +4,6 @@ import contextlib
 import datetime
 import re
 import warnings
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,16 @@ from pandas.tseries.api import guess_datetime_format
 
 from betahat.core.errors import option
 from betahat.data.readings import Dates
-from betahat.data.sources.files.cells import MISSING_NUMBER, Cells, count, matching, unparsed
+from betahat.data.sources.files.cells import (
+    MISSING_NUMBER,
+    Arrow,
+    Converted,
+    RawColumn,
+    count,
+    matching,
+    unparsed,
+    without,
+)
 
 TIMESTAMP = pa.timestamp("us")
 ISO = "ISO8601"
@@ -45,7 +53,7 @@ def formats_of(example: str) -> list[str]:
     ]
 
 
-def parse_dates(text: Any, date_format: str, first_year: int | None = None) -> Any:
+def parse_dates(text: Arrow, date_format: str, first_year: int | None = None) -> Arrow:
     """Times in UTC, without a zone; null where a cell is not in the format."""
     if date_format == ISO:
         with contextlib.suppress(pa.ArrowInvalid):
@@ -61,7 +69,7 @@ def parse_dates(text: Any, date_format: str, first_year: int | None = None) -> A
     return pa.array(times).cast(TIMESTAMP, safe=False).take(pc.index_in(text, distinct))
 
 
-def reads_most(text: Any, date_format: str) -> bool:
+def reads_most(text: Arrow, date_format: str) -> bool:
     """Whether a format that the user gave is this column's. "%Y%m%d" would also take a count like 123411."""
     width = len(pd.Timestamp(2000, 1, 1).strftime(date_format))
     return (
@@ -69,7 +77,7 @@ def reads_most(text: Any, date_format: str) -> bool:
     )
 
 
-def formats_throughout(text: Any) -> tuple[str, ...]:
+def formats_throughout(text: Arrow) -> tuple[str, ...]:
     """The formats that read every cell."""
     examples = pc.take(text, [0, len(text) // 2, len(text) - 1]).to_pylist()
     formats = dict.fromkeys(form for example in examples for form in formats_of(example))
@@ -78,14 +86,14 @@ def formats_throughout(text: Any) -> tuple[str, ...]:
     return tuple(form for form in formats if count(parse_dates(text, form)) == len(text))
 
 
-def are_seasons(text: Any) -> bool:
+def are_seasons(text: Arrow) -> bool:
     """Such as 2003-04, where each year is followed by the next."""
     return matching(text, r"^\d{4}-\d\d$") == len(text) and all(
         (int(cell[:4]) + 1) % 100 == int(cell[5:]) for cell in text.to_pylist()
     )
 
 
-def first_year(text: Any, date_format: str) -> int | None:
+def first_year(text: Arrow, date_format: str) -> int | None:
     """Where the century of two-digit years begins: amid their widest gap in the coming years, if any."""
     if "%y" not in date_format:
         return None
@@ -98,10 +106,10 @@ def first_year(text: Any, date_format: str) -> int | None:
     return int(latest[place] + gaps[place] // 2 - 99)
 
 
-def convert_dates(cells: Cells, reading: Dates) -> Any:
+def convert_dates(cells: RawColumn, reading: Dates) -> Converted:
     if cells.values.type == pa.null() or pa.types.is_temporal(cells.values.type):
         return cells.values.cast(TIMESTAMP, safe=False).to_numpy()
-    text = cells.without(MISSING_NUMBER.union(reading.missing))
+    text = without(cells.values, MISSING_NUMBER.union(reading.missing))
     times, *others = (parse_dates(text, form, reading.first_year) for form in reading.formats)
     if count(times) < count(text):
         raise cells.error(

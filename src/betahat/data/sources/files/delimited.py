@@ -7,21 +7,18 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any
 
 import chardet
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from clevercsv.consistency import ConsistencyDetector
-from clevercsv.dialect import SimpleDialect
 
 from betahat.core.errors import InputError, option
 from betahat.data.limits import MOST_ROW_BYTES
 from betahat.data.sources.files.body import NUMERAL, data_rows, is_note, note_notice, text_table
 from betahat.data.sources.files.layout import SAMPLE_ROWS, Record, find_layout, ragged
 from betahat.data.sources.files.numbers import decimal_mark
-from betahat.data.sources.files.source import File, Options, Source, without_rows
+from betahat.data.sources.files.source import File, FileReader, Options, without_rows
 from betahat.data.table import folded
 
 BLOCK_BYTES = 2**22
@@ -29,10 +26,8 @@ SAMPLE_CHARACTERS = 2**16
 SNIFFED_CHARACTERS = 2**12
 UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
 CODE_PAGES = ["cp1252", "cp1250", "cp1251", "gb18030", "cp932"]
-# How likely each dialect is beforehand. Commas and above all spaces also occur inside values.
-DIALECTS = {
-    SimpleDialect(mark, '"', ""): odds for mark, odds in zip(",;\t| ", [1, 2, 2, 1.5, 0.3], strict=True)
-}
+# How likely each separator is beforehand. Commas and above all spaces also occur inside values.
+SEPARATORS = {",": 1, ";": 2, "\t": 2, "|": 1.5, " ": 0.3}
 NO_SEPARATOR = "\x1f"
 CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 MARKUP = re.compile(r'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html|table)', re.IGNORECASE)
@@ -44,7 +39,7 @@ UNQUOTED_TAB = re.compile(r'("[^"]*")|\t')
 csv.field_size_limit(max(csv.field_size_limit(), MOST_ROW_BYTES))
 
 
-class Delimited(Source):
+class Delimited(FileReader):
     def __init__(self, file: File, options: Options, compression: str | None) -> None:
         super().__init__(file)
         self.compression, skip = compression, options.skip or 0
@@ -61,7 +56,7 @@ class Delimited(Source):
         # Arrow knows neither runs of spaces nor spaces before an opening quote.
         self.is_spaced = self.separator == " " or bool(re.search(f'{re.escape(self.separator)} +"', sample))
         records = [(line, cells) for line, cells in self._records(lines, skip) if any(cells)]
-        if len(lines) == SAMPLE_ROWS or (len(sample) > SAMPLE_CHARACTERS and len(lines) > 20):
+        if _is_sample_full(len(lines), len(sample)):
             records = records[: max(2, len(records) - 1)]  # the sample may end inside a quoted value
         if self.separator != " ":
             _check_first_name(records, self.label, self.separator, options)
@@ -74,7 +69,7 @@ class Delimited(Source):
         self.usual_decimal = "." if self.separator in ", " else None
         self.bytes_per_row = len(sample) / len(records)
 
-    def _bytes(self) -> Any:
+    def _bytes(self) -> pa.NativeFile:
         return pa.input_stream(pa.OSFile(os.fsencode(self.path)), compression=self.compression)
 
     def _lines(self) -> Iterator[str]:
@@ -134,7 +129,7 @@ class Delimited(Source):
         positions = [self.layout.positions[name] for name in columns]
         with self.reading():
             grid = self._spaced_grid() if self.is_spaced else self._grid()
-            for table in data_rows(map(self._checked, grid), self.layout.margins, self):
+            for table in data_rows(map(self._checked, grid), self.layout.rules, self):
                 yield table.select(positions).rename_columns(columns)
 
     def _misfit(self, text: str, n_cells: int) -> InputError | None:
@@ -150,7 +145,7 @@ class Delimited(Source):
         names = [str(position) for position in range(self.layout.width)]
         errors = []
 
-        def on_bad_row(row: Any) -> str:
+        def on_bad_row(row: pyarrow.csv.InvalidRow) -> str:
             if error := self._misfit(row.text, row.actual_columns):
                 errors.append(error)
             return "error" if errors else "skip"
@@ -217,16 +212,16 @@ class Delimited(Source):
         return size * (1 + 12 * self.layout.width / self.bytes_per_row)
 
 
+def _is_sample_full(n_lines: int, n_characters: int) -> bool:
+    return n_lines == SAMPLE_ROWS or (n_characters > SAMPLE_CHARACTERS and n_lines > 20)
+
+
 def _first_lines(stream: Iterable[str]) -> list[str]:
     lines, length = [], 0
     for line in stream:
         lines.append(line)
         length += len(line)
-        if (
-            len(lines) == SAMPLE_ROWS
-            or (length > SAMPLE_CHARACTERS and len(lines) > 20)
-            or length > 2 * MOST_ROW_BYTES
-        ):
+        if _is_sample_full(len(lines), length) or length > 2 * MOST_ROW_BYTES:
             break
     return lines
 
@@ -238,11 +233,14 @@ def _find_separator(lines: list[str], options: Options) -> str:
     if options.expected and [folded(filled[0].strip('"'))] == list(map(folded, options.expected.inputs)):
         return NO_SEPARATOR
     sample = re.sub(" +", " ", "\n".join(filled[: max(6, SNIFFED_CHARACTERS // len(filled[-1]))]))
-    dialects = [d for place, d in enumerate(DIALECTS) if not place or (d.delimiter or "") in sample]
-    scores = ConsistencyDetector(skip=False).compute_consistency_scores(sample, dialects)
-    separator = (
-        max(dialects, key=lambda dialect: DIALECTS[dialect] * (scores[dialect].Q or 0.0)).delimiter or ","
-    )
+    if not (rivals := [mark for mark in SEPARATORS if mark != "," and mark in sample]):
+        return ","
+    from clevercsv.consistency import ConsistencyDetector  # its import is slow: it lists all of Unicode
+    from clevercsv.dialect import SimpleDialect
+
+    dialects = {mark: SimpleDialect(mark, '"', "") for mark in [",", *rivals]}
+    scores = ConsistencyDetector(skip=False).compute_consistency_scores(sample, list(dialects.values()))
+    separator = max(dialects, key=lambda mark: SEPARATORS[mark] * (scores[dialects[mark]].Q or 0.0))
     return " " if separator == "\t" and _are_lined_up(filled) else separator
 
 

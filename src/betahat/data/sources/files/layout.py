@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from betahat.core.errors import InputError, counted, listing, option
-from betahat.data.sources.files.body import NUMERAL, Margins, find_margins, size_of
+from betahat.data.sources.files.body import NUMERAL, BodyRules, find_body_rules, size_of
 from betahat.data.sources.files.cells import MISSING_NUMBER
 from betahat.data.sources.files.source import Options, without_rows
 from betahat.data.table import folded
@@ -26,13 +26,13 @@ Rows = Sequence[list[str]]
 
 
 @dataclass(frozen=True)
-class Layout:
+class GridLayout:
     lines_above: int  # the first row of data
     width: int
     positions: dict[str, int]
     row_labels: list[str]  # those of the positions that are no variables
     has_header: bool
-    margins: Margins
+    rules: BodyRules
     notices: list[str]
 
     @property
@@ -40,7 +40,7 @@ class Layout:
         return [name for name in self.positions if name not in self.row_labels]
 
 
-def find_layout(records: Sequence[Record], label: str, options: Options) -> Layout:
+def find_layout(records: Sequence[Record], label: str, options: Options) -> GridLayout:
     """The layout that the first rows of a grid show."""
     rows, notices = [cells for _, cells in records], []
     if not rows:
@@ -82,9 +82,9 @@ def find_layout(records: Sequence[Record], label: str, options: Options) -> Layo
     check_distinct(names.values(), label)
     positions = {name: position for position, name in names.items()}
     regular = [row for row in body[n_subheaders:] if len(row) == width]
-    margins = find_margins(header, regular, positions, row_labels, options.expected)
+    rules = find_body_rules(header, regular, positions, row_labels, options.expected)
     lines_above = line_ends[start + has_header + n_subheaders]
-    return Layout(lines_above, width, positions, row_labels, has_header, margins, notices)
+    return GridLayout(lines_above, width, positions, row_labels, has_header, rules, notices)
 
 
 def row_labels_notice(label: str) -> str:
@@ -96,8 +96,7 @@ def check_distinct(names: Iterable[str], label: str) -> None:
         raise InputError(
             f"{label} has more than one column named {listing(map(repr, repeated))}. Rename them; or if that "
             f"row is not the header, give the number of lines above the header with {option('skip')}, or "
-            f"pass "
-            f"{option('header', False)}."
+            f"pass {option('header', False)}."
         )
 
 

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 
 from betahat.core.errors import InputError, option
 from betahat.data.readings import Levels
-from betahat.data.sources.files.cells import MISSING, Cells, unparsed
+from betahat.data.sources.files.cells import MISSING, Converted, RawColumn, unparsed
 from betahat.data.table import folded
 
 MOST_REMEMBERED = 100_000  # a column with more levels is an identifier, and must not fill the memory
@@ -48,7 +47,7 @@ class Speller:
             self.spellings.setdefault(folded(level), unicodedata.normalize("NFC", level.strip()))
         return self
 
-    def convert(self, cells: Cells) -> Any:
+    def convert(self, cells: RawColumn) -> Converted:
         text = cells.text
         distinct = pc.unique(text).drop_null()
         found = distinct.to_pylist()
@@ -94,13 +93,15 @@ class Speller:
         return usual
 
 
-def stored_levels(values: Any) -> tuple[str, ...]:
+def stored_levels(values: pa.ChunkedArray) -> tuple[str, ...]:
     """Those of a dictionary column, in their own order."""
     levels = (level for chunk in values.chunks for level in chunk.dictionary.cast(pa.string()).to_pylist())
     return tuple(level for level in dict.fromkeys(levels) if level is not None)
 
 
-def convert_dictionary(cells: Cells, levels: tuple[str, ...], ordered: bool, missing: tuple[str, ...]) -> Any:
+def convert_dictionary(
+    cells: RawColumn, levels: tuple[str, ...], ordered: bool, missing: tuple[str, ...]
+) -> Converted:
     """Levels that the file stores as such are taken as they are."""
     text = cells.values.cast(pa.string())
     text = pc.if_else(pc.is_in(text, pa.array(missing, pa.string())), None, text)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -12,7 +11,16 @@ import pyarrow.compute as pc
 from betahat.core.errors import InputError, option
 from betahat.data.readings import ColumnReading, Dates, Levels, Numbers, are_strays
 from betahat.data.sources.files import dates, numbers
-from betahat.data.sources.files.cells import MISSING, MISSING_NUMBER, Cells, Tally, count, matching
+from betahat.data.sources.files.cells import (
+    MISSING,
+    MISSING_NUMBER,
+    Arrow,
+    Converted,
+    RawColumn,
+    TextCounts,
+    count,
+    matching,
+)
 from betahat.data.sources.files.levels import Speller, convert_dictionary, na_is_a_code, stored_levels
 from betahat.data.sources.files.numbers import Written
 from betahat.data.sources.files.source import Options
@@ -23,56 +31,54 @@ BAND = r"^(\d+-|\(\d+\))$"  # throughout a column, "50-" is an age band and "(1)
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ColumnEvidence:
     """What some rows of a column show: its stored type, and its texts or stored levels."""
 
     name: str
-    stored: Any
-    tally: Tally
+    stored: pa.DataType
+    tally: TextCounts
     levels: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, cells: Cells) -> "Evidence":
+    def of(cls, cells: RawColumn) -> "ColumnEvidence":
         is_dictionary = pa.types.is_dictionary(cells.values.type)
         with cells.converting():
-            tally = Tally.of(cells.values if cells.is_text else pa.array([], pa.string()))
+            tally = TextCounts.of(cells.values if cells.is_text else pa.array([], pa.string()))
             return cls(
                 cells.name, cells.values.type, tally, stored_levels(cells.values) if is_dictionary else ()
             )
 
-    def __add__(self, other: "Evidence") -> "Evidence":
+    def __add__(self, other: "ColumnEvidence") -> "ColumnEvidence":
         stored = other.stored if self.stored == pa.null() else self.stored
         levels = tuple(dict.fromkeys(self.levels + other.levels))
-        return Evidence(self.name, stored, self.tally + other.tally, levels)
+        return ColumnEvidence(self.name, stored, self.tally + other.tally, levels)
 
 
 @dataclass(frozen=True)
 class Meaning:
     reading: ColumnReading | None
-    convert: Callable[[Cells], Any]
+    convert: Callable[[RawColumn], Converted]
     notice: str = ""
     is_settled: bool = True  # otherwise the rest of the column may tell more
 
 
-def _as_numbers(reading: Numbers, notice: str = "", is_settled: bool = True) -> Meaning:
+def _read_as(reading: Numbers | Dates, notice: str = "", is_settled: bool = True) -> Meaning:
+    if isinstance(reading, Dates):
+        return Meaning(reading, partial(dates.convert_dates, reading=reading), notice, is_settled)
     return Meaning(reading, partial(numbers.convert_numbers, reading=reading), notice, is_settled)
 
 
-def _as_dates(reading: Dates, notice: str = "", is_settled: bool = True) -> Meaning:
-    return Meaning(reading, partial(dates.convert_dates, reading=reading), notice, is_settled)
-
-
-def _are_long_codes(tally: Tally) -> bool:
+def _are_long_codes(tally: TextCounts) -> bool:
     first = tally.texts[0].as_py()
     is_long = len(first) > 19 and first.isdigit()
     return is_long and matching(tally.texts, rf"^\d{{{min(len(first), 999)}}}$") == len(tally.texts)
 
 
-def _truths(cells: Cells) -> Any:
+def _truths(cells: RawColumn) -> Converted:
     return pd.BooleanDtype().__from_arrow__(cells.values.cast(pa.bool_()))
 
 
-def _durations(cells: Cells) -> Any:
+def _durations(cells: RawColumn) -> Converted:
     return cells.values.cast(pa.duration("us"), safe=False).to_numpy()
 
 
@@ -85,13 +91,26 @@ class Interpreter:
     usual_decimal: str | None  # the one that goes with its format
     notify: Callable[[str], None]
 
-    def decide(self, evidence: Evidence, known: ColumnReading | None, spellings: tuple[str, ...]) -> Meaning:
-        name, stored = evidence.name, evidence.stored
+    def glance(self, cells: RawColumn) -> Meaning:
+        """From one run of rows. Bare numbers with a point, as most columns are, need not be counted."""
+        has_point = cells.is_text and "." in (cells.values[0].as_py() or "")
+        options, plain = self.options, Numbers(decimal=".")
+        is_told = options.missing or options.date_format or options.decimal or cells.name in options.text
+        is_open = not is_told and self._known(cells.name) in (None, plain)
+        if has_point and is_open and self._are_plain(cells.values):
+            return _read_as(plain)
+        return self.decide(ColumnEvidence.of(cells))
+
+    def _known(self, name: str) -> ColumnReading | None:
+        return self.options.expected.reading.columns.get(name) if self.options.expected else None
+
+    def decide(self, evidence: ColumnEvidence) -> Meaning:
+        name, stored, known = evidence.name, evidence.stored, self._known(evidence.name)
         missing = tuple(sorted(self.options.missing.union(known.missing if known else ())))
         if pa.types.is_nested(stored.value_type if pa.types.is_dictionary(stored) else stored):
             raise InputError(f"Column {name!r} holds {stored}, which a model cannot use. Leave it out.")
         if isinstance(known, Levels) or (name in self.options.text and known is None):
-            return self._levels(evidence, missing, known, spellings)
+            return self._levels(evidence, missing, known)
         if stored in (pa.string(), pa.large_string(), pa.null()):
             return self._text(evidence, missing, known)
         if pa.types.is_boolean(stored):
@@ -99,10 +118,10 @@ class Interpreter:
         if pa.types.is_duration(stored):
             return Meaning(None, _durations)
         if pa.types.is_timestamp(stored) or pa.types.is_date(stored):
-            return _as_dates(Dates(missing, (dates.ISO,)))
+            return _read_as(Dates(missing, (dates.ISO,)))
         is_number = pa.types.is_integer(stored) or pa.types.is_floating(stored) or pa.types.is_decimal(stored)
         if is_number or isinstance(known, Numbers):
-            return _as_numbers(replace(known if isinstance(known, Numbers) else Numbers(), missing=missing))
+            return _read_as(replace(known if isinstance(known, Numbers) else Numbers(), missing=missing))
         if pa.types.is_dictionary(stored):
             levels = tuple(level for level in evidence.levels if level not in missing)
             reading = Levels(missing, tuple(sorted(MISSING.intersection(levels))), keep_case=True)
@@ -111,22 +130,21 @@ class Interpreter:
             )
         return self._levels(evidence, missing)
 
-    def _text(self, evidence: Evidence, missing: tuple[str, ...], known: Numbers | Dates | None) -> Meaning:
+    def _text(
+        self, evidence: ColumnEvidence, missing: tuple[str, ...], known: Numbers | Dates | None
+    ) -> Meaning:
         name, tally = evidence.name, evidence.tally.without(MISSING_NUMBER.union(missing))
         if not tally.total:
-            if (
-                known is None
-                and evidence.tally.without(MISSING.union(missing) - self.options.not_missing).total
-            ):
+            markers = MISSING.union(missing) - self.options.not_missing
+            if known is None and evidence.tally.without(markers).total:
                 return replace(self._levels(evidence, missing), is_settled=False)
-            empty = replace(known or Numbers(), missing=missing)
-            return _as_dates(empty, "", False) if isinstance(empty, Dates) else _as_numbers(empty, "", False)
+            return _read_as(replace(known or Numbers(), missing=missing), is_settled=False)
         if isinstance(known, Numbers):
-            return _as_numbers(replace(known, missing=missing, decimal=self._marks(tally, known).decimal))
+            return _read_as(replace(known, missing=missing, decimal=self._marks(tally, known).decimal))
         if found := self._dates(name, tally, missing, known):
             return found
-        if self._are_plain(tally) and not self.options.decimal and not _are_long_codes(tally):
-            return _as_numbers(Numbers(missing, self.shown_decimal or self.usual_decimal))
+        if self._are_plain(tally.texts) and not self.options.decimal and not _are_long_codes(tally):
+            return _read_as(Numbers(missing, self.shown_decimal or self.usual_decimal))
         if 2 * tally.matching(dates.DATE_SHAPE).total > tally.total and not dates.are_seasons(tally.texts):
             odd = tally.where(pc.invert(pc.match_substring_regex(tally.texts, dates.DATE_SHAPE)))
             example = f", such as {odd.commonest[:40]!r}" if odd.total else ""
@@ -139,7 +157,7 @@ class Interpreter:
         return self._numbers(evidence, tally, missing)
 
     def _dates(
-        self, name: str, tally: Tally, missing: tuple[str, ...], known: Dates | None
+        self, name: str, tally: TextCounts, missing: tuple[str, ...], known: Dates | None
     ) -> Meaning | None:
         text, given = tally.texts, self.options.date_format
         remembered = known.formats if known else ()
@@ -154,7 +172,7 @@ class Interpreter:
         if not formats:
             return None
         if known and known.first_year is not None:
-            return _as_dates(Dates(missing, formats, known.first_year), is_settled=len(formats) == 1)
+            return _read_as(Dates(missing, formats, known.first_year), is_settled=len(formats) == 1)
         first_year, notice = dates.first_year(text, formats[0]), ""
         if first_year is not None:
             years = pc.min_max(pc.year(dates.parse_dates(text, formats[0], first_year))).as_py()
@@ -162,19 +180,17 @@ class Interpreter:
                 f"Column {name!r} has years of two digits, which are read in the format {formats[0]} as "
                 f"{years['min']} to {years['max']}. If that is wrong, write the years in full."
             )
-        return _as_dates(
-            Dates(missing, formats, first_year), notice, len(formats) == 1 and first_year is None
-        )
+        return _read_as(Dates(missing, formats, first_year), notice, len(formats) == 1 and first_year is None)
 
-    def _are_plain(self, tally: Tally) -> bool:
-        return numbers.plain_numbers(tally.texts, self.shown_decimal or self.usual_decimal) is not None
+    def _are_plain(self, text: Arrow) -> bool:
+        return numbers.plain_numbers(text, self.shown_decimal or self.usual_decimal) is not None
 
-    def _marks(self, tally: Tally, known: Numbers | None = None) -> Numbers:
+    def _marks(self, tally: TextCounts, known: Numbers | None = None) -> Numbers:
         """The column's own cells decide. Where they can be read two ways, the model or else the file does."""
         if self.options.decimal:
             return Numbers(decimal=self.options.decimal, thousands=True)
         of_file = self.shown_decimal or self.usual_decimal
-        if (known is None or known.decimal in (None, of_file)) and self._are_plain(tally):
+        if (known is None or known.decimal in (None, of_file)) and self._are_plain(tally.texts):
             return Numbers(decimal=of_file)
         written = Written.parse(tally.texts)
         decimal = written.decimal_mark()
@@ -192,27 +208,24 @@ class Interpreter:
         other = numbers.MARKS.replace(decimal or "", "")
         return Numbers(decimal=decimal, thousands=bool(decimal and matching(written.digits, f"[{other}]")))
 
-    def _numbers(self, evidence: Evidence, tally: Tally, missing: tuple[str, ...]) -> Meaning:
+    def _numbers(self, evidence: ColumnEvidence, tally: TextCounts, missing: tuple[str, ...]) -> Meaning:
         name, are_bands = evidence.name, tally.matching(BAND).total == tally.total
-        if (
-            _are_long_codes(tally)
-            or are_bands
-            or 2 * tally.matching(r"\pN|^[-+]?(?i:inf)").total < tally.total
-        ):
+        are_words = 2 * tally.matching(r"\pN|^[-+]?(?i:inf)").total < tally.total
+        if _are_long_codes(tally) or are_bands or are_words:
             return self._levels(evidence, missing)
         reading = replace(self._marks(tally), missing=missing)
         if numbers.plain_numbers(tally.texts, reading.decimal) is not None:
-            return _as_numbers(reading)
+            return _read_as(reading)
 
         written = Written.parse(tally.texts)
         is_number = written.is_number()
-        spelt = Tally(written.units, tally.counts).where(is_number)
+        spelt = TextCounts(written.units, tally.counts).where(is_number)
         bases, sizes = numbers.split_multipliers(written.units)
-        scaled = Tally(sizes, tally.counts).where(pc.and_(is_number, pc.greater(sizes, 1)))
+        scaled = TextCounts(sizes, tally.counts).where(pc.and_(is_number, pc.greater(sizes, 1)))
         n_scales = len(pc.unique(sizes.filter(is_number)))
         multiplied = n_scales > 1 and scaled.total > 1
         units = numbers.singular(bases if multiplied else written.units)
-        by_unit = Tally(units, tally.counts).where(is_number).merged()
+        by_unit = TextCounts(units, tally.counts).where(is_number).merged()
         if not by_unit.total:
             return self._levels(evidence, missing)
         unit = by_unit.commonest
@@ -234,23 +247,16 @@ class Interpreter:
                 self._levels(evidence, missing), notice=notice * (figures.total >= words.total / 4)
             )
         reading = replace(reading, unit=unit, multiplied=multiplied)
-        return _as_numbers(
-            reading, _unit_notice(name, reading), reading.decimal is not None and not words.total
-        )
+        return _read_as(reading, _unit_notice(name, reading), reading.decimal is not None and not words.total)
 
     def _levels(
-        self,
-        evidence: Evidence,
-        missing: tuple[str, ...],
-        known: Levels | None = None,
-        spellings: tuple[str, ...] = (),
+        self, evidence: ColumnEvidence, missing: tuple[str, ...], known: Levels | None = None
     ) -> Meaning:
+        expected = self.options.expected
+        spellings = expected.spellings.get(evidence.name, ()) if expected and known else ()
         tally = evidence.tally.without(MISSING.union(missing))
-        not_missing, notice = (
-            set(MISSING & self.options.not_missing.union(known.not_missing if known else ())),
-            "",
-        )
-        levels = tally.texts.to_pylist()
+        not_missing = set(MISSING & self.options.not_missing.union(known.not_missing if known else ()))
+        levels, notice = tally.texts.to_pylist(), ""
         is_open = known is None and "NA" not in not_missing.union(missing)
         if is_open and na_is_a_code(set(levels)):
             not_missing.add("NA")

@@ -4,7 +4,6 @@ import contextlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,16 @@ import pyarrow.compute as pc
 
 from betahat.core.errors import option
 from betahat.data.readings import Numbers
-from betahat.data.sources.files.cells import MISSING_NUMBER, Cells, count, matching, unparsed
+from betahat.data.sources.files.cells import (
+    MISSING_NUMBER,
+    Arrow,
+    Converted,
+    RawColumn,
+    count,
+    matching,
+    unparsed,
+    without,
+)
 from betahat.data.table import LONG_INTEGER
 
 MARKS = ".,"
@@ -35,25 +43,27 @@ SCALED = rf"^(?P<before>{CURRENCY})? ?(?P<multiplier>{MULTIPLIER}) ?(?P<after>{C
 ZERO = rf"^({CURRENCY}) *-$|^- *({CURRENCY})$"  # as a spreadsheet's accounting format shows it
 LABELLED = r"^\d+[.,] \pL"  # "1. Male" is a label, and not one male
 TWO_WAYS = r"^[1-9]\d{0,2}[.,]\d{3}$"
+ONLY_WITH_POINT = re.compile(r"-?\d+\.(\d\d?|\d{4,})", re.ASCII)
 SIGNS = pa.array(["", "+", "-", "()"])
 
 
 def _grammar(decimal: str) -> str:
     """Unsigned numbers with this decimal mark, in groups of three or in the Indian manner."""
     group = f"[{MARKS.replace(decimal, '')}' ]"
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
-    if decimal == ",":
-        whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+)"
+    indian = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if decimal == "." else ""
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+{indian})"
     return rf"^(?:(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))$"
 
 
 def decimal_mark(cells: Sequence[str]) -> str | None:
     """The decimal mark under which more of the cells are numbers, if there is one."""
     marked = [cell for cell in cells if "." in cell or "," in cell][:VOTING_CELLS]
+    if 2 * sum(map(bool, map(ONLY_WITH_POINT.fullmatch, marked))) > len(marked):
+        return "."  # the rest cannot outvote these, so they need not be taken apart
     return Written.parse(pa.array(marked, pa.string())).decimal_mark()
 
 
-def plain_numbers(text: Any, decimal: str | None) -> Any | None:
+def plain_numbers(text: Arrow, decimal: str | None) -> Arrow | None:
     """The numbers, if every cell is a bare one. This is the route that nearly all large files take."""
     if decimal != ".":
         if pc.any(pc.match_substring(text, ".")).as_py():
@@ -65,7 +75,7 @@ def plain_numbers(text: Any, decimal: str | None) -> Any | None:
     return None
 
 
-def split_multipliers(units: Any) -> tuple[Any, Any]:
+def split_multipliers(units: Arrow) -> tuple[Arrow, Arrow]:
     """Each unit without its multiplier, and that as a number."""
     parts = pc.extract_regex(pc.replace_substring_regex(units, rf"^({CURRENCY})m$", r"\1M"), SCALED)
     before, multiplier, after = (pc.struct_field(parts, name) for name in ("before", "multiplier", "after"))
@@ -73,7 +83,7 @@ def split_multipliers(units: Any) -> tuple[Any, Any]:
     return pc.coalesce(pc.binary_join_element_wise(before, after, ""), units), sizes.fill_null(1.0)
 
 
-def singular(units: Any) -> Any:
+def singular(units: Arrow) -> Arrow:
     return pc.replace_substring_regex(units, r"^(\pL{3,})s$", r"\1")
 
 
@@ -86,12 +96,12 @@ def _changes_scale(unit: str) -> bool:
 class Written:
     """Cells taken apart; null where a cell does not have the shape of a number."""
 
-    digits: Any
-    units: Any
-    is_negative: Any
+    digits: Arrow
+    units: Arrow
+    is_negative: Arrow
 
     @classmethod
-    def parse(cls, text: Any) -> "Written":
+    def parse(cls, text: Arrow) -> "Written":
         if not pc.all(pc.string_is_ascii(text)).as_py():
             text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), "[\u2212\u2013]", "-")
             text = pc.replace_substring(text, "\u2019", "'")
@@ -100,21 +110,21 @@ class Written:
             text = pc.replace_substring_regex(text, ZERO, r"\1\20")
         parts = pc.extract_regex(pc.if_else(pc.match_substring_regex(text, LABELLED), "", text), PARTS)
 
-        def joined(*names: str) -> Any:
+        def joined(*names: str) -> Arrow:
             return pc.binary_join_element_wise(*(pc.struct_field(parts, name) for name in names), "")
 
         signs = pc.index_in(joined("open", "sign", "close"), SIGNS)
         digits = pc.if_else(pc.is_valid(signs), pc.struct_field(parts, "digits"), None)
         return cls(digits, pc.replace_substring(joined("prefix", "suffix"), " ", ""), pc.greater(signs, 1))
 
-    def is_number(self, marks: str = MARKS) -> Any:
+    def is_number(self, marks: str = MARKS) -> Arrow:
         return pc.match_substring_regex(self.digits, "|".join(map(_grammar, marks))).fill_null(False)
 
     def decimal_mark(self) -> str | None:
         points, commas = (matching(self.digits, _grammar(mark)) for mark in MARKS)
         return None if points == commas else "." if points > commas else ","
 
-    def values(self, decimal: str) -> Any:
+    def values(self, decimal: str) -> Arrow:
         digits = pc.if_else(self.is_number(decimal), self.digits, None)
         for group in MARKS.replace(decimal, "") + "' ":
             digits = pc.replace_substring(digits, group, "")
@@ -123,30 +133,28 @@ class Written:
         return pc.if_else(self.is_negative, pc.negate(sizes), sizes)
 
 
-def convert_numbers(cells: Cells, reading: Numbers) -> Any:
+def convert_numbers(cells: RawColumn, reading: Numbers) -> Converted:
     """float64; or whole numbers where a float would merge them, as it would long identifiers."""
     stored = cells.values.type
-    if pa.types.is_floating(stored) and not _changes_scale(reading.unit):
-        values = cells.values.cast(pa.float64()).to_numpy()
-    elif pa.types.is_integer(stored) and not _changes_scale(reading.unit):
+    if (pa.types.is_floating(stored) or pa.types.is_integer(stored)) and not _changes_scale(reading.unit):
         values = cells.values.cast(pa.float64(), safe=False).to_numpy()
     else:  # decimals go through text too, since their direct cast is not correctly rounded
         values = _parsed(cells, reading, reading.decimal if cells.is_text else ".").to_numpy()
     if codes := [float(code.replace(",", ".")) for code in reading.missing if _is_numeral(code)]:
         values = np.where(np.isin(values, codes), np.nan, values)
     if not pa.types.is_floating(stored) and np.fmax.reduce(np.abs(values), initial=0) >= LONG_INTEGER:
-        text = pc.if_else(np.isnan(values), None, cells.without(()))
+        text = pc.if_else(np.isnan(values), None, without(cells.values, ()))
         for exact, dtype in (pa.int64(), pd.Int64Dtype()), (pa.uint64(), pd.UInt64Dtype()):
             with contextlib.suppress(pa.ArrowInvalid):
                 return dtype.__from_arrow__(text.cast(exact))
     return values
 
 
-def _parsed(cells: Cells, reading: Numbers, decimal: str | None) -> Any:
+def _parsed(cells: RawColumn, reading: Numbers, decimal: str | None) -> Arrow:
     may_be_bare = not _changes_scale(reading.unit)
     if may_be_bare and (numbers := plain_numbers(cells.values.cast(pa.string()), decimal)) is not None:
         return numbers
-    text = cells.without(MISSING_NUMBER.union(reading.missing))
+    text = without(cells.values, MISSING_NUMBER.union(reading.missing))
     if may_be_bare and (numbers := plain_numbers(text, decimal)) is not None:
         return numbers
     written = Written.parse(text)
@@ -156,9 +164,8 @@ def _parsed(cells: Cells, reading: Numbers, decimal: str | None) -> Any:
         raise cells.error(
             unparsed(text, numbers),
             f"but otherwise holds numbers. Correct or delete it, declare it missing with "
-            f"{option('missing')}, or "
-            f"read the column as categories with {option('text')}. ({option('decimal')} sets the decimal "
-            f"mark.)",
+            f"{option('missing')}, or read the column as categories with {option('text')}. "
+            f"({option('decimal')} sets the decimal mark.)",
         )
     if pc.any(differs := pc.not_equal(readings[0], readings[-1])).as_py():
         raise cells.error(
@@ -174,7 +181,7 @@ def _parsed(cells: Cells, reading: Numbers, decimal: str | None) -> Any:
     return numbers
 
 
-def _check_units(cells: Cells, units: Any, unit: str, may_be_bare: Any) -> None:
+def _check_units(cells: RawColumn, units: Arrow, unit: str, may_be_bare: Arrow) -> None:
     """Some numbers without a unit may carry one currency sign."""
     currencies = units.filter(pc.match_substring_regex(units, f"^(?:{CURRENCY})$"))
     allowed = unit or (currencies[0].as_py() if len(currencies) else "")

@@ -1,4 +1,4 @@
-"""From what the user names to open sources. The format comes from a file's first bytes, not its name."""
+"""From what the user names to open readers. The format comes from a file's first bytes, not its name."""
 
 import glob
 import os
@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from betahat.core.errors import InputError, listing
 from betahat.core.output import temporary_files
-from betahat.data.sources.files.source import File, Options, Source
+from betahat.data.sources.files.source import File, FileReader, Options, one_or_many
 
 Location = str | os.PathLike[str]
 
@@ -41,11 +41,7 @@ def paths_of(name: str) -> list[str]:
 
 
 def find_files(source: Location | Iterable[Location]) -> list[File]:
-    given = (
-        [source]
-        if isinstance(source, str | os.PathLike) or not isinstance(source, Iterable)
-        else list(source)
-    )
+    given = one_or_many(source)
     if not given or not all(isinstance(item, str | os.PathLike) for item in given):
         raise InputError("scan needs a path, a glob, a list of paths, or '-' for standard input.")
     files = []
@@ -60,15 +56,15 @@ def find_files(source: Location | Iterable[Location]) -> list[File]:
     return files
 
 
-def open_sources(files: list[File], options: Options) -> list[Source]:
-    first, *others = sources = [_open(file, options) for file in files]
+def open_readers(files: list[File], options: Options) -> list[FileReader]:
+    first, *others = readers = [_open(file, options) for file in files]
     for other in others:
         if differing := sorted(set(first.names) ^ set(other.names)):
             raise InputError(
                 f"{first.label} and {other.label} have different columns: only one of them has "
                 f"{listing(map(repr, differing))}. Name only files with the same columns."
             )
-    return sources
+    return readers
 
 
 def _unreadable(label: str, error: OSError) -> InputError:
@@ -84,7 +80,7 @@ def _replayable(name: str) -> str:
         return _spool(pipe)
 
 
-def _open(file: File, options: Options) -> Source:
+def _open(file: File, options: Options) -> FileReader:
     try:
         with open(file.path, "rb") as stream:
             start = stream.read(10)

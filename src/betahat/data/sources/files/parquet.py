@@ -4,20 +4,19 @@ import copy
 import os
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
 from betahat.data.sources.files.layout import UNNAMED, check_distinct, row_labels_notice
-from betahat.data.sources.files.source import File, Source
+from betahat.data.sources.files.source import File, FileReader
 
 PIECE_VALUES = 2**24
 BUFFER_BYTES = 2**16  # a column is read through a buffer, so a huge row group need not fit in memory
 
 
-class Parquet(Source):
+class Parquet(FileReader):
     def __init__(self, place: File) -> None:
         super().__init__(place)
         with self.reading(), self._open() as file:
@@ -34,7 +33,7 @@ class Parquet(Source):
         self.starts: list[int] = list(accumulate((group.num_rows for group in groups), initial=0))
         self.n_bytes: int = sum(group.total_byte_size for group in groups)
 
-    def _open(self) -> Any:
+    def _open(self) -> pyarrow.parquet.ParquetFile:
         stream = pa.OSFile(os.fsencode(self.path))
         return pyarrow.parquet.ParquetFile(
             stream, buffer_size=BUFFER_BYTES, pre_buffer=False, coerce_int96_timestamp_unit="us"
@@ -51,8 +50,8 @@ class Parquet(Source):
         share = (self.starts[self.groups.stop] - self.rows_before) / max(self.starts[-1], 1)
         return share * (self.n_bytes + 12 * self.starts[-1] * len(self.names))
 
-    def split(self) -> list[Source]:
-        pieces: list[Source] = []
+    def split(self) -> list[FileReader]:
+        pieces: list[FileReader] = []
         first = self.groups.start
         for stop in range(first + 1, self.groups.stop + 1):
             n_values = (self.starts[stop] - self.starts[first]) * len(self.names)
@@ -64,7 +63,7 @@ class Parquet(Source):
         return pieces
 
 
-def _plain(values: Any) -> Any:
+def _plain(values: pa.Array) -> pa.Array:
     """In a type that Arrow can compute with. Periods and intervals are what pandas makes of them."""
     if pa.types.is_string_view(values.type):
         return values.cast(pa.string())

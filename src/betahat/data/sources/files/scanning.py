@@ -1,22 +1,20 @@
 """A replayable table in one or more files."""
 
 import copy
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate
 
 import pandas as pd
 import pyarrow as pa
 
-from betahat.core.errors import InputError, Unforeseen, option, unknown, warn
-from betahat.core.lazy import lazy
+from betahat.core.errors import InputError, Unforeseen, option, unknown
 from betahat.data.readings import Expectation, Levels, Reading
-from betahat.data.sources.files.cells import Cells, joined
-from betahat.data.sources.files.meaning import Evidence, Interpreter, Meaning
-from betahat.data.sources.files.opening import Location, find_files, open_sources
-from betahat.data.sources.files.source import File, Options, Source, without_rows
+from betahat.data.sources.files.batches import Batch, Notifier, StoredRows, first_rows
+from betahat.data.sources.files.cells import Converted
+from betahat.data.sources.files.meaning import ColumnEvidence, Interpreter, Meaning
+from betahat.data.sources.files.opening import Location, find_files, open_readers
+from betahat.data.sources.files.source import File, FileReader, Options, one_or_many
 from betahat.data.table import folded
 
 HEAD_ROWS = 4096
@@ -71,32 +69,6 @@ def scan(
     return Scan(find_files(source), options)
 
 
-class Notices:
-    """Gives each notice once."""
-
-    def __init__(self) -> None:
-        self.given: set[str] = set()
-
-    def __call__(self, message: str, subject: str | None = None) -> None:
-        subject = subject or message.partition(": ")[0]  # what follows is an example
-        if subject not in self.given:
-            self.given.add(subject)
-            warn(message)
-
-
-@dataclass(frozen=True)
-class Part:
-    """Consecutive rows of one source."""
-
-    table: Any
-    source: Source
-    rows_before: int  # in its file
-    number: int  # of its first row, among the rows of the scan
-
-
-Runs = Callable[[Sequence[str]], Iterable[list[Part]]]
-
-
 class Scan:
     """A table in files, made by `scan`. It is picklable and holds nothing open between calls.
 
@@ -105,59 +77,50 @@ class Scan:
     rows, or from all of them if the first leave a doubt or a later value does not fit.
     """
 
-    def __init__(self, files: list[File], options: Options, notify: Notices | None = None) -> None:
-        self._files, self._options, self._notify = files, options, notify or Notices()
-        self._sources = sources = open_sources(files, options)
-        first = sources[0]
+    def __init__(self, files: list[File], options: Options, notify: Notifier | None = None) -> None:
+        self._files, self._options, notify = files, options, notify or Notifier()
+        readers = open_readers(files, options)
+        first = readers[0]
         folders = {key: {file.partitions.get(key) for file in files} for key in first.file.partitions}
-        self._partitions = {
+        partitions = {
             key: sorted(filter(None, values), key=lambda value: (len(value) * value.isdigit(), value))
             for key, values in folders.items()
             if key not in first.names
         }
-        own = [*first.names, *(key for key in self._partitions if len(folders[key]) > 1)]
-        labels = [name for name in [*first.row_labels, *self._partitions] if name not in own]
-        self._own_names = _as_expected([*own, *labels], options.expected)
-        self.columns, self.row_labels = list(self._own_names)[: len(own)], list(self._own_names)[len(own) :]
+        own = [*first.names, *(key for key in partitions if len(folders[key]) > 1)]
+        labels = [name for name in [*first.row_labels, *partitions] if name not in own]
+        names = _as_expected([*own, *labels], options.expected)
+        self.columns, self.row_labels = list(names)[: len(own)], list(names)[len(own) :]
+        self.stored = StoredRows(readers, names, partitions, len(files) > 1, notify)
+        self._whole = self.stored  # the rows that decide the types, even in a piece
+        self._head_rows = min(HEAD_ROWS, _chunk_rows(self.columns))
         self._meanings: dict[str, Meaning] = {}
         self._settled: set[str] = set()  # the columns whose meaning is known to suit every row
-        marks = {source.shown_decimal for source in sources} - {None}
-        if len(marks) > 1 and not options.decimal:
-            point, comma = (next(s for s in sources if s.shown_decimal == mark) for mark in ".,")
-            raise InputError(
-                f"{comma.label} has decimal commas and {point.label} does not. Save the files alike, "
-                f"or give the mark with {option('decimal')}."
-            )
-        usual = "." if all(source.usual_decimal for source in sources) else None
-        self._interpreter = Interpreter(options, next(iter(marks), None), usual, self._notify)
-        self._give_notices()
+        self._interpreter = Interpreter(options, *_decimal_marks(readers, options), notify)
+        self.stored.give_notices()
 
     def __repr__(self) -> str:
-        more = f" and {len(self._sources) - 1} more" if len(self._sources) > 1 else ""
-        return f"<Scan of {self._sources[0].label}{more}>"
+        first, *others = self.stored.readers
+        return f"<Scan of {first.label}{f' and {len(others)} more' if others else ''}>"
 
-    @lazy
+    @property
     def is_large(self) -> bool:
         """Whether the table is too big to load comfortably."""
-        room: float = LARGE_BYTES
-        for source in self._sources:
-            room -= source.footprint(LARGE_BYTES)
-            if room < 0:
-                return True
-        return False
+        sizes = accumulate(reader.footprint(LARGE_BYTES) for reader in self.stored.readers)
+        return any(size > LARGE_BYTES for size in sizes)
 
     def head(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
         """The first few thousand rows."""
         names = self._names(columns)
-        parts = self._first(names)
+        parts = self.stored.first(names, self._head_rows)
         self._decide(names, parts)
         return self._frame(parts, names).copy()
 
     def read(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
         """Every row. Text comes as Categorical."""
         names = self._names(columns)
-        parts = [part for run in self._runs(names, self._chunk_rows(names)) for part in run]
-        self._decide(names, _first_rows(parts, self._head_rows), lambda _: [parts])
+        parts = [part for run in self.stored.runs(names, _chunk_rows(names)) for part in run]
+        self._decide(names, first_rows(parts, self._head_rows), parts)
         frame = self._frame(parts, names, is_whole=True).copy()
         for name in names:
             if isinstance(self._meanings[name].reading, Levels):
@@ -171,35 +134,33 @@ class Scan:
 
     def settle(self, columns: Sequence[str]) -> None:
         """Read through the columns that are stored as text, so that no later row can change their meaning."""
-        whole, names = self._whole, [name for name in self._names(columns) if name not in self._settled]
-        if not names:
+        if not (names := [name for name in self._names(columns) if name not in self._settled]):
             return
-        first = whole._first(names)
-        self._decide(names, first if whole is self else None)
+        self._decide(names, first := self._whole.first(names, self._head_rows))
         doubtful = [name for name in names if not pa.types.is_primitive(first[0].table[name].type)]
-        misfits = {
-            name for run in whole._columns(doubtful) for name in doubtful if not self._fits(run, name)
-        } if doubtful else set()  # fmt: skip
-        self._decide_from_all([name for name in doubtful if name in misfits], whole._columns)
+        runs = self._whole.ahead(doubtful, _chunk_rows(doubtful)) if doubtful else ()
+        misfits = {name for run in runs for name in doubtful if not self._fits(run, name)}
+        self._decide_from_all([name for name in doubtful if name in misfits])
         self._settled.update(names)
 
     def stream(self, columns: Sequence[str], rows: int | None = None) -> Iterator[pd.DataFrame]:
         """`chunks` in one pass. A value that the first rows did not prepare for raises `Unforeseen`."""
         self._decide(names := self._names(columns))
-        return (self._frame(parts, names) for parts in self._ahead(names, rows))
+        runs = self.stored.ahead(names, max(1, rows or _chunk_rows(names)))
+        return (self._frame(parts, names) for parts in runs)
 
-    def copying(self, columns: Sequence[str], copied: Sequence[str]) -> Iterator[tuple[Any, Any]]:
+    def copying(self, columns: Sequence[str], copied: Sequence[str]) -> Iterator[tuple[pd.DataFrame, ...]]:
         """Each chunk of `stream`, and beside it the cells of some columns as they are written."""
         self._decide(names := self._names(columns))
-        for parts in self._ahead(self._names([*names, *copied]), None):
+        for parts in self.stored.ahead(both := self._names([*names, *copied]), _chunk_rows(both)):
             frame = self._frame(parts, names)
-            cells = {name: _as_written(self._cells(parts, name)) for name in copied}
+            cells = {name: self.stored.column(parts, name).as_written() for name in copied}
             yield frame, pd.DataFrame(cells, index=frame.index, dtype=object)
 
     def reading(self, columns: Iterable[str]) -> Reading:
         """What has been decided about these columns."""
         found = {name: meaning.reading for name in columns if (meaning := self._meanings.get(name))}
-        first = self._sources[0]
+        first = self.stored.readers[0]
         return Reading(
             {name: reading for name, reading in found.items() if reading},
             first.encoding,
@@ -208,147 +169,56 @@ class Scan:
 
     def expecting(self, expected: Expectation) -> "Scan":
         """The same files, as a model reads them."""
-        return Scan(self._files, replace(self._options, expected=expected), self._notify)
+        return Scan(self._files, replace(self._options, expected=expected), self.stored.notify)
 
     def split(self) -> list["Scan"]:
         """Consecutive pieces that type their columns as this scan does."""
         pieces = []
-        for source in self._sources:
-            for part in source.split():
-                piece = copy.copy(self)
-                piece.__dict__.pop("is_large", None)
-                piece._sources, piece._whole = [part], self._whole
-                pieces.append(piece)
+        for reader in (part for whole in self.stored.readers for part in whole.split()):
+            pieces.append(piece := copy.copy(self))
+            piece.stored = replace(self.stored, readers=[reader])
         return pieces or [self]
 
-    @lazy
-    def _whole(self) -> "Scan":
-        """The scan whose rows decide the types."""
-        return self
-
-    @property
-    def _head_rows(self) -> int:
-        return min(HEAD_ROWS, self._chunk_rows(self.columns))
-
     def _names(self, columns: Iterable[str] | None) -> list[str]:
-        names = self.columns if columns is None else [columns] if isinstance(columns, str) else list(columns)
+        names = self.columns if columns is None else one_or_many(columns)
         for name in names:
-            if name not in self._own_names:
+            if name not in self.stored.own_names:
                 raise unknown("column", name, self.columns)
         return list(dict.fromkeys(names))
 
-    def _chunk_rows(self, names: Sequence[str]) -> int:
-        return max(64, CHUNK_VALUES // max(len(names), 8))
-
-    def _tables(self, source: Source, names: Sequence[str], rows: int) -> Iterator[Any]:
-        own = [self._own_names[name] for name in names]
-        stored = [name for name in own if name not in self._partitions] or source.names[:1]
-        for table in source.tables(stored, rows):
-            for key in self._partitions.keys() & own:
-                levels, value = self._partitions[key], source.file.partitions.get(key)
-                code = pa.scalar(levels.index(value) if value else None, pa.int32())
-                column = pa.DictionaryArray.from_arrays(
-                    pa.repeat(code, len(table)), pa.array(levels, pa.string())
-                )
-                table = table.append_column(key, column)
-            yield table.select(own).rename_columns(list(names)) if own and stored != names else table
-
-    def _runs(self, names: Sequence[str], rows: int) -> Generator[list[Part], None, None]:
-        """The uninterpreted rows, in runs of at most `rows`."""
-        run: list[Part] = []
-        room, number = rows, self._sources[0].rows_before + 1
-        for source in self._sources:
-            before = source.rows_before
-            for table in self._tables(source, names, rows):
-                while len(table):
-                    taken, table = table.slice(0, room), table.slice(min(room, len(table)))
-                    run.append(Part(taken, source, before, number))
-                    before, number, room = before + len(taken), number + len(taken), room - len(taken)
-                    if not room:
-                        yield run
-                        run, room = [], rows
-        if run:
-            yield run
-        if number == 1:
-            raise without_rows(self._sources[0].label)
-
-    def _columns(self, names: Sequence[str]) -> Iterator[list[Part]]:
-        return self._ahead(names, None)
-
-    def _ahead(self, names: Sequence[str], rows: int | None) -> Iterator[list[Part]]:
-        """The next rows are decoded while these are converted and used."""
-        runs = self._runs(names, max(1, rows or self._chunk_rows(names)))
-        with closing(runs), ThreadPoolExecutor(1) as reader:
-            ahead = reader.submit(next, runs, None)
-            while parts := ahead.result():
-                ahead = reader.submit(next, runs, None)
-                yield parts
-        self._give_notices()
-
-    def _first(self, names: Sequence[str]) -> list[Part]:
-        with closing(self._runs(names, self._head_rows)) as runs:
-            return next(runs)
-
-    def _decide(
-        self, names: Sequence[str], first: list[Part] | None = None, runs: Runs | None = None
-    ) -> None:
-        """From the first rows; a column that they leave in doubt is read on."""
-        whole = self._whole
+    def _decide(self, names: Sequence[str], first: Sequence[Batch] = (), every: Sequence[Batch] = ()) -> None:
+        """From the first rows; a column that they leave in doubt is read on. Rows in hand are reused."""
         if new := [name for name in names if name not in self._meanings]:
-            parts = first if first and whole is self else whole._first(new)
-            meanings = {name: self._meaning(Evidence.of(self._cells(parts, name))) for name in new}
+            if self.stored is not self._whole:  # a piece's own rows decide nothing
+                first, every = (), ()
+            parts = first or self._whole.first(new, self._head_rows)
+            meanings = {name: self._interpreter.glance(self.stored.column(parts, name)) for name in new}
             self._meanings |= meanings
             if sum(len(part.table) for part in parts) == self._head_rows:
-                doubtful = [name for name, meaning in meanings.items() if not meaning.is_settled]
-                self._decide_from_all(doubtful, runs if runs and whole is self else whole._columns)
+                self._decide_from_all([name for name in new if not meanings[name].is_settled], every)
 
-    def _decide_from_all(self, names: Sequence[str], runs: Runs) -> None:
-        evidence: dict[str, Evidence] = {}
-        for parts in runs(names) if names else ():
+    def _decide_from_all(self, names: Sequence[str], every: Sequence[Batch] = ()) -> None:
+        evidence: dict[str, ColumnEvidence] = {}
+        for parts in ([every] if every else self._whole.ahead(names, _chunk_rows(names))) if names else ():
             for name in names:
-                found = Evidence.of(self._cells(parts, name))
+                found = ColumnEvidence.of(self.stored.column(parts, name))
                 evidence[name] = evidence[name] + found if name in evidence else found
-        self._meanings |= {name: self._meaning(found) for name, found in evidence.items()}
+        self._meanings |= {name: self._interpreter.decide(found) for name, found in evidence.items()}
 
-    def _meaning(self, evidence: Evidence) -> Meaning:
-        if (expected := self._options.expected) is None:
-            return self._interpreter.decide(evidence, None, ())
-        known, spellings = (
-            expected.reading.columns.get(evidence.name),
-            expected.spellings.get(evidence.name, ()),
-        )
-        return self._interpreter.decide(evidence, known, spellings)
-
-    def _cells(self, parts: Sequence[Part], name: str) -> Cells:
-        def place(position: int) -> str:
-            for part in parts:
-                if position < len(part.table):
-                    break
-                position -= len(part.table)
-            file = f" of {part.source.label}" if len(self._files) > 1 else ""
-            return f"row {part.rows_before + position + 1}{file}"
-
-        try:
-            return Cells(name, joined([part.table[name] for part in parts]), place)
-        except pa.ArrowException as error:
-            raise InputError(
-                f"The files store column {name!r} in types that do not mix. Leave it out."
-            ) from error
-
-    def _converted(self, parts: Sequence[Part], name: str) -> Any:
-        cells = self._cells(parts, name)
+    def _converted(self, parts: Sequence[Batch], name: str) -> Converted:
+        cells = self.stored.column(parts, name)
         with cells.converting():
             return self._meanings[name].convert(cells)
 
-    def _fits(self, parts: Sequence[Part], name: str) -> bool:
+    def _fits(self, parts: Sequence[Batch], name: str) -> bool:
         try:
             self._converted(parts, name)
         except Unforeseen:
             return False
         return True
 
-    def _frame(self, parts: list[Part], names: Sequence[str], is_whole: bool = False) -> pd.DataFrame:
-        self._give_notices()
+    def _frame(self, parts: list[Batch], names: Sequence[str], is_whole: bool = False) -> pd.DataFrame:
+        self.stored.give_notices()
         columns = {}
         for name in names:
             try:
@@ -356,20 +226,28 @@ class Scan:
             except Unforeseen:
                 if not is_whole:
                     raise
-                self._decide_from_all([name], lambda _: [parts])
+                self._decide_from_all([name], parts)
                 columns[name] = self._converted(parts, name)
             if notice := self._meanings[name].notice:
-                self._notify(notice)
+                self.stored.notify(notice)
         start = parts[0].number
         index = pd.RangeIndex(start, start + sum(len(part.table) for part in parts))
         return pd.DataFrame(columns, index=index, copy=False)
 
-    def _give_notices(self) -> None:
-        """What several files have in common is said of the first only."""
-        for source in self._sources:
-            while source.notices:
-                message = source.notices.pop(0)
-                self._notify(message, message.replace(source.label, ""))
+
+def _chunk_rows(names: Sequence[str]) -> int:
+    return max(64, CHUNK_VALUES // max(len(names), 8))
+
+
+def _decimal_marks(readers: list[FileReader], options: Options) -> tuple[str | None, str | None]:
+    """The one that the files' numbers show, and the one that goes with their formats."""
+    shown = {reader.shown_decimal: reader.label for reader in reversed(readers) if reader.shown_decimal}
+    if len(shown) > 1 and not options.decimal:
+        raise InputError(
+            f"{shown[',']} has decimal commas and {shown['.']} does not. Save the files alike, "
+            f"or give the mark with {option('decimal')}."
+        )
+    return next(iter(shown), None), "." if all(reader.usual_decimal for reader in readers) else None
 
 
 def _as_expected(names: list[str], expected: Expectation | None) -> dict[str, str]:
@@ -379,17 +257,3 @@ def _as_expected(names: list[str], expected: Expectation | None) -> dict[str, st
     spellings = [folded(name) for name in names] if absent else []
     renamed = {names[spellings.index(key)]: name for key, name in absent.items() if spellings.count(key) == 1}
     return {name if name in wanted and absent else renamed.get(name, name): name for name in names}
-
-
-def _first_rows(parts: list[Part], count: int) -> list[Part]:
-    start = parts[0].number
-    return [
-        replace(part, table=part.table.slice(0, start + count - part.number))
-        for part in parts
-        if part.number < start + count
-    ]
-
-
-def _as_written(cells: Cells) -> Any:
-    with cells.converting():
-        return cells.text.to_numpy()

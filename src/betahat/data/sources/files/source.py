@@ -6,13 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from betahat.core.errors import InputError, check_choice, option, unknown
 from betahat.data.readings import Expectation
+from betahat.data.table import Given
 
 SEPARATOR_NAMES = {r"\t": "\t", "tab": "\t", "space": " "}
 
@@ -35,9 +35,9 @@ class Options:
     expected: Expectation | None = None
 
     @classmethod
-    def of(cls, **given: Any) -> "Options":
+    def of(cls, **given: Given) -> "Options":
         """From what the user gave."""
-        given |= {name: _words(given[name]) for name in ("text", "missing", "not_missing")}
+        given |= {n: frozenset(map(str, one_or_many(given[n]))) for n in ("text", "missing", "not_missing")}
         given["separator"] = SEPARATOR_NAMES.get(given["separator"], given["separator"])
         return cls(**given)
 
@@ -64,9 +64,9 @@ class Options:
             ) from error
 
 
-def _words(given: object) -> frozenset[str]:
-    is_one = isinstance(given, str) or not isinstance(given, Iterable)
-    return frozenset([str(given)] if is_one else map(str, given))  # type: ignore[call-overload]
+def one_or_many(given: Given) -> list[Given]:
+    """A single value stands for a list of one."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class File:
     partitions: dict[str, str | None] = field(default_factory=dict)  # from folders such as year=2024
 
 
-class Source(ABC):
+class FileReader(ABC):
     """Consecutive rows of one file, not yet interpreted. Picklable; nothing stays open between calls."""
 
     names: list[str]
@@ -99,7 +99,7 @@ class Source(ABC):
     def footprint(self, limit: int) -> float:
         """Roughly the bytes that loading everything takes. Counting may stop once past `limit`."""
 
-    def split(self) -> list["Source"]:
+    def split(self) -> list["FileReader"]:
         return [self]
 
     @contextmanager

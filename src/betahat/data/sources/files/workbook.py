@@ -5,7 +5,6 @@ import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -17,15 +16,17 @@ from betahat.data.limits import MOST_SHEET_CELLS, MOST_WORKBOOK_BYTES
 from betahat.data.sources.files.body import data_rows, text_table
 from betahat.data.sources.files.layout import SAMPLE_ROWS, find_layout
 from betahat.data.sources.files.numbers import Written, decimal_mark
-from betahat.data.sources.files.source import File, Options, Source, without_rows
+from betahat.data.sources.files.source import File, FileReader, Options, without_rows
 
-Grid = list[list[Any]]
+Cell = int | bool | datetime.datetime | float | str | datetime.date | datetime.time | datetime.timedelta
+Grid = list[list[Cell]]
+Corner = tuple[int, int]
 
 ADDRESS = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^>/]*>(?!</)')
 SMALL_SHEET = 10**6  # so many cells cost little, however few of them are filled
 
 
-class Workbook(Source):
+class Workbook(FileReader):
     usual_decimal = None
 
     def __init__(self, file: File, options: Options) -> None:
@@ -41,9 +42,7 @@ class Workbook(Source):
         if options.expected and lines[-1] - lines[0] >= len(lines):
             self.notices.append(f"The empty rows of {self.label} get no prediction.")
         text = text_table([list(map(_text, grid[line - 1])) for line in lines])
-        kept = pa.concat_tables(
-            data_rows([text.append_column("line", pa.array(lines))], layout.margins, self)
-        )
+        kept = pa.concat_tables(data_rows([text.append_column("line", pa.array(lines))], layout.rules, self))
         for (top, left), (bottom, right) in merged:  # each cell shows the value, but only the first holds it
             for row in grid[top : bottom + 1] if layout.lines_above <= top < len(grid) else ():
                 row[left : right + 1] = grid[top][left : left + 1] * len(row[left : right + 1])
@@ -55,7 +54,7 @@ class Workbook(Source):
             [c for row in rows[:SAMPLE_ROWS] for c in row if isinstance(c, str)]
         )
 
-    def _sheet(self, chosen: str | int | None) -> tuple[Grid, list[Any]]:
+    def _sheet(self, chosen: str | int | None) -> tuple[Grid, list[tuple[Corner, Corner]]]:
         """Its cells, and the corners of those that are merged."""
         try:
             with self.reading(), open(self.path, "rb") as file:
@@ -137,7 +136,7 @@ def _text(cell: object) -> str:
     return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()
 
 
-def _column(cells: list[Any]) -> Any:
+def _column(cells: list[Cell]) -> pa.Array:
     """Numbers and durations as such, where the column holds nothing else; otherwise text."""
     kinds = {type(cell) for cell in cells if cell != ""}
     if kinds and kinds <= {int, float}:
@@ -153,7 +152,7 @@ def _column(cells: list[Any]) -> Any:
     )
 
 
-def _duration(cell: Any) -> Any:
+def _duration(cell: object) -> object:
     if isinstance(cell, datetime.time):
         return datetime.datetime.combine(datetime.date.min, cell) - datetime.datetime.min
     return None if cell == "" else cell

@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import dask
 import dask.array
@@ -23,12 +23,13 @@ import numpy as np
 import pandas as pd
 from dask.base import get_scheduler
 from dask.dataframe.dask_expr import new_collection
+from dask.delayed import Delayed
 from dask.utils import key_split
 
+from betahat.core.arrays import Matrix
 from betahat.core.errors import InputError
 
-Collection = Any  # a Dask frame or array
-Partition = Any  # a delayed piece of one
+Collection: TypeAlias = "dask.dataframe.DataFrame | dask.dataframe.Series | dask.array.Array"
 
 UNPAIRED = (
     "X and the values passed beside it do not come in the same order each time Dask computes them, as after "
@@ -51,13 +52,18 @@ def fingerprint(values: object) -> int:
     return zlib.crc32(np.ascontiguousarray(values).data)
 
 
-def fingerprints(partitions: Sequence[Partition]) -> list[int]:
+def fingerprints(partitions: Sequence[Delayed]) -> list[int]:
     return list(dask.compute(*map(dask.delayed(fingerprint), partitions)))
 
 
-def partitions_of(collection: Collection) -> list[Partition]:
+def partitions_of(collection: Collection) -> list[Delayed]:
     partitions = collection.to_delayed()
     return list(partitions.ravel() if isinstance(collection, dask.array.Array) else partitions)
+
+
+def meta_of(frame: Collection) -> pd.DataFrame:
+    """Its columns and their types, with no rows."""
+    return frame._meta
 
 
 def disk_shuffles(collection: Collection) -> set[object]:
@@ -65,7 +71,7 @@ def disk_shuffles(collection: Collection) -> set[object]:
     return {key for key in collection.__dask_graph__() if key_split(key) == "zpartd"}
 
 
-def is_random(partitions: Sequence[Partition]) -> bool:
+def is_random(partitions: Sequence[Delayed]) -> bool:
     """Judged by computing one partition twice."""
     middle = [partitions[len(partitions) // 2]]
     return fingerprints(middle) != fingerprints(middle)
@@ -95,7 +101,7 @@ def joins_by_label(assigned: Collection) -> bool:
     return type(assigned.expr).__name__ == "AssignAlign"
 
 
-def _backwards(rows: Any) -> Any:
+def _backwards(rows: Matrix | pd.DataFrame) -> Matrix | pd.DataFrame:
     return rows[::-1] if isinstance(rows, np.ndarray) else rows.iloc[::-1]
 
 
@@ -107,7 +113,7 @@ def _frame_backwards(frame: Collection) -> Collection:
     shuffles = [step for step in plan.walk() if type(step).__name__ in kinds]
     for shuffle in sorted(shuffles, key=lambda step: -len(list(step.walk()))):  # the outermost first
         rows = new_collection(shuffle)
-        plan = plan.substitute(shuffle, rows.map_partitions(_backwards, meta=rows._meta).expr)
+        plan = plan.substitute(shuffle, rows.map_partitions(_backwards, meta=meta_of(rows)).expr)
     return new_collection(plan)
 
 
@@ -137,7 +143,7 @@ class _Folder:
             return pickle.load(file)
 
 
-def pinned(partitions: Sequence[Partition]) -> list[Partition]:
+def pinned(partitions: Sequence[Delayed]) -> list[Delayed]:
     """One computation of the partitions, kept by a cluster's workers, or else on disk to bound memory."""
     if _has_cluster():
         return list(dask.persist(*partitions))
@@ -160,6 +166,6 @@ def repeatable(*frames: Collection) -> list[Collection]:
     kept = iter(pinned([piece for of_frame in pieces for piece in of_frame]))
     with dask.config.set({"dataframe.convert-string": False}):
         return [
-            dask.dataframe.from_delayed(list(islice(kept, len(of_frame))), frame._meta, verify_meta=False)
+            dask.dataframe.from_delayed(list(islice(kept, len(of_frame))), meta_of(frame), verify_meta=False)
             for frame, of_frame in zip(frames, pieces, strict=True)
         ]

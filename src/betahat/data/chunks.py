@@ -1,0 +1,38 @@
+"""A table that is read a chunk at a time, which is all that learning an encoding asks of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from betahat.data.readings import Reading
+from betahat.data.table import Table
+
+Result = TypeVar("Result")
+
+
+class ChunkedTable(ABC):
+    columns: list[str]
+    by_name = True
+    needs_census = False  # whether its chunks must be counted before any pass
+    is_from_files = False  # then the reader has decided what its text means
+    is_hopeful = False  # whether its first rows are trusted to show what the rest hold
+
+    def reading(self, names: Sequence[str]) -> Reading:
+        """How these columns were read, if they came from files."""
+        return Reading()
+
+    @abstractmethod
+    def head(self, names: Sequence[str]) -> Table:
+        """The first rows, enough to tell what kind each column is."""
+
+    def first(self, names: Sequence[str], function: Callable[[Table], Result]) -> Result:
+        """A result for the first rows."""
+        return function(self.head(names))
+
+    @abstractmethod
+    def each(self, names: Sequence[str], function: Callable[[Table], Result]) -> list[Result]:
+        """A result for each chunk, in order."""
+
+    def in_order(self, names: Sequence[str], function: Callable[[Table], Result]) -> list[Result]:
+        """The same, for results that the user will pair with the rows by position."""
+        return self.each(names, function)
