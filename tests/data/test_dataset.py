@@ -1,5 +1,8 @@
 """What the data layer gives to the methods, without an estimator in between."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,3 +58,31 @@ def test_further_columns_are_refused_where_gaps_are(frame):
 def test_further_columns_must_exist(table):
     with pytest.raises(bh.InputError, match="no column 'c'"):
         prepared(table, "y ~ a", missing="drop", complete=("c",))
+
+
+WITHOUT_ESTIMATORS = """
+import sys
+import numpy as np
+import pandas as pd
+from betahat.data.dataset import Specification, prepare
+from betahat.data.new_rows import labelled_block, map_rows
+from betahat.data.sources.files import scan
+
+frame = pd.read_csv(sys.argv[1]).dropna()
+frame[["a", "b"]].to_csv(sys.argv[2], index=False)
+for table in frame, scan(sys.argv[1]):
+    schema = prepare(table, None, None, None, Specification("y ~ bs(a, 4) + C(g, contr.sum)")).schema
+    labelled_block(schema, table, None, None, "it")
+prepare(frame[["a"]], frame[["y"]], None, None, Specification())
+schema = prepare(frame[["a", "b"]].to_numpy(), frame["y"], None, None, Specification()).schema
+for table in frame[["a", "b"]], scan(sys.argv[2]):
+    assert np.allclose(map_rows(schema, table, np.array, "it"), frame[["a", "b"]])
+assert "sklearn" not in sys.modules
+assert "clevercsv" not in sys.modules
+"""
+
+
+def test_frames_and_plain_files_need_no_slow_imports(frame, tmp_path):
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    command = [sys.executable, "-c", WITHOUT_ESTIMATORS, tmp_path / "rows.csv", tmp_path / "new.csv"]
+    subprocess.run(command, check=True)

@@ -129,12 +129,10 @@ def prepare(
             "Give the response, the name of its column, or a formula."
         )
     check_rows(X=X, y=y, sample_weight=weights, groups=groups)
-    source = source_of(X, is_hopeful)
-    dataset = (
-        _from_table(source, y, weights, groups, specification)
-        if source
-        else _from_array(X, y, weights, groups, specification)
-    )
+    if source := source_of(X, is_hopeful):
+        dataset = _from_table(source, y, weights, groups, specification)
+    else:
+        dataset = _from_array(X, y, weights, groups, specification)
     if dataset.schema.classes:
         _check_classes(dataset.schema, explicit=specification.classify is True)
         if not specification.is_task_given:
@@ -143,12 +141,8 @@ def prepare(
 
 
 def _from_array(X: Given, y: Given, weights: Given, groups: Given, specification: Specification) -> Dataset:
-    if (
-        specification.formula is not None
-        or specification.drop
-        or specification.complete
-        or any(isinstance(name, str) for name in (y, weights, groups))
-    ):
+    names_columns = specification.formula is not None or specification.drop or specification.complete
+    if names_columns or any(isinstance(name, str) for name in (y, weights, groups)):
         hint = " Open a file with betahat.scan(path)." if isinstance(X, str) else ""
         raise InputError(
             f"Formulas and column names need a table with named columns, not {type(X).__name__}.{hint}"
@@ -203,11 +197,8 @@ def _from_table(
         raise InputError("This method takes one response. Only OLS takes several.")
     if any((response,) in formula.terms for response in formula.responses):
         raise InputError("The response is also among the predictors. Take it off the right of the formula.")
-    formula = replace(
-        formula,
-        intercept=formula.intercept and specification.intercept,
-        omits_intercept=not formula.intercept,
-    )
+    intercept = formula.intercept and specification.intercept
+    formula = replace(formula, intercept=intercept, omits_intercept=not formula.intercept)
     is_named = specification.formula is not None or bool(named)
     if is_named or (specification.fills_any_table and source.by_name):
         missing = specification.missing or specification.usually
@@ -219,9 +210,8 @@ def _from_table(
         for notice in source.first(names, partial(check_text, exempt=_labels(formula, groups))):
             warn(notice)
     if source.by_name and (is_named or specification.drop_identifiers):
-        formula = without_unusable(
-            formula, source, names, specification.formula or "", specification.drop_identifiers
-        )
+        written = specification.formula or ""
+        formula = without_unusable(formula, source, names, written, specification.drop_identifiers)
 
     essential = (*(name for response in formula.responses for name in response.inputs), *beside_formula)
     complete = () if missing == "fill" else specification.complete

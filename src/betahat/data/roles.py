@@ -44,9 +44,8 @@ class _Profile:
     def of(cls, table: Table, name: str) -> "_Profile":
         values = table.present(name)
         is_whole = not is_text(values) and bool(np.isfinite(values).all() and (values % 1 == 0).all())
-        keys = np.asarray(
-            values, object if is_text(values) else np.float64 if values.dtype.kind == "f" else None
-        )
+        dtype = object if is_text(values) else np.float64 if values.dtype.kind == "f" else None
+        keys = np.asarray(values, dtype)
         hashes = pd.util.hash_array(keys if is_text(values) or not is_whole else keys.astype(np.int64))
         sketch = pd.Series(hashes).value_counts().sort_index().iloc[:SKETCHED_VALUES]
         ends = (float(values.min()), float(values.max())) if is_whole and len(values) else None
@@ -57,9 +56,8 @@ class _Profile:
             return replace(self if self.n_present else other, n_rows=self.n_rows + other.n_rows)
         sketch = self.sketch.add(other.sketch, fill_value=0).sort_index().iloc[:SKETCHED_VALUES]
         ends = self.ends and other.ends and (min(self.ends + other.ends), max(self.ends + other.ends))
-        return _Profile(
-            self.n_rows + other.n_rows, self.n_present + other.n_present, sketch, ends, self.is_text
-        )
+        n_rows, n_present = self.n_rows + other.n_rows, self.n_present + other.n_present
+        return _Profile(n_rows, n_present, sketch, ends, self.is_text)
 
     def objection(self, name: str, may_count_rows: bool) -> str:
         identifies = "so it identifies rows and cannot predict new ones"
@@ -127,10 +125,8 @@ def check_text(table: Table, exempt: set[str | None]) -> list[str]:
     for name, column in table.columns.items():
         if not isinstance(column, Text) or name in exempt or len(levels := column.categories) <= 10:
             continue
-        if (
-            sum(level[-1:].isdigit() and not level[:1].isalpha() for level in levels[:: len(levels) // 10])
-            < 5
-        ):
+        spread = levels[:: len(levels) // 10]
+        if sum(level[-1:].isdigit() and not level[:1].isalpha() for level in spread) < 5:
             continue
         words = np.asarray(pd.to_numeric(levels, errors="coerce").isna())
         counts = np.bincount(column.codes[column.codes >= 0], minlength=len(levels))

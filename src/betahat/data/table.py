@@ -160,11 +160,9 @@ def shown(name: str) -> str:
 
 def level_name(level: object) -> str:
     """A level as it is printed. 7.0 is 7, since files do not tell the two apart."""
-    return (
-        str(int(level))
-        if isinstance(level, float) and level.is_integer() and abs(level) < 1e15
-        else str(level)
-    )
+    if isinstance(level, float) and level.is_integer() and abs(level) < 1e15:
+        return str(int(level))
+    return str(level)
 
 
 def folded(level: object) -> str:
@@ -268,12 +266,8 @@ def to_column(values: Given, name: str) -> Column:
 
 def _numbers(values: pd.Series, kind: str) -> Column:
     """Whole numbers stay so wherever a float would lose digits."""
-    if kind == "boolean":
-        return (
-            values.to_numpy(np.float64, na_value=np.nan).view(Truths)
-            if values.hasnans
-            else values.to_numpy(bool)
-        )
+    if kind == "boolean" and not values.hasnans:
+        return values.to_numpy(bool)
     if kind in ("integer", "decimal") and len(present := values.dropna()):
         low, high = present.min(), present.max()
         is_long = max(-float(low), float(high)) >= LONG_INTEGER
@@ -283,7 +277,7 @@ def _numbers(values: pd.Series, kind: str) -> Column:
                 column = np.full(len(values), np.iinfo(dtype).max, dtype)
                 column[values.notna().to_numpy()] = present.to_numpy(dtype)
                 return column.view(LongIntegers) if values.hasnans else column
-    return values.to_numpy(np.float64, na_value=np.nan)
+    return values.to_numpy(np.float64, na_value=np.nan).view(Truths if kind == "boolean" else np.ndarray)
 
 
 def _with_plain_levels(column: pd.Categorical) -> pd.Categorical:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from betahat.core.errors import BetahatWarning, InputError
 from betahat.data.sources.files import scan
+from betahat.data.sources.files.meaning import ColumnEvidence, Interpreter
 
 seeded = settings(
     derandomize=True,
@@ -259,3 +260,22 @@ def test_stored_types(save):
     expected = stored.assign(money=[0.1, 1234.57], time=np.array(["2024-01-01T11", "NaT"], "M8[us]"))
     pd.testing.assert_frame_equal(scan(path).read(), expected.set_axis([1, 2]))
     assert scan(path, text=["money"]).read()["money"].tolist() == ["0.10", "1234.57"]
+
+
+@pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
+@pytest.mark.parametrize("options", [{}, {"missing": "2.5"}, {"text": "x"}, {"decimal": ","}])
+@pytest.mark.parametrize(
+    "cells", [["1.5", "2.5", "7"], ["1.250", "2.500", "7"], ["1.5", "nan", "inf"], ["1.5", "2,5", "3,25"]]
+)
+def test_a_glance_at_bare_numbers_decides_as_counting_them_does(tmp_path, monkeypatch, cells, options):
+    (path := tmp_path / "rows.csv").write_text("x;y\n" + "".join(f"{cell};1\n" for cell in cells * 3))
+
+    def outcome():
+        try:
+            return (opened := scan(path, **options)).read().to_json(), opened.reading(["x"])
+        except InputError as error:
+            return str(error)
+
+    glanced = outcome()
+    monkeypatch.setattr(Interpreter, "glance", lambda self, cells: self.decide(ColumnEvidence.of(cells)))
+    assert glanced == outcome()

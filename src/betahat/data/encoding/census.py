@@ -50,15 +50,11 @@ def take_census(
             codes, size = codes.astype(np.intp) + 1, len(levels[factor]) + 1
             found = np.roll(np.bincount(codes, minlength=size), -1)
             check_levels(factor, int(np.count_nonzero(found[:-1])), limit)
-            counts[factor] = np.array(
-                [found, found if of_kept is None else np.roll(np.bincount(codes, of_kept, size), -1)]
-            )
-        gaps = Counter(
-            {name: int((gaps if kept is None else gaps & kept).sum()) for name, gaps in table.gaps.items()}
-        )
-        return Census(
-            len(rows), selection.dropped(table), levels, counts, +gaps, Means.of(table, averaged, weights)
-        )
+            weighed = found if of_kept is None else np.roll(np.bincount(codes, of_kept, size), -1)
+            counts[factor] = np.array([found, weighed])
+        gaps = {name: int((gaps if kept is None else gaps & kept).sum()) for name, gaps in table.gaps.items()}
+        means = Means.of(table, averaged, weights)
+        return Census(len(rows), selection.dropped(table), levels, counts, +Counter(gaps), means)
 
     return source.each(selection.names, count)
 

@@ -27,13 +27,10 @@ def coded(
     rare = [level for level in levels if counts[level][0] < least_rows and level != reference]
     if len(rare) > 1:
         counts = counts | {Special.POOLED: np.sum([counts[level] for level in rare], axis=0)}
-        levels = [
-            *(level for level in levels if counts[level][0] >= least_rows or level == reference),
-            Special.POOLED,
-        ]
-        variable = replace(
-            variable, pooled=tuple(rare), pools_new=bool(counts[Special.POOLED][0] >= least_rows)
-        )
+        common = [level for level in levels if counts[level][0] >= least_rows or level == reference]
+        levels = [*common, Special.POOLED]
+        pools_new = bool(counts[Special.POOLED][0] >= least_rows)
+        variable = replace(variable, pooled=tuple(rare), pools_new=pools_new)
     check_levels(variable.factor, len(levels), MOST_LEVELS)
     spellings = Counter(map(folded, levels))
     if not variable.keep_case and (alike := [repr(x) for x in levels if spellings[folded(x)] > 1]):
@@ -57,9 +54,8 @@ def as_classes(variable: Variable, values: Values | None, found: list[Hashable])
         raise InputError(f"A response takes no coding, so {variable.text} can have only ref= or levels=.")
     found = in_order(variable.text, found, choice)
     reference, classes = reference_of(variable.text, found, choice), sorted_classes(found)
-    return replace(
-        variable, levels=classes, reference=classes.index(found[0] if reference is None else reference)
-    )
+    place = classes.index(found[0] if reference is None else reference)
+    return replace(variable, levels=classes, reference=place)
 
 
 def in_order(text: str, levels: list[Hashable], choice: Categories) -> list[Hashable]:

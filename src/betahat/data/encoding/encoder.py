@@ -119,9 +119,8 @@ class Encoder:
     @lazy
     def variables(self) -> list[Variable]:
         """Those that are not plain columns."""
-        return list(
-            {v.name: v for term in self.terms if isinstance(term, Term) for v in term.variables}.values()
-        )
+        by_name = {v.name: v for term in self.terms if isinstance(term, Term) for v in term.variables}
+        return list(by_name.values())
 
     @lazy
     def inputs(self) -> list[str]:

@@ -32,18 +32,14 @@ class Means:
                     continue
                 shares = np.asarray((1.0 if weights is None else weights) * (1.0 if gaps is None else ~gaps))
                 values, shares = column[shares > 0].astype(np.float64), shares[shares > 0]
-                sums[j], totals[j], examples[j] = (
-                    (values * shares).sum(),
-                    shares.sum(),
-                    next(iter(values), np.nan),
-                )
+                sums[j], totals[j] = (values * shares).sum(), shares.sum()
+                examples[j] = next(iter(values), np.nan)
         return cls(sums, totals, examples)
 
     def __add__(self, other: "Means") -> "Means":
         with np.errstate(all="ignore"):
-            return Means(
-                self.sums + other.sums, self.weights + other.weights, np.fmax(self.examples, other.examples)
-            )
+            examples = np.fmax(self.examples, other.examples)
+            return Means(self.sums + other.sums, self.weights + other.weights, examples)
 
     def by_name(self, names: Sequence[str]) -> dict[str, float]:
         """A constant column is filled with exactly its value. An infinite one is refused later, by row."""

@@ -50,11 +50,9 @@ def _made_up(
 ) -> Column:
     """The column's levels where they are known. Otherwise any values, and those that expressions mention."""
     for variable in readers:
-        is_itself = variable.is_column or re.match(
-            rf"(({_MAKERS})\()+`?{re.escape(name)}`?[,)]", variable.text
-        )
+        is_made = re.match(rf"(({_MAKERS})\()+`?{re.escape(name)}`?[,)]", variable.text)
         known = [level for level in variable.known if not isinstance(level, Special)]
-        if known and is_itself:
+        if known and (variable.is_column or is_made):
             levels = pd.Categorical(known)[rng.integers(len(known), size=n_rows)]
             return np.asarray(levels) if levels.categories.dtype.kind in "fiub" else levels
     mentioned = [c for v in readers if not v.is_column for c in parse_expression(v.text).constants]

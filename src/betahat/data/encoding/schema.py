@@ -46,9 +46,8 @@ class Selection:
 
     def dropped(self, table: Table) -> Dropped:
         required = self._required(table)
-        return Dropped(
-            table.n_incomplete(required), table.n_gaps(required), table.n_incomplete(self.essential)
-        )
+        n_unusable = table.n_incomplete(self.essential)
+        return Dropped(table.n_incomplete(required), table.n_gaps(required), n_unusable)
 
     def row_weights(self, table: Table, kept: Mask | None) -> Vector | None:
         """Zero for a row that is not kept. None if they are all 1."""
@@ -67,9 +66,8 @@ class Selection:
             weights = table.columns[self.weights]
             if is_text(weights):
                 raise not_numbers(self.weights, weights, table)
-            positive = positive_weights(
-                weights if kept is None else np.where(kept, weights, 0), table.labels, self.weights
-            )
+            weights = weights if kept is None else np.where(kept, weights, 0)
+            positive = positive_weights(weights, table.labels, self.weights)
             kept = kept if positive is None else positive
         return kept
 
@@ -112,18 +110,16 @@ class Schema:
                 known += parse_expression(variable.text).constants
             words = tuple(word for word in known if isinstance(word, str))
             for name in variable.factor.inputs if words else ():
-                is_number = name in self.encoder.ranges or not any(
-                    isinstance(x, str) for x in variable.levels or words
-                )
+                has_text = any(isinstance(level, str) for level in variable.levels or words)
+                is_number = name in self.encoder.ranges or not has_text
                 if isinstance(columns.get(name), Levels) or (name not in columns and not is_number):
                     spellings[name] = spellings.get(name, ()) + words
         for name, words in spellings.items():
             are_alike = len(set(map(folded, words))) < len(set(words))
             columns.setdefault(name, Levels(not_missing=words, keep_case=are_alike))
         responses = tuple(name.removeprefix("\0") for name in self.response_inputs)
-        return Expectation(
-            replace(self.reading, columns=columns), tuple(self.encoder.inputs), responses, spellings
-        )
+        reading = replace(self.reading, columns=columns)
+        return Expectation(reading, tuple(self.encoder.inputs), responses, spellings)
 
     @property
     def for_scoring(self) -> "Schema":
@@ -168,6 +164,5 @@ class Schema:
     def block(self, table: Table, X: object, groups: Variable | None) -> Block:
         """The block of some kept rows, given their predictors."""
         weights = None if self.weights is None else table.columns[self.weights].astype(np.float64)
-        return Block(
-            X, self.response_values(table), weights, groups.codes(table) if groups else None, table.labels
-        )
+        y = self.response_values(table)
+        return Block(X, y, weights, groups.codes(table) if groups else None, table.labels)

@@ -66,9 +66,8 @@ def survey(
         raise unknown("column", name, source.columns)
     head, fills = source.head(selection.names), selection.missing == "fill"
     predictors = formula.predictors
-    special = [
-        f for f in [*predictors, *formula.responses] if not f.is_column or is_text(head.columns[f.text])
-    ]
+    used = [*predictors, *formula.responses]
+    special = [f for f in used if not f.is_column or is_text(head.columns[f.text])]
     states = _learn_states(source, selection, special)
     examples = _examples(formula, head, states)
     factors = [factor for factor in predictors if isinstance(examples.get(factor), Categories)]
@@ -78,9 +77,8 @@ def survey(
     limits = dict.fromkeys(factors, MOST_LEVELS if min_level_rows in (0, 1) else MOST_POOLED_LEVELS)
     limits |= {formula.responses[0]: MOST_CLASSES} if classify else {}
     limits = ({Factor(groups): np.iinfo(np.intp).max} if groups else {}) | limits
-    must_count = (
-        limits or source.needs_census or (fills and not (source.is_hopeful and head.gaps_in(numbers) is None))
-    )
+    needs_means = fills and not (source.is_hopeful and head.gaps_in(numbers) is None)
+    must_count = limits or source.needs_census or needs_means
     censuses = take_census(source, selection, limits, states, averaged) if must_count else []
     n_rows = sum(census.n_rows for census in censuses)
     if censuses and not n_rows:

@@ -40,9 +40,8 @@ def evaluate(factor: Factor, table: Table, state: State) -> Values:
     column = values.values if isinstance(values, Categories) else values
     if isinstance(values, dict):
         column = next(iter(values.values()), None)
-    if getattr(column, "shape", ()) != (len(table),) or not isinstance(
-        values, np.ndarray | dict | Categories
-    ):
+    fits = getattr(column, "shape", ()) == (len(table),)
+    if not (fits and isinstance(values, np.ndarray | dict | Categories)):
         raise InputError(f"{text} does not give one value for each row.")
     return values
 
@@ -57,9 +56,8 @@ def categorical(values: object) -> pd.Categorical:
     if is_text(values):
         return values
     codes, levels = pd.factorize(np.asarray(values), sort=True)
-    return pd.Categorical.from_codes(
-        codes, levels.astype(bool) if is_truth(values) else levels, validate=False
-    )
+    levels = levels.astype(bool) if is_truth(values) else levels
+    return pd.Categorical.from_codes(codes, levels, validate=False)
 
 
 def factor_values(factor: Factor, table: Table, state: State) -> tuple[pd.Index, Indices]:

@@ -53,10 +53,8 @@ class StoredRows:
             for key in self.partitions.keys() & own:
                 levels, value = self.partitions[key], reader.file.partitions.get(key)
                 code = pa.scalar(levels.index(value) if value else None, pa.int32())
-                column = pa.DictionaryArray.from_arrays(
-                    pa.repeat(code, len(table)), pa.array(levels, pa.string())
-                )
-                table = table.append_column(key, column)
+                codes, words = pa.repeat(code, len(table)), pa.array(levels, pa.string())
+                table = table.append_column(key, pa.DictionaryArray.from_arrays(codes, words))
             yield table.select(own).rename_columns(list(names)) if own and stored != names else table
 
     def runs(self, names: Sequence[str], rows: int) -> Generator[list[Batch], None, None]:

@@ -44,13 +44,8 @@ def formats_of(example: str) -> list[str]:
     example, is_short = SHORT_YEAR.subn(r"\g<1>1996", HALF_DAY.sub(r"11\1AM", example))
     with warnings.catch_warnings(action="ignore"):
         found = [guess_datetime_format(example, dayfirst=first) for first in (True, False)]
-    return [
-        ISO
-        if re.match("%Y.%m", form) and "%p" not in form
-        else form.replace("%Y", "%y" if is_short else "%Y")
-        for form in found
-        if form and not re.match("%Y.%d", form)
-    ]
+    year, forms = "%y" if is_short else "%Y", [form for form in found if form and not re.match("%Y.%d", form)]
+    return [ISO if re.match("%Y.%m", f) and "%p" not in f else f.replace("%Y", year) for f in forms]
 
 
 def parse_dates(text: Arrow, date_format: str, first_year: int | None = None) -> Arrow:
@@ -72,9 +67,8 @@ def parse_dates(text: Arrow, date_format: str, first_year: int | None = None) ->
 def reads_most(text: Arrow, date_format: str) -> bool:
     """Whether a format that the user gave is this column's. "%Y%m%d" would also take a count like 123411."""
     width = len(pd.Timestamp(2000, 1, 1).strftime(date_format))
-    return (
-        2 * count(parse_dates(text, date_format)) > len(text) > 2 * matching(text, rf"^\d{{1,{width - 1}}}$")
-    )
+    n_short = matching(text, rf"^\d{{1,{width - 1}}}$")
+    return 2 * count(parse_dates(text, date_format)) > len(text) > 2 * n_short
 
 
 def formats_throughout(text: Arrow) -> tuple[str, ...]:

@@ -63,9 +63,8 @@ class Delimited(FileReader):
         self.layout = layout = find_layout(records, self.label, options)
         self.names, self.row_labels, self.has_header = layout.names, layout.row_labels, layout.has_header
         self.notices += layout.notices
-        self.shown_decimal = decimal_mark(
-            [c for line, row in records if line > layout.lines_above for c in row]
-        )
+        body = [cell for line, row in records if line > layout.lines_above for cell in row]
+        self.shown_decimal = decimal_mark(body)
         self.usual_decimal = "." if self.separator in ", " else None
         self.bytes_per_row = len(sample) / len(records)
 

@@ -224,9 +224,8 @@ def _holds_names(row: list[str], body: Rows, label: str) -> bool:
         verdict = False
     else:
         figures = [(cell, cells) for cell, form, cells in known if form == "number"]
-        verdict = _are_names(
-            [size_of(cell) for cell, _ in figures], [list(map(size_of, c)) for _, c in figures], len(row)
-        )
+        below = [list(map(size_of, cells)) for _, cells in figures]
+        verdict = _are_names([size_of(cell) for cell, _ in figures], below, len(row))
     if verdict is None:
         raise InputError(
             f"The first row of {label} ({listing(row, 4)}) could be column names or data. Say which with "
@@ -245,9 +244,8 @@ def _are_names(numbers: list[float], columns: list[list[float]], width: int) -> 
     if numbers == list(range(width)) and width > 1:
         could_be_data = width < 4 and all(n in values for n, values in zip(numbers, columns, strict=True))
         return None if could_be_data else True  # as pandas numbers its columns
-    are_years = all(map(is_year, numbers)) and not all(
-        is_year(value) for values in columns for value in values
-    )
+    below = (value for values in columns for value in values)
+    are_years = all(map(is_year, numbers)) and not all(map(is_year, below))
     are_in_order = are_years and (steps in ({1}, {-1}) or (len(numbers) > 4 and min(steps) > 0))
     if not numbers or 0 in steps or not (are_years or (len(numbers) > 2 and len(steps) == 1)):
         return False

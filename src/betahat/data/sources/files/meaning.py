@@ -44,9 +44,8 @@ class ColumnEvidence:
         is_dictionary = pa.types.is_dictionary(cells.values.type)
         with cells.converting():
             tally = TextCounts.of(cells.values if cells.is_text else pa.array([], pa.string()))
-            return cls(
-                cells.name, cells.values.type, tally, stored_levels(cells.values) if is_dictionary else ()
-            )
+            levels = stored_levels(cells.values) if is_dictionary else ()
+            return cls(cells.name, cells.values.type, tally, levels)
 
     def __add__(self, other: "ColumnEvidence") -> "ColumnEvidence":
         stored = other.stored if self.stored == pa.null() else self.stored
@@ -125,9 +124,8 @@ class Interpreter:
         if pa.types.is_dictionary(stored):
             levels = tuple(level for level in evidence.levels if level not in missing)
             reading = Levels(missing, tuple(sorted(MISSING.intersection(levels))), keep_case=True)
-            return Meaning(
-                reading, partial(convert_dictionary, levels=levels, ordered=stored.ordered, missing=missing)
-            )
+            convert = partial(convert_dictionary, levels=levels, ordered=stored.ordered, missing=missing)
+            return Meaning(reading, convert)
         return self._levels(evidence, missing)
 
     def _text(
@@ -198,10 +196,7 @@ class Interpreter:
         if two_ways.total > tally.matching("[.,]").total / 2 and self.shown_decimal not in (decimal, None):
             decimal = None  # one slip must not turn the rest into thousands
         if decimal is None:
-            applies = (
-                known and known.decimal and (known.thousands or two_ways.matching(f"[{known.decimal}]").total)
-            )
-            if known and applies:
+            if known and known.decimal and (known.thousands or two_ways.matching(f"[{known.decimal}]").total):
                 decimal = known.decimal if self.shown_decimal in (None, known.decimal) else None
             else:
                 decimal = of_file
@@ -243,9 +238,8 @@ class Interpreter:
                 f"Column {name!r} mixes numbers with text such as {words.commonest[:40]!r}, so it is read as "
                 f"categories. If that text marks missing values, name it with {option('missing')}."
             )
-            return replace(
-                self._levels(evidence, missing), notice=notice * (figures.total >= words.total / 4)
-            )
+            has_many = figures.total >= words.total / 4
+            return replace(self._levels(evidence, missing), notice=notice * has_many)
         reading = replace(reading, unit=unit, multiplied=multiplied)
         return _read_as(reading, _unit_notice(name, reading), reading.decimal is not None and not words.total)
 

@@ -72,6 +72,5 @@ def _plain(values: pa.Array) -> pa.Array:
     column = values.to_pandas()
     if isinstance(column.dtype, pd.PeriodDtype):
         return pa.array(column.dt.to_timestamp())
-    return pa.array(
-        [None if value is None else str(value) for value in column.where(column.notna(), None)], pa.string()
-    )
+    names = [None if value is None else str(value) for value in column.where(column.notna(), None)]
+    return pa.array(names, pa.string())

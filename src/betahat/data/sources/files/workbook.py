@@ -47,12 +47,9 @@ class Workbook(FileReader):
             for row in grid[top : bottom + 1] if layout.lines_above <= top < len(grid) else ():
                 row[left : right + 1] = grid[top][left : left + 1] * len(row[left : right + 1])
         rows = [grid[line - 1] for line in kept["line"].to_pylist()]
-        self.table = pa.table(
-            {name: _column([row[at] for row in rows]) for name, at in layout.positions.items()}
-        )
-        self.shown_decimal = decimal_mark(
-            [c for row in rows[:SAMPLE_ROWS] for c in row if isinstance(c, str)]
-        )
+        columns = {name: _column([row[at] for row in rows]) for name, at in layout.positions.items()}
+        texts = [cell for row in rows[:SAMPLE_ROWS] for cell in row if isinstance(cell, str)]
+        self.table, self.shown_decimal = pa.table(columns), decimal_mark(texts)
 
     def _sheet(self, chosen: str | int | None) -> tuple[Grid, list[tuple[Corner, Corner]]]:
         """Its cells, and the corners of those that are merged."""
@@ -147,9 +144,8 @@ def _column(cells: list[Cell]) -> pa.Array:
     if marked and Written.parse(pa.array(marked)).is_number().true_count:
         # Stored numbers are written without a mark, lest they be taken as evidence of what the text's means.
         cells = [_without_mark(cell) if isinstance(cell, float) and cell % 1 else cell for cell in cells]
-    return pa.array(
-        [cell or None for cell in (c if isinstance(c, str) else _text(c) for c in cells)], pa.string()
-    )
+    texts = (cell if isinstance(cell, str) else _text(cell) for cell in cells)
+    return pa.array([text or None for text in texts], pa.string())
 
 
 def _duration(cell: object) -> object:
