@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import betahat as bh
 from betahat.cli.app import app
 from betahat.data.sources.files import scanning
-from betahat.data.sources.holdout import ClusterScan
+from betahat.data.sources.scans import ClusterScan
 from tests.support import NEED_ROWS, PREDICTORS, outputs, regression, table_for, with_folds
 
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.xdist_group("cluster")]

@@ -15,9 +15,9 @@ from betahat.data.examples import RESPONSES, load_example
 from betahat.data.formula.terms import parse_formula
 from betahat.data.readings import Dates, Expectation
 from betahat.data.sources.files.opening import find_files, paths_of
+from betahat.data.sources.files.reader import ScanOptions
 from betahat.data.sources.files.scanning import Scan
-from betahat.data.sources.files.source import Options
-from betahat.data.sources.holdout import ClusterScan, LoadedScan, ScanView
+from betahat.data.sources.scans import ClusterScan, LoadedScan, ScanView
 
 logger = logging.getLogger("betahat")
 
@@ -36,7 +36,7 @@ def open_scan(files: Sequence[str], arguments: SimpleNamespace, expected: Expect
     if not files:
         raise InputError("Give a file to read, or - for standard input.")
     settings = ("separator", "decimal", "encoding", "skip", "header", "sheet", "date_format", "keep_case")
-    options = Options.of(
+    options = ScanOptions.of(
         **{name: getattr(arguments, name) for name in settings},
         text=[*split_list(arguments.text), *(arguments.text or ())],
         missing=split_list(arguments.missing),

@@ -21,7 +21,6 @@ from betahat.data.formula.terms import Factor, Formula, parse_formula
 from betahat.data.formula.transforms import FACTOR_MAKERS
 from betahat.data.limits import MOST_CLASSES
 from betahat.data.pairing import check_rows
-from betahat.data.responses import check_same_response, column_for, named_responses, response_keys
 from betahat.data.roles import (
     check_text,
     looks_like_classes,
@@ -32,7 +31,8 @@ from betahat.data.roles import (
 from betahat.data.sources.arrays import array_rows, response_columns, to_matrix
 from betahat.data.sources.base import Source
 from betahat.data.sources.frames import FrameSource
-from betahat.data.sources.holdout import ClusterScan, is_scan
+from betahat.data.sources.responses import check_same_response, column_for, named_responses, response_keys
+from betahat.data.sources.scans import ClusterScan, is_scan
 from betahat.data.sources.source import source_of
 from betahat.data.table import GROUPS, RESPONSE, WEIGHTS, Given, is_text, level_name, shown, to_column
 from betahat.sample.rows import Rows

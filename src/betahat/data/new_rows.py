@@ -16,11 +16,11 @@ from betahat.data.encoding.filling import Novelties
 from betahat.data.encoding.schema import Schema, Selection, check_finite
 from betahat.data.encoding.variables import Variable
 from betahat.data.pairing import by_name, check_rows
-from betahat.data.responses import check_same_response, column_for, response_keys
 from betahat.data.sources.arrays import to_matrix
 from betahat.data.sources.base import Source
 from betahat.data.sources.frames import FrameSource
-from betahat.data.sources.holdout import ClusterScan, is_scan
+from betahat.data.sources.responses import check_same_response, column_for, response_keys
+from betahat.data.sources.scans import ClusterScan, is_scan
 from betahat.data.sources.source import source_of
 from betahat.data.table import WEIGHTS, Given, Table, Times, Truths, folded, is_text, shown
 from betahat.sample.rows import BLOCK_VALUES, Block

@@ -23,6 +23,7 @@ import numpy as np
 import pandas as pd
 from dask.base import get_scheduler
 from dask.dataframe.dask_expr import new_collection
+from dask.dataframe.utils import make_meta
 from dask.delayed import Delayed
 from dask.utils import key_split
 
@@ -59,11 +60,6 @@ def fingerprints(partitions: Sequence[Delayed]) -> list[int]:
 def partitions_of(collection: Collection) -> list[Delayed]:
     partitions = collection.to_delayed()
     return list(partitions.ravel() if isinstance(collection, dask.array.Array) else partitions)
-
-
-def meta_of(frame: Collection) -> pd.DataFrame:
-    """Its columns and their types, with no rows."""
-    return frame._meta
 
 
 def disk_shuffles(collection: Collection) -> set[object]:
@@ -113,7 +109,7 @@ def _frame_backwards(frame: Collection) -> Collection:
     shuffles = [step for step in plan.walk() if type(step).__name__ in kinds]
     for shuffle in sorted(shuffles, key=lambda step: -len(list(step.walk()))):  # the outermost first
         rows = new_collection(shuffle)
-        plan = plan.substitute(shuffle, rows.map_partitions(_backwards, meta=meta_of(rows)).expr)
+        plan = plan.substitute(shuffle, rows.map_partitions(_backwards, meta=make_meta(rows)).expr)
     return new_collection(plan)
 
 
@@ -166,6 +162,8 @@ def repeatable(*frames: Collection) -> list[Collection]:
     kept = iter(pinned([piece for of_frame in pieces for piece in of_frame]))
     with dask.config.set({"dataframe.convert-string": False}):
         return [
-            dask.dataframe.from_delayed(list(islice(kept, len(of_frame))), meta_of(frame), verify_meta=False)
+            dask.dataframe.from_delayed(
+                list(islice(kept, len(of_frame))), make_meta(frame), verify_meta=False
+            )
             for frame, of_frame in zip(frames, pieces, strict=True)
         ]

@@ -15,6 +15,7 @@ import dask
 import dask.array
 import numpy as np
 import pandas as pd
+from dask.dataframe.utils import make_meta
 from dask.delayed import Delayed
 
 from betahat.core.arrays import Indices
@@ -28,7 +29,7 @@ from betahat.data.encoding.schema import Dropped, Selection
 from betahat.data.encoding.survey import Survey
 from betahat.data.row_order import UNPAIRED, Collection, partitions_of
 from betahat.data.sources.base import Source, SurveyedRows, blocks_of
-from betahat.data.sources.holdout import ClusterScan, Scanned
+from betahat.data.sources.scans import ClusterScan, Scanned
 from betahat.data.sources.streams import ScanSource
 from betahat.data.table import Given, Table, check_length, column_names, is_dask, shown, to_column, to_table
 from betahat.sample.rows import Block, Rows, numbered
@@ -145,7 +146,7 @@ class _DaskFrame(_ClusterSource):
         self.frame = joined
 
     def _only(self, names: Sequence[str]) -> Collection:
-        to_table(row_order.meta_of(self.frame), names)  # refuses an unknown name here, and not on a worker
+        to_table(make_meta(self.frame), names)  # refuses an unknown name here, and not on a worker
         wanted = set(names)  # in the frame's own order, since Dask fails to reorder after `categorize`
         return self.frame[[name for name in self.frame.columns if name in wanted]]
 

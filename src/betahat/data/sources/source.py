@@ -5,7 +5,7 @@ import pandas as pd
 
 from betahat.data.sources.base import Source
 from betahat.data.sources.frames import FrameSource
-from betahat.data.sources.holdout import ClusterScan, LoadedScan, is_scan
+from betahat.data.sources.scans import ClusterScan, LoadedScan, is_scan
 from betahat.data.sources.streams import ScanSource
 from betahat.data.table import Given, in_memory, is_dask, is_frame
 

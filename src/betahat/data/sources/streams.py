@@ -11,7 +11,7 @@ from betahat.data.encoding.schema import Dropped, Selection
 from betahat.data.encoding.survey import Survey, no_rows
 from betahat.data.readings import Reading
 from betahat.data.sources.base import Source, SurveyedRows, blocks_of
-from betahat.data.sources.holdout import Scanned
+from betahat.data.sources.scans import Scanned
 from betahat.data.table import Table, to_table
 from betahat.sample.folds import RUN
 from betahat.sample.rows import Block, Rows, numbered

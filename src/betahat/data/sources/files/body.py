@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from betahat.core.arrays import Mask
 from betahat.core.errors import counted
 from betahat.data.readings import Expectation
-from betahat.data.sources.files.source import FileReader
+from betahat.data.sources.files.reader import FileReader
 
 FOOT_ROWS = 30
 FOOT_COLUMNS = 50  # so many are enough to tell a total

@@ -18,7 +18,7 @@ from betahat.data.limits import MOST_ROW_BYTES
 from betahat.data.sources.files.body import NUMERAL, data_rows, is_note, note_notice, text_table
 from betahat.data.sources.files.layout import SAMPLE_ROWS, Record, find_layout, ragged
 from betahat.data.sources.files.numbers import decimal_mark
-from betahat.data.sources.files.source import File, FileReader, Options, without_rows
+from betahat.data.sources.files.reader import File, FileReader, ScanOptions, without_rows
 from betahat.data.table import folded
 
 BLOCK_BYTES = 2**22
@@ -40,7 +40,7 @@ csv.field_size_limit(max(csv.field_size_limit(), MOST_ROW_BYTES))
 
 
 class Delimited(FileReader):
-    def __init__(self, file: File, options: Options, compression: str | None) -> None:
+    def __init__(self, file: File, options: ScanOptions, compression: str | None) -> None:
         super().__init__(file)
         self.compression, skip = compression, options.skip or 0
         with self.reading():
@@ -81,7 +81,7 @@ class Delimited(FileReader):
                     )
                 yield line
 
-    def _find_encoding(self, options: Options) -> str:
+    def _find_encoding(self, options: ScanOptions) -> str:
         """A model's own encoding is likelier than any other that is not Unicode."""
         remembered = options.expected and options.expected.reading.encoding
         candidates = UNICODE + ([remembered] if remembered in CODE_PAGES else CODE_PAGES)
@@ -225,7 +225,7 @@ def _first_lines(stream: Iterable[str]) -> list[str]:
     return lines
 
 
-def _find_separator(lines: list[str], options: Options) -> str:
+def _find_separator(lines: list[str], options: ScanOptions) -> str:
     """Columns that are lined up with spaces may have tabs among them."""
     text = LONG_CELL.sub("x", "".join(lines).replace("\0", "x"))  # CleverCSV refuses a NUL
     filled = [line.strip(" ") for line in text.split("\n") if line.strip()]
@@ -250,7 +250,7 @@ def _are_lined_up(lines: list[str]) -> bool:
     return len(widths) == 1 and all(map(SEVERAL_NUMBERS.search, lines[-3:]))
 
 
-def _check_first_name(records: list[Record], label: str, separator: str, options: Options) -> None:
+def _check_first_name(records: list[Record], label: str, separator: str, options: ScanOptions) -> None:
     """One word above pairs of numbers may be a single column with decimal commas."""
     rows = [cells for _, cells in records]
     if options.separator or len(rows) < 2 or len(rows[0]) > 1 or " " in rows[0][0]:

@@ -9,7 +9,7 @@ from itertools import pairwise
 from betahat.core.errors import InputError, counted, listing, option
 from betahat.data.sources.files.body import NUMERAL, BodyRules, find_body_rules, size_of
 from betahat.data.sources.files.cells import MISSING_NUMBER
-from betahat.data.sources.files.source import Options, without_rows
+from betahat.data.sources.files.reader import ScanOptions, without_rows
 from betahat.data.table import folded
 
 SAMPLE_ROWS = 200
@@ -40,7 +40,7 @@ class GridLayout:
         return [name for name in self.positions if name not in self.row_labels]
 
 
-def find_layout(records: Sequence[Record], label: str, options: Options) -> GridLayout:
+def find_layout(records: Sequence[Record], label: str, options: ScanOptions) -> GridLayout:
     """The layout that the first rows of a grid show."""
     rows, notices = [cells for _, cells in records], []
     if not rows:
@@ -108,7 +108,7 @@ def ragged(label: str, expected: int, found: int, text: str) -> InputError:
     )
 
 
-def _start(rows: Rows, label: str, options: Options) -> tuple[int, bool]:
+def _start(rows: Rows, label: str, options: ScanOptions) -> tuple[int, bool]:
     """The first row of the table, and whether it holds names."""
     expected, is_placed = options.expected, options.skip is not None
     if options.header is False:
@@ -123,7 +123,7 @@ def _start(rows: Rows, label: str, options: Options) -> tuple[int, bool]:
     return start, options.header or is_placed or _holds_names(rows[start], rows[start + 1 :], label)
 
 
-def _numbered(width: int, options: Options) -> list[str]:
+def _numbered(width: int, options: ScanOptions) -> list[str]:
     """A new file may lack the response, and its other columns keep the names that they had in training."""
     trained = options.expected.reading.unnamed_columns if options.expected else 0
     names = [f"V{position + 1}" for position in range(trained or width)]
@@ -255,7 +255,7 @@ def _are_names(numbers: list[float], columns: list[list[float]], width: int) -> 
     return True if are_apart or are_in_order else None
 
 
-def _count_subheaders(body: Rows, width: int, options: Options) -> int:
+def _count_subheaders(body: Rows, width: int, options: ScanOptions) -> int:
     """How many rows below the names have only words of their own where the rest have numbers."""
     if all(map(NUMERAL.fullmatch, body[0])):
         return 0

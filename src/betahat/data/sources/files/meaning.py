@@ -23,7 +23,7 @@ from betahat.data.sources.files.cells import (
 )
 from betahat.data.sources.files.levels import Speller, convert_dictionary, na_is_a_code, stored_levels
 from betahat.data.sources.files.numbers import Written
-from betahat.data.sources.files.source import Options
+from betahat.data.sources.files.reader import ScanOptions
 
 MANY_NUMBERS = 20  # this many different numbers are measurements
 ANSWER = r"^\d+ ?(\+|[-.:)=] *\pL)"  # such as "3+" and "1 - Poor"
@@ -85,7 +85,7 @@ def _durations(cells: RawColumn) -> Converted:
 class Interpreter:
     """Decides what each column is. What a model remembers of one fixes its kind, unit and markers."""
 
-    options: Options
+    options: ScanOptions
     shown_decimal: str | None  # the mark that the file's own numbers show
     usual_decimal: str | None  # the one that goes with its format
     notify: Callable[[str], None]

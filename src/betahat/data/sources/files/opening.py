@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from betahat.core.errors import InputError, listing
 from betahat.core.output import temporary_files
-from betahat.data.sources.files.source import File, FileReader, Options, one_or_many
+from betahat.data.sources.files.reader import File, FileReader, ScanOptions, one_or_many
 
 Location = str | os.PathLike[str]
 
@@ -56,7 +56,7 @@ def find_files(source: Location | Iterable[Location]) -> list[File]:
     return files
 
 
-def open_readers(files: list[File], options: Options) -> list[FileReader]:
+def open_readers(files: list[File], options: ScanOptions) -> list[FileReader]:
     first, *others = readers = [_open(file, options) for file in files]
     for other in others:
         if differing := sorted(set(first.names) ^ set(other.names)):
@@ -80,7 +80,7 @@ def _replayable(name: str) -> str:
         return _spool(pipe)
 
 
-def _open(file: File, options: Options) -> FileReader:
+def _open(file: File, options: ScanOptions) -> FileReader:
     try:
         with open(file.path, "rb") as stream:
             start = stream.read(10)

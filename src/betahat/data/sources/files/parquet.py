@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from betahat.data.sources.files.layout import UNNAMED, check_distinct, row_labels_notice
-from betahat.data.sources.files.source import File, FileReader
+from betahat.data.sources.files.reader import File, FileReader
 
 PIECE_VALUES = 2**24
 BUFFER_BYTES = 2**16  # a column is read through a buffer, so a huge row group need not fit in memory

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from betahat.core.errors import InputError, Unforeseen, option, unknown
 from betahat.data.readings import Expectation, Levels, Reading
-from betahat.data.sources.files.batches import Batch, Notifier, StoredRows, first_rows
 from betahat.data.sources.files.cells import Converted
 from betahat.data.sources.files.meaning import ColumnEvidence, Interpreter, Meaning
 from betahat.data.sources.files.opening import Location, find_files, open_readers
-from betahat.data.sources.files.source import File, FileReader, Options, one_or_many
+from betahat.data.sources.files.reader import File, FileReader, ScanOptions, one_or_many
+from betahat.data.sources.files.stored_rows import FileSlice, Notifier, StoredRows, first_rows
 from betahat.data.table import folded
 
 HEAD_ROWS = 4096
@@ -62,7 +62,7 @@ def scan(
     keep_case
         Keep apart levels that differ only in case.
     """
-    options = Options.of(
+    options = ScanOptions.of(
         separator=separator, decimal=decimal, encoding=encoding, skip=skip, header=header, sheet=sheet,
         date_format=date_format, text=text, missing=missing, not_missing=not_missing, keep_case=keep_case,
     )  # fmt: skip
@@ -77,7 +77,7 @@ class Scan:
     rows, or from all of them if the first leave a doubt or a later value does not fit.
     """
 
-    def __init__(self, files: list[File], options: Options, notify: Notifier | None = None) -> None:
+    def __init__(self, files: list[File], options: ScanOptions, notify: Notifier | None = None) -> None:
         self._files, self._options, notify = files, options, notify or Notifier()
         readers = open_readers(files, options)
         first = readers[0]
@@ -186,7 +186,9 @@ class Scan:
                 raise unknown("column", name, self.columns)
         return list(dict.fromkeys(names))
 
-    def _decide(self, names: Sequence[str], first: Sequence[Batch] = (), every: Sequence[Batch] = ()) -> None:
+    def _decide(
+        self, names: Sequence[str], first: Sequence[FileSlice] = (), every: Sequence[FileSlice] = ()
+    ) -> None:
         """From the first rows; a column that they leave in doubt is read on. Rows in hand are reused."""
         if new := [name for name in names if name not in self._meanings]:
             if self.stored is not self._whole:  # a piece's own rows decide nothing
@@ -197,7 +199,7 @@ class Scan:
             if sum(len(part.table) for part in parts) == self._head_rows:
                 self._decide_from_all([name for name in new if not meanings[name].is_settled], every)
 
-    def _decide_from_all(self, names: Sequence[str], every: Sequence[Batch] = ()) -> None:
+    def _decide_from_all(self, names: Sequence[str], every: Sequence[FileSlice] = ()) -> None:
         evidence: dict[str, ColumnEvidence] = {}
         for parts in ([every] if every else self._whole.ahead(names, _chunk_rows(names))) if names else ():
             for name in names:
@@ -205,19 +207,19 @@ class Scan:
                 evidence[name] = evidence[name] + found if name in evidence else found
         self._meanings |= {name: self._interpreter.decide(found) for name, found in evidence.items()}
 
-    def _converted(self, parts: Sequence[Batch], name: str) -> Converted:
+    def _converted(self, parts: Sequence[FileSlice], name: str) -> Converted:
         cells = self.stored.column(parts, name)
         with cells.converting():
             return self._meanings[name].convert(cells)
 
-    def _fits(self, parts: Sequence[Batch], name: str) -> bool:
+    def _fits(self, parts: Sequence[FileSlice], name: str) -> bool:
         try:
             self._converted(parts, name)
         except Unforeseen:
             return False
         return True
 
-    def _frame(self, parts: list[Batch], names: Sequence[str], is_whole: bool = False) -> pd.DataFrame:
+    def _frame(self, parts: list[FileSlice], names: Sequence[str], is_whole: bool = False) -> pd.DataFrame:
         self.stored.give_notices()
         columns = {}
         for name in names:
@@ -239,7 +241,7 @@ def _chunk_rows(names: Sequence[str]) -> int:
     return max(64, CHUNK_VALUES // max(len(names), 8))
 
 
-def _decimal_marks(readers: list[FileReader], options: Options) -> tuple[str | None, str | None]:
+def _decimal_marks(readers: list[FileReader], options: ScanOptions) -> tuple[str | None, str | None]:
     """The one that the files' numbers show, and the one that goes with their formats."""
     shown = {reader.shown_decimal: reader.label for reader in reversed(readers) if reader.shown_decimal}
     if len(shown) > 1 and not options.decimal:

@@ -16,7 +16,7 @@ from betahat.data.limits import MOST_SHEET_CELLS, MOST_WORKBOOK_BYTES
 from betahat.data.sources.files.body import data_rows, text_table
 from betahat.data.sources.files.layout import SAMPLE_ROWS, find_layout
 from betahat.data.sources.files.numbers import Written, decimal_mark
-from betahat.data.sources.files.source import File, FileReader, Options, without_rows
+from betahat.data.sources.files.reader import File, FileReader, ScanOptions, without_rows
 
 Cell = int | bool | datetime.datetime | float | str | datetime.date | datetime.time | datetime.timedelta
 Grid = list[list[Cell]]
@@ -29,7 +29,7 @@ SMALL_SHEET = 10**6  # so many cells cost little, however few of them are filled
 class Workbook(FileReader):
     usual_decimal = None
 
-    def __init__(self, file: File, options: Options) -> None:
+    def __init__(self, file: File, options: ScanOptions) -> None:
         super().__init__(file)
         grid, merged = self._sheet(options.sheet)
         skip = options.skip or 0

@@ -10,7 +10,7 @@ import pyarrow as pa
 from betahat.core.errors import InputError, warn
 from betahat.core.threads import checkpoint, streamed_map
 from betahat.data.sources.files.cells import RawColumn, joined
-from betahat.data.sources.files.source import FileReader, without_rows
+from betahat.data.sources.files.reader import FileReader, without_rows
 
 
 class Notifier:
@@ -27,7 +27,7 @@ class Notifier:
 
 
 @dataclass(frozen=True)
-class Batch:
+class FileSlice:
     """Consecutive rows of one file."""
 
     table: pa.Table
@@ -57,9 +57,9 @@ class StoredRows:
                 table = table.append_column(key, pa.DictionaryArray.from_arrays(codes, words))
             yield table.select(own).rename_columns(list(names)) if own and stored != names else table
 
-    def runs(self, names: Sequence[str], rows: int) -> Generator[list[Batch], None, None]:
+    def runs(self, names: Sequence[str], rows: int) -> Generator[list[FileSlice], None, None]:
         """The uninterpreted rows, in runs of at most `rows`."""
-        run: list[Batch] = []
+        run: list[FileSlice] = []
         room, number = rows, self.readers[0].rows_before + 1
         for reader in self.readers:
             before = reader.rows_before
@@ -67,7 +67,7 @@ class StoredRows:
                 checkpoint()
                 while len(table):
                     taken, table = table.slice(0, room), table.slice(min(room, len(table)))
-                    run.append(Batch(taken, reader, before, number))
+                    run.append(FileSlice(taken, reader, before, number))
                     before, number, room = before + len(taken), number + len(taken), room - len(taken)
                     if not room:
                         yield run
@@ -77,7 +77,7 @@ class StoredRows:
         if number == 1:
             raise without_rows(self.readers[0].label)
 
-    def ahead(self, names: Sequence[str], rows: int) -> Iterator[list[Batch]]:
+    def ahead(self, names: Sequence[str], rows: int) -> Iterator[list[FileSlice]]:
         """The same, with the next run decoded while this one is converted and used."""
         runs = self.runs(names, rows)
         decoded = streamed_map(lambda _: next(runs, []), repeat(None), 1)
@@ -85,11 +85,11 @@ class StoredRows:
             yield from takewhile(bool, decoded)
         self.give_notices()
 
-    def first(self, names: Sequence[str], rows: int) -> list[Batch]:
+    def first(self, names: Sequence[str], rows: int) -> list[FileSlice]:
         with closing(self.runs(names, rows)) as runs:
             return next(runs)
 
-    def column(self, parts: Sequence[Batch], name: str) -> RawColumn:
+    def column(self, parts: Sequence[FileSlice], name: str) -> RawColumn:
         def place(position: int) -> str:
             for part in parts:
                 if position < len(part.table):
@@ -113,7 +113,7 @@ class StoredRows:
                 self.notify(message, message.replace(reader.label, ""))
 
 
-def first_rows(parts: list[Batch], count: int) -> list[Batch]:
+def first_rows(parts: list[FileSlice], count: int) -> list[FileSlice]:
     start = parts[0].number
     return [
         replace(part, table=part.table.slice(0, start + count - part.number))

@@ -18,7 +18,7 @@ SEPARATOR_NAMES = {r"\t": "\t", "tab": "\t", "space": " "}
 
 
 @dataclass(frozen=True)
-class Options:
+class ScanOptions:
     """The keywords of `scan`, and what a model expects of the file."""
 
     separator: str | None
@@ -35,7 +35,7 @@ class Options:
     expected: Expectation | None = None
 
     @classmethod
-    def of(cls, **given: Given) -> "Options":
+    def of(cls, **given: Given) -> "ScanOptions":
         """From what the user gave."""
         given |= {n: frozenset(map(str, one_or_many(given[n]))) for n in ("text", "missing", "not_missing")}
         given["separator"] = SEPARATOR_NAMES.get(given["separator"], given["separator"])
