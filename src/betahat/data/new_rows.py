@@ -85,8 +85,12 @@ def labelled_blocks(
     owner: str,
     function: Callable[[Block, int, Novelties], Result],
     needs_response: bool = True,
+    complete: Sequence[str] = (),
 ) -> list[Result]:
-    """A function of each chunk's usable rows, with their responses, and of what was dropped or filled."""
+    """A function of each chunk's usable rows, with their responses, and of what was dropped or filled.
+
+    Unless gaps are filled, a row also needs the columns in `complete`.
+    """
     check_rows(X=X, y=y, sample_weight=weights)
     encoder, X, matrix = schema.encoder, _matrix_or_source(schema, X, owner), None
     if isinstance(X, Source):
@@ -100,7 +104,9 @@ def labelled_blocks(
     schema = Schema(encoder, responses, column_for(source, WEIGHTS, weights) or own_weights)
     essential = (*schema.response_inputs, *filter(None, [schema.weights]))
     missing = "fill" if encoder.fills else "drop"
-    selection = Selection(tuple(dict.fromkeys([*inputs, *essential])), schema.weights, missing, essential)
+    selection = Selection(
+        tuple(dict.fromkeys([*inputs, *essential, *complete])), schema.weights, missing, essential
+    )
 
     def apply(given: Table) -> Result:
         table = conformed(encoder, given, inputs)

@@ -163,7 +163,9 @@ class Study:
         n_test_rows = (
             0
             if test is None
-            else _add_test_errors(table, fits, encoded, test, metrics, specification.complete)
+            else _add_test_errors(
+                table, fits, encoded, test, metrics, () if encoder.fills else specification.complete
+            )
         )
         table["tuning"] = [_setting(fit.chosen) for fit in fits.values()]
         classes = held_out_classes(tunings[best], samples[best], rounds[0].splits) if rows.n_classes else None
