@@ -13,8 +13,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 
 import betahat as bh
-from betahat.report import plots
 from betahat.report.model_plots import KINDS, kinds
+from betahat.report.plots import classes as class_plots
+from betahat.report.plots import errors
 from betahat.report.plots.lettering import LONGEST_LABEL
 
 DIABETES, WINE = bh.load_example("diabetes"), bh.load_example("wine")
@@ -156,7 +157,7 @@ def test_roc_and_calibration_agree_with_the_probabilities():
         roc_auc_score(data.cultivar, shares, sample_weight=weights)
     )
     tally = np.array([[1.0, 45.0], [10.0, 50.0], [2.0, 40.0]])
-    drawn = entry(plots.calibration([tally, tally], ["no", "yes"], axes()), "Observed").get_xydata()
+    drawn = entry(class_plots.calibration([tally, tally], ["no", "yes"], axes()), "Observed").get_xydata()
     np.testing.assert_allclose(drawn, [[0.2, 0.1], [0.8, 0.9]])
 
 
@@ -164,10 +165,10 @@ def test_roc_and_calibration_agree_with_the_probabilities():
 def test_bias_and_variance_are_drawn_along_the_best_run(rest):
     run = pd.DataFrame({"alpha": [9.0, 3, 1], "q": 1.0, "df": [0.0, 2, 5], "variance": [0.0, 1, 3], **rest})
     run["error"] = [4.0, 3, 4]
-    ax = plots.bias_variance(pd.concat([run.assign(q=2.0, error=9.0), run]), axes())
+    ax = errors.bias_variance(pd.concat([run.assign(q=2.0, error=9.0), run]), axes())
     assert entry(ax, "Variance").get_xydata().tolist() == [[0, 0], [2, 1], [5, 3]]
     assert entry(ax, "Least error").get_xydata().tolist() == [[2, 3]]
-    assert sum(bar.get_width() for bar in plots.bias_variance(run.iloc[[1]], axes()).patches) == 3
+    assert sum(bar.get_width() for bar in errors.bias_variance(run.iloc[[1]], axes()).patches) == 3
 
 
 @pytest.mark.filterwarnings("error")

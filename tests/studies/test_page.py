@@ -2,6 +2,8 @@
 
 import pickle
 import re
+import subprocess
+import sys
 from base64 import b64decode
 from html import unescape
 from xml.etree import ElementTree
@@ -14,6 +16,9 @@ from matplotlib.figure import Figure
 
 import betahat as bh
 from betahat.report import comparison_checks as page_checks
+from betahat.report import comparison_page, verdict
+from betahat.report.blocks import Bullets, Paragraph, Tabular
+from betahat.report.comparison_sections import sections
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 
@@ -137,3 +142,24 @@ def test_streamed_rows_are_thinned_and_may_be_gone(tmp_path):
     assert len(html) < 1_500_000
     path.unlink()
     assert "Skipped." in result.to_html()
+
+
+def test_a_section_is_added_once_for_the_terminal_and_the_page(monkeypatch):
+    blocks = [Paragraph("<a>"), Bullets("<b>", ["<c>"]), Tabular([["", "<d>"], ["<e>", "<f>"]], "<g>", "<h>")]
+    for module in (verdict, comparison_page):
+        monkeypatch.setattr(module, "sections", lambda found, terse: sections(found, terse) | {"New": blocks})
+    result = bh.compare(noisy_table(40, 2), "y", methods=["ols"], cv=3, repeats=1)
+    terminal, html = str(result), result.to_html()
+    assert headings(html)[-1] == "New"
+    assert all(f"<{letter}>" in terminal and f"&lt;{letter}&gt;" in html for letter in "abcdefgh")
+
+
+def test_printing_does_not_import_matplotlib():
+    script = (
+        "import sys, betahat as bh\n"
+        "result = bh.compare(bh.load_example('diabetes'), 'progression', methods=['ols'], cv=3, repeats=1)\n"
+        "summary = result.models['ols'].summary()\n"
+        "print(result, summary, summary._repr_html_())\n"
+        "assert not {'matplotlib', 'jinja2'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)

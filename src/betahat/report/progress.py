@@ -4,9 +4,12 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 from betahat.core.threads import listener
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 PATIENCE = 0.7  # seconds
 
@@ -17,7 +20,7 @@ def progress_bar() -> Iterator[None]:
         yield
         return
     began = time.monotonic()
-    bar: Any = None
+    bar: Progress | None = None
 
     def report(label: str, done: int, total: int) -> None:
         nonlocal bar

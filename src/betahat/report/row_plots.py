@@ -1,48 +1,59 @@
 """The plots of a model that need rows, which the user passes as `fit` takes them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from betahat.core.arrays import Matrix, Vector, dense, ratio, slices
+from betahat.core.arrays import Matrix, Predictors, Vector, dense, ratio, slices
 from betahat.core.errors import InputError, unknown
+from betahat.core.threads import use_threads
 from betahat.data.encoding.encoder import Encoder
 from betahat.data.new_rows import labelled_block
 from betahat.data.sources.source import source_of
-from betahat.data.table import level_name
-from betahat.report import plots
+from betahat.data.table import Given, level_name
+from betahat.methods.classification.discriminants import LDAFit
+from betahat.methods.fit import Fit
+from betahat.methods.inferential import InferenceFit
+from betahat.methods.regression.base import LinearFit
+from betahat.methods.regression.ols_fit import LeastSquaresFit
+from betahat.report.blocks import largest
+from betahat.report.plots import classes, estimates
+from betahat.report.plots.style import Axes
 from betahat.sample.routes import Sample
 from betahat.sample.rows import BLOCK_VALUES, Block, MemoryRows
+from betahat.studies.checks import residuals, standardized
 
-Data: TypeAlias = tuple[Any, ...]  # X, y and weights, or nothing
+Data: TypeAlias = tuple[Given, ...]  # X, y and weights, or nothing
 
 GRID_SIDE = 200
 
 
-def _block(model: Any, data: Data, needs_response: bool = True, encoder: Encoder | None = None) -> Block:
+def _block(fit: Fit, data: Data, needs_response: bool = True, encoder: Encoder | None = None) -> Block:
     """Any complete rows, whether or not the model has seen them."""
-    (X, y, weights), schema = data, model.schema
+    (X, y, weights), schema = data, fit.schema
     schema = schema if encoder is None else replace(schema, encoder=encoder)
-    block = labelled_block(schema, X, y, weights, model.method.name, needs_response)
+    block = labelled_block(schema, X, y, weights, fit.method.name, needs_response)
     if not len(block):
         raise InputError("There is no complete row to plot.")
     return block
 
 
-def _class_names(model: Any) -> list[str]:
-    return [level_name(level) for level in model.schema.classes]
+def class_names(fit: Fit) -> list[str]:
+    return [level_name(level) for level in fit.schema.classes]
 
 
-def deviations(model: Any, data: Data) -> Vector:
+def deviations(fit: Fit, data: Data) -> Vector:
     """Of each encoded column."""
-    block = _block(model, data, needs_response=False)
-    return Sample(MemoryRows(model.schema.encoder, block)).deviations()
+    block = _block(fit, data, needs_response=False)
+    return Sample(MemoryRows(fit.schema.encoder, block)).deviations()
 
 
-def places(chosen: Any, names: Sequence[str]) -> list[int]:
+def places(chosen: Given, names: Sequence[str]) -> list[int]:
     """Where some columns are, given their names or positions."""
     found = []
     for column in chosen if np.iterable(chosen) and not isinstance(chosen, str) else [chosen]:
@@ -52,67 +63,55 @@ def places(chosen: Any, names: Sequence[str]) -> list[int]:
     return found
 
 
-def _pair(chosen: Any, names: Sequence[str], merits: Vector) -> list[int]:
+def _pair(chosen: Given, names: Sequence[str], merits: Vector) -> list[int]:
     """The two columns that were asked for, or else the two of most merit."""
     if len(names) < 2:
         raise InputError(f"This plot needs two numeric columns, and the model has {len(names)}.")
-    pair = (
-        sorted(np.argsort(-merits, kind="stable")[:2].tolist()) if chosen is None else places(chosen, names)
-    )
+    pair = sorted(largest(merits, 2).tolist()) if chosen is None else places(chosen, names)
     if len(pair) != 2 or pair[0] == pair[1]:
         raise InputError(f"columns must be two different columns, not {chosen!r}.")
     return pair
 
 
-def residuals_of(model: Any, block: Block, response: int = 0) -> Any:
-    fitted = model.chosen.predict(block.X)[:, response]
-    return pd.DataFrame({"fitted": fitted, "residual": block.y[:, response] - fitted}, index=block.labels)
-
-
-def standardized(table: Any) -> Any:
-    """Residuals over their root mean square, for a model that has no leverages to do better with."""
-    residual = table["residual"].to_numpy()
-    return table.assign(standardized=ratio(residual, np.sqrt(np.mean(residual**2))))
-
-
-def diagnosis(draw: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    def plot(model: Any, data: Data, ax: Any, *, response: Any = None) -> Any:
-        if hasattr(model, "diagnostics") and model.statistics.basis is not None:
-            return draw(
-                model.diagnostics(*data, **({} if bool(model.schema.classes) else {"response": response})), ax
-            )
-        place = model.response_place(response) if hasattr(model, "response_place") else 0
-        return draw(standardized(residuals_of(model, _block(model, data), place)), ax)
+def diagnosis(draw: Callable[[pd.DataFrame, Axes | None], Axes]) -> Callable[..., Axes]:
+    def plot(fit: Fit, data: Data, ax: Axes | None, *, response: Given = None) -> Axes:
+        place = fit.response_place(response) if isinstance(fit, LeastSquaresFit) else 0
+        if isinstance(fit, InferenceFit) and fit.statistics.basis is not None:
+            with use_threads(fit.method.n_jobs):
+                table = fit.diagnose(fit.training_block(*data), place)
+        else:
+            table = standardized(residuals(fit, _block(fit, data), place))
+        return draw(table, ax)
 
     return plot
 
 
-def contours(model: Any, data: Data, ax: Any, *, columns: Any = None) -> Any:
+def contours(fit: LinearFit, data: Data, ax: Axes | None, *, columns: Given = None) -> Axes:
     """The other coefficients stay as fitted. The penalty is a sum over columns, so the two still touch."""
-    block, encoder, shape = model.training_block(*data), model.schema.encoder, model.constraint
+    block, encoder, shape = fit.training_block(*data), fit.schema.encoder, fit.constraint
     assert shape is not None
-    scaling = model.method.problem(Sample(MemoryRows(encoder, block)).whole).scaling
-    pair = _pair(columns, model.columns, np.abs(model.coef) * scaling.deviation)
+    scaling = fit.method.problem(Sample(MemoryRows(encoder, block)).whole).scaling
+    pair = _pair(columns, fit.columns, np.abs(fit.coef) * scaling.deviation)
     X = (dense(block.X[:, pair]) - scaling.centre[pair]) * scaling.multiplier[pair]
-    weighted, names = X.T * block.row_weights, [model.columns[j] for j in pair]
+    weighted, names = X.T * block.row_weights, [fit.columns[j] for j in pair]
     gram = weighted @ X
     if np.linalg.det(gram) <= 1e-12 * gram.diagonal().prod():
         raise InputError(f"{names[0]!r} and {names[1]!r} are constant or collinear. Choose other columns.")
-    solution = model.coef[pair] / scaling.multiplier[pair]
-    centre = solution + np.linalg.solve(gram, weighted @ residuals_of(model, block)["residual"].to_numpy())
-    quantity = "Standardised coefficient" if model.method.standardize else "Coefficient"
-    return plots.contours(gram, centre, solution, names, shape[0], shape[1], quantity, ax)
+    solution = fit.coef[pair] / scaling.multiplier[pair]
+    centre = solution + np.linalg.solve(gram, weighted @ residuals(fit, block)["residual"].to_numpy())
+    quantity = "Standardised coefficient" if getattr(fit.method, "standardize", True) else "Coefficient"
+    return estimates.contours(gram, centre, solution, names, shape[0], shape[1], quantity, ax)
 
 
-def coordinates(model: Any, data: Data, ax: Any, *, components: Any = None) -> Any:
-    block, count = _block(model, data), model.n_components
+def coordinates(fit: LDAFit, data: Data, ax: Axes | None, *, components: Given = None) -> Axes:
+    block, count = _block(fit, data), fit.n_components
     chosen = np.arange(1, min(count, 2) + 1) if components is None else np.atleast_1d(components)
     if len(chosen) not in (1, 2) or not all(each in range(1, count + 1) for each in chosen.tolist()):
         raise InputError(f"components must be one or two numbers from 1 to {count}, not {components!r}.")
-    chosen, shares = chosen.astype(np.intp) - 1, model.explained_variance_ratio
+    chosen, shares = chosen.astype(np.intp) - 1, fit.explained_variance_ratio
     titles = [f"Coordinate {j + 1} ({shares[j]:.0%} of between-class variance)" for j in chosen]
-    scores = model.space.coordinates(block.X, count)[:, chosen]
-    return plots.coordinates(scores, block.classes, _class_names(model), titles, ax)
+    scores = fit.space.coordinates(block.X, count)[:, chosen]
+    return classes.coordinates(scores, block.classes, class_names(fit), titles, ax)
 
 
 def _separation(X: Matrix, block: Block) -> Vector:
@@ -121,12 +120,12 @@ def _separation(X: Matrix, block: Block) -> Vector:
     return ratio(groups.size().to_numpy() @ groups.mean().to_numpy() ** 2 / len(X), X.var(axis=0))
 
 
-def boundary(model: Any, data: Data, ax: Any, *, columns: Any = None) -> Any:
+def boundary(fit: Fit, data: Data, ax: Axes | None, *, columns: Given = None) -> Axes:
     """In the plane of two inputs, so that a formula's squares and products bend it."""
-    encoder, chosen = model.schema.encoder, model.chosen
+    encoder, chosen = fit.schema.encoder, fit.chosen
     factors = list(dict.fromkeys(name for v in encoder.variables if v.levels for name in v.factor.inputs))
     names = [name for name in encoder.inputs if name not in factors]
-    block = _block(model, data, encoder=Encoder(tuple(names), by_name=encoder.by_name, means=encoder.means))
+    block = _block(fit, data, encoder=Encoder(tuple(names), by_name=encoder.by_name, means=encoder.means))
     X = dense(block.X).astype(np.float64)
     pair, centre = _pair(columns, names, _separation(X, block)), np.average(X, axis=0, weights=block.weights)
     source = source_of(data[0])
@@ -138,7 +137,7 @@ def boundary(model: Any, data: Data, ax: Any, *, columns: Any = None) -> Any:
     x, y = np.linspace(low - margin, high + margin, GRID_SIDE).T
     plane = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
 
-    def score(encoded: Any) -> Matrix:
+    def score(encoded: Predictors) -> Matrix:
         logs = chosen.predict(encoded)[:, 0]
         logs[np.arange(len(logs)), chosen.likeliest(encoded)] += 1e-9  # so that ties go as in `predict`
         return np.asarray(logs)
@@ -147,22 +146,24 @@ def boundary(model: Any, data: Data, ax: Any, *, columns: Any = None) -> Any:
         rows = np.tile(centre, (span.stop - span.start, 1))
         rows[:, pair] = plane[span]
         table = rows if encoder.is_plain else pd.DataFrame(rows, columns=names).assign(**commonest)
-        return np.asarray(model.map_rows(table, score))
+        return np.asarray(fit.map_rows(table, score))
 
     scores = np.concatenate([scores_at(span) for span in slices(len(plane), BLOCK_VALUES // len(names))])
     caveat = "the regions hold the other columns at typical values" * (len(encoder.inputs) > 2)
-    return plots.boundary(
+    return classes.boundary(
         (x, y), scores.reshape(GRID_SIDE, GRID_SIDE, -1), X[:, pair], block.classes,
-        _class_names(model), [names[j] for j in pair], caveat, ax,
+        class_names(fit), [names[j] for j in pair], caveat, ax,
     )  # fmt: skip
 
 
-def of_probabilities(draw: Callable[[Sequence[Matrix], Sequence[str], Any], Any]) -> Callable[..., Any]:
-    def plot(model: Any, data: Data, ax: Any) -> Any:
-        block, tallies = _block(model, data), []
-        for k, logs in enumerate(model.chosen.predict(block.X)[:, 0].T):
+def of_probabilities(
+    draw: Callable[[Sequence[Matrix], Sequence[str], Axes | None], Axes],
+) -> Callable[..., Axes]:
+    def plot(fit: Fit, data: Data, ax: Axes | None) -> Axes:
+        block, tallies = _block(fit, data), []
+        for k, logs in enumerate(fit.chosen.predict(block.X)[:, 0].T):
             bins, values = np.unique(logs, return_inverse=True)[1], (block.classes == k, 1.0, np.exp(logs))
             tallies.append(np.array([np.bincount(bins, block.row_weights * value) for value in values]))
-        return draw(tallies, _class_names(model), ax)
+        return draw(tallies, class_names(fit), ax)
 
     return plot

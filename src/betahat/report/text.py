@@ -1,24 +1,13 @@
-"""Numbers, tables and paragraphs for a terminal. No control character in a name passes."""
+"""Blocks as text for a terminal, which shows no pictures. No control character in a name passes."""
 
 import textwrap
 import unicodedata
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
-from betahat.core.wording import number, p_value, printable, shortened
+from betahat.core.wording import printable
+from betahat.report.blocks import Bullets, Element, Paragraph, Tabular
 
 WIDTH = 100
-
-
-def cells(frame: Any) -> list[list[str]]:
-    """A table as text: the header, then the rows, each with its label first."""
-    labels = [
-        " ".join(map(shortened, key)) if isinstance(key, tuple) else shortened(key) for key in frame.index
-    ]
-    columns = [
-        list(map(p_value if name == "p_value" else number, column.tolist())) for name, column in frame.items()
-    ]
-    return [["", *map(shortened, frame.columns)], *map(list, zip(labels, *columns, strict=True))]
 
 
 def _width(text: str) -> int:
@@ -36,8 +25,23 @@ def table(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> str:
     return "\n".join("  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in rows)
 
 
-def paragraph(text: str, bullet: bool = False) -> str:
+def _wrapped(text: str, bullet: bool = False) -> str:
     first, rest = ("- ", "  ") if bullet else ("", "")
     return textwrap.fill(
         printable(text), WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
     )
+
+
+def _lines(block: Element) -> Iterator[str]:
+    match block:
+        case Paragraph():
+            yield from map(_wrapped, block.each_line)
+        case Bullets():
+            yield printable(block.title)
+            yield from (_wrapped(line, bullet=True) for line in block.lines)
+        case Tabular():
+            yield from (printable(block.title), table(block.rows, (0, *block.words)), _wrapped(block.caption))
+
+
+def draw(blocks: Iterable[Element]) -> str:
+    return "\n\n".join(filter(None, ("\n".join(filter(None, _lines(block))) for block in blocks)))

@@ -4,8 +4,9 @@ A tally belongs to one class. It has a column for each bin of that class's proba
 and three rows: the weight of the class's own rows, the weight of all rows, and their total probability.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from betahat.core.arrays import Indices, Matrix, Vector
 from betahat.core.errors import InputError
 from betahat.report.plots import style
 from betahat.report.plots.lettering import label
-from betahat.report.plots.style import BLUE, GREY, PALE, Axes
+from betahat.report.plots.style import BLUE, GREY, PALE, Axes, Drawn
 
 MOST_IN_LEGEND, MOST_CURVES, N_GROUPS = 12, 4, 10
 SQUARE = (5.0, 4.8)
@@ -32,7 +33,7 @@ def _clouds(ax: Axes, places: Matrix, classes: Indices, names: Sequence[str]) ->
 
 
 def coordinates(
-    scores: Matrix, classes: Indices, names: Sequence[str], titles: Sequence[str], ax: Axes = None
+    scores: Matrix, classes: Indices, names: Sequence[str], titles: Sequence[str], ax: Axes | None = None
 ) -> Axes:
     """Rows in two discriminant coordinates, with centroids (ESL figure 4.8); in one, a histogram a class."""
     ax = style.styled(ax, titles[0], titles[1] if len(titles) > 1 else "Rows")
@@ -40,15 +41,15 @@ def coordinates(
         edges, entries = np.histogram_bin_edges(scores, 30), []
         for k in np.unique(classes):
             counts = np.histogram(scores[classes == k], edges)[0]
-            look = {"color": style.colour(k), "linestyle": style.DASHES[k % len(style.DASHES)]}
-            ax.stairs(counts, edges, fill=True, alpha=0.2, color=style.colour(k))
-            entries.append((label(names[k]), ax.stairs(counts, edges, linewidth=1.5, **look)))
+            tint, dash = style.colour(k), style.DASHES[k % len(style.DASHES)]
+            ax.stairs(counts, edges, fill=True, alpha=0.2, color=tint)
+            entries.append((label(names[k]), ax.stairs(counts, edges, linewidth=1.5, color=tint, ls=dash)))
         style.legend(ax, entries[:MOST_IN_LEGEND])
         return ax
     _clouds(ax, scores, classes, names)
     for k in np.unique(classes) if len(names) <= MOST_IN_LEGEND else ():
-        look = {"color": style.colour(k), "markeredgecolor": "black"}
-        ax.plot(*scores[classes == k].mean(axis=0), style.marker(k), markersize=9, **look)
+        centroid = scores[classes == k].mean(axis=0)
+        ax.plot(*centroid, style.marker(k), markersize=9, color=style.colour(k), markeredgecolor="black")
     return ax
 
 
@@ -60,7 +61,7 @@ def boundary(
     names: Sequence[str],
     columns: Sequence[str],
     caveat: str = "",
-    ax: Axes = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """The region in which each class scores highest (y x x x classes), under the rows (ESL figure 4.1)."""
     x, y = (label(column, 36) for column in columns)
@@ -76,13 +77,13 @@ def boundary(
     return ax
 
 
-def _unit_square(ax: Axes, x: str, y: str) -> tuple[Axes, Any]:
+def _unit_square(ax: Axes | None, x: str, y: str) -> tuple[Axes, Drawn]:
     ax = style.styled(ax, x, y, SQUARE)
     ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
     return ax, ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)[0]
 
 
-def roc(tallies: Sequence[Matrix], names: Sequence[str], ax: Axes = None) -> Axes:
+def roc(tallies: Sequence[Matrix], names: Sequence[str], ax: Axes | None = None) -> Axes:
     """ROC curves: of the second of two classes, or of each against the rest with the hardest named."""
     curves = []
     for k in range(len(names) == 2, len(names)):
@@ -106,7 +107,7 @@ def roc(tallies: Sequence[Matrix], names: Sequence[str], ax: Axes = None) -> Axe
     return ax
 
 
-def calibration(tallies: Sequence[Matrix], names: Sequence[str], ax: Axes = None) -> Axes:
+def calibration(tallies: Sequence[Matrix], names: Sequence[str], ax: Axes | None = None) -> Axes:
     """How often a class occurs against its predicted probability, with 95% Wilson intervals.
 
     More than two classes are pooled. Groups are halfway between equal in width and equal in weight, so

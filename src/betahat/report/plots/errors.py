@@ -1,10 +1,12 @@
 """Prediction error: of methods side by side, and split into bias and variance (ESL 2.25 and 7.9)."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
+import pandas as pd
 
 from betahat.core.wording import number
+from betahat.report.blocks import capitalised
 from betahat.report.plots import style
 from betahat.report.plots.paths import MOST_DOTS, complexity_axis
 from betahat.report.plots.style import BLUE, GREEN, GREY, PALE, SKY, VERMILION, Axes
@@ -18,9 +20,9 @@ PARTS = {
 }
 
 
-def ranking(table: Any, metric: str, ax: Axes = None) -> Axes:
+def ranking(table: pd.DataFrame, metric: str, ax: Axes | None = None) -> Axes:
     """Each method's `error` and one `std_error` either side, by whether it is `tied` with the best."""
-    ax = style.styled(ax, style.capitalised(metric), "", (style.SIZE[0], style.height_for(len(table))))
+    ax = style.styled(ax, capitalised(metric), "", (style.SIZE[0], style.height_for(len(table))))
     rows, tied = style.named_rows(ax, table.index), table["tied"].to_numpy()
     error, margin = table["error"].to_numpy(), table["std_error"].fillna(0).to_numpy()
     tested = table["test_error"].to_numpy() if "test_error" in table else np.zeros(0)
@@ -41,7 +43,7 @@ def ranking(table: Any, metric: str, ax: Axes = None) -> Axes:
     return ax
 
 
-def fold_gaps(gaps: Any, tied: Any, ax: Axes = None) -> Axes:
+def fold_gaps(gaps: pd.DataFrame, tied: pd.Series, ax: Axes | None = None) -> Axes:
     """How far each method's error (columns) is above the best one's in each fold (rows)."""
     size = (style.SIZE[0], style.height_for(gaps.shape[1]))
     ax = style.styled(ax, "Error above the best method's", "", size)
@@ -54,7 +56,7 @@ def fold_gaps(gaps: Any, tied: Any, ax: Axes = None) -> Axes:
     return ax
 
 
-def bias_variance(table: Any, ax: Axes = None, quantity: str = "Mean squared error") -> Axes:
+def bias_variance(table: pd.DataFrame, ax: Axes | None = None, quantity: str = "Mean squared error") -> Axes:
     """The error and its parts against complexity (ESL figure 2.11), or as one bar for a single model.
 
     The table has the tuning parameters, `df`, `variance`, `error`, and either `bias2_plus_noise` or `bias2`
@@ -71,8 +73,8 @@ def bias_variance(table: Any, ax: Axes = None, quantity: str = "Mean squared err
     x, error = complexity_axis(ax, name, table[name].to_numpy()), table["error"].to_numpy()
     if others:
         ax.set_xlabel(f"{ax.get_xlabel()}, at {', '.join(f'{p} = {number(best[p], 3)}' for p in others)}")
-    dots = {"marker": "o" if len(x) <= MOST_DOTS else "", "markersize": 3}
-    entries = {"Error": ax.plot(x, error, color=ax.xaxis.label.get_color(), linewidth=2, **dots)[0]}
+    shape, ink = "o-" if len(x) <= MOST_DOTS else "-", ax.xaxis.label.get_color()
+    entries = {"Error": ax.plot(x, error, shape, color=ink, linewidth=2, markersize=3)[0]}
     for part, (words, tint, _, dash) in PARTS.items():
         if part in table:
             (entries[words],) = ax.plot(x, table[part].to_numpy(), color=tint, linestyle=dash, linewidth=1.6)
@@ -84,7 +86,9 @@ def bias_variance(table: Any, ax: Axes = None, quantity: str = "Mean squared err
     return ax
 
 
-def bias_variance_bars(table: Any, ax: Axes = None, quantity: str = "Mean squared error") -> Axes:
+def bias_variance_bars(
+    table: pd.DataFrame, ax: Axes | None = None, quantity: str = "Mean squared error"
+) -> Axes:
     """The parts of the error, stacked, for each named row of a table."""
     ax = style.styled(ax, quantity, "", (style.SIZE[0], style.height_for(len(table))))
     rows, left, entries = style.named_rows(ax, table.index), np.zeros(len(table)), {}

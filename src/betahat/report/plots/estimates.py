@@ -1,18 +1,22 @@
 """Coefficients with their intervals, and the geometry of shrinking them (ESL 3.4)."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from betahat.core.arrays import Matrix, Vector
 from betahat.report.plots import style
 from betahat.report.plots.lettering import label
 from betahat.report.plots.paths import MOST_DOTS
-from betahat.report.plots.style import BLUE, GREY, SKY, VERMILION, Axes
+from betahat.report.plots.style import BLUE, GREY, SKY, VERMILION, Axes, Drawn
 
 
-def coefficients(tables: Mapping[str, Any], quantity: str = "Coefficient", ax: Axes = None) -> Axes:
+def coefficients(
+    tables: Mapping[str, pd.DataFrame], quantity: str = "Coefficient", ax: Axes | None = None
+) -> Axes:
     """Named tables of the same terms: each `estimate`, and `conf_low` to `conf_high` where there are any."""
     terms = next(iter(tables.values())).index
     ax = style.styled(ax, quantity, "", (style.SIZE[0], style.height_for(len(terms))))
@@ -29,7 +33,7 @@ def coefficients(tables: Mapping[str, Any], quantity: str = "Coefficient", ax: A
     return ax
 
 
-def _by_component(ax: Axes, quantity: str) -> Axes:
+def _by_component(ax: Axes | None, quantity: str) -> Axes:
     from matplotlib.ticker import PercentFormatter
 
     ax = style.styled(ax, "Principal component", quantity)
@@ -39,28 +43,29 @@ def _by_component(ax: Axes, quantity: str) -> Axes:
     return ax
 
 
-def _bars(ax: Axes, heights: Vector) -> Any:
+def _bars(ax: Axes, heights: Vector) -> Drawn:
     places = np.arange(1, len(heights) + 1)
     if len(heights) <= MOST_DOTS:
         return ax.bar(places, heights, color=SKY, linewidth=0)
     return ax.stairs(heights, np.append(places, len(places) + 1) - 0.5, color=SKY, fill=True)
 
 
-def _line(ax: Axes, heights: Vector) -> Any:
+def _line(ax: Axes, heights: Vector) -> Drawn:
     shape = "o-" if len(heights) <= MOST_DOTS else "-"
     return ax.plot(np.arange(1, len(heights) + 1), heights, shape, color=VERMILION, markersize=4)[0]
 
 
-def variance(shares: Vector, ax: Axes = None) -> Axes:
+def variance(shares: Vector, ax: Axes | None = None) -> Axes:
     """Each principal component's share of the variance, and their running total (ESL 3.49)."""
     ax = _by_component(ax, "Share of the variance")
     style.legend(ax, {"Each component": _bars(ax, shares), "Cumulative": _line(ax, shares.cumsum())})
     return ax
 
 
-def shrinkage(variances: Vector, kept: Vector, ax: Axes = None) -> Axes:
+def shrinkage(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """How much of each principal component's fit ridge keeps, beside its variance (ESL figure 3.17)."""
     ax = _by_component(ax, "Share")
+    variances, kept = table["variance"].to_numpy(), table["shrinkage"].to_numpy()
     bars = _bars(ax, variances / variances.sum())
     style.legend(ax, {"Of the columns' variance": bars, "Of its fit that ridge keeps": _line(ax, kept)})
     return ax
@@ -74,7 +79,7 @@ def contours(
     q: float = 1.0,
     l1_ratio: float = 1.0,
     quantity: str = "Coefficient",
-    ax: Axes = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Ellipses of equal RSS for two coefficients, and the constraint that one touches (ESL figure 3.11).
 

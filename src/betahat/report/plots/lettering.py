@@ -1,9 +1,12 @@
 """Names from the data as plot text: never mathematics, never endless, and never an empty box."""
 
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 from betahat.core.wording import shortened
+
+if TYPE_CHECKING:
+    from matplotlib.text import Text
 
 LONGEST_LABEL = 22
 FONT = "DejaVu Sans"  # comes with Matplotlib
@@ -32,7 +35,7 @@ def label(name: object, most: int = LONGEST_LABEL) -> str:
     return shortened("".join(drawable), most)
 
 
-def literal(*texts: Any) -> None:
+def literal(*texts: "Text") -> None:
     """Have Matplotlib's text objects show their characters as they are."""
     for text in texts:
         families = dict.fromkeys(filter(None, [FONT, *map(_family_with, text.get_text())]))

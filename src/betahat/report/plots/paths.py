@@ -1,12 +1,15 @@
 """Coefficients and errors along a tuning path, always with the simplest model on the left."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from betahat.core.arrays import Matrix, Vector
 from betahat.core.wording import number
+from betahat.report.blocks import capitalised
 from betahat.report.plots import style
 from betahat.report.plots.lettering import label
 from betahat.report.plots.style import BLUE, GREEN, GREY, PALE, VERMILION, Axes
@@ -52,7 +55,7 @@ def path(
     columns: Sequence[str],
     chosen: int | None = None,
     quantity: str = "Coefficient",
-    ax: Axes = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Each column's coefficient (points x columns) against a tuning parameter (ESL figures 3.8 and 3.10).
 
@@ -85,7 +88,7 @@ def _name_ends(ax: Axes, x: float, ends: Vector, names: Sequence[str]) -> None:
     """Names in the right margin, moved apart where they would collide, each tied to its line."""
     low, high = ax.get_ylim()
     order = np.argsort(ends, kind="stable")
-    steps = np.arange(len(ends)) * min(0.1, 0.2 / (ax.get_position().height * ax.figure.get_figheight()))
+    steps = np.arange(len(ends)) * min(0.1, 0.2 / style.inches(ax)[1])
     slack = (ends[order] - low) / (high - low) - steps
     balanced = (np.maximum.accumulate(slack) + np.minimum.accumulate(slack[::-1])[::-1]) / 2
     heights = np.clip(balanced, 0.02, 0.98 - steps.max(initial=0)) + steps
@@ -96,14 +99,19 @@ def _name_ends(ax: Axes, x: float, ends: Vector, names: Sequence[str]) -> None:
 
 
 def tuning_curve(
-    table: Any, minimum: int, simplest: int | None, quantity: str, setting: str = "", ax: Axes = None
+    table: pd.DataFrame,
+    minimum: int,
+    simplest: int | None,
+    quantity: str,
+    setting: str = "",
+    ax: Axes | None = None,
 ) -> Axes:
     """`error` and `std_error` against the table's first column, with both choices marked (ESL figure 3.7).
 
     `minimum` and `simplest`, the choice of the one-standard-error rule, are rows. `setting` gives the
     values of any other parameters.
     """
-    ax = style.styled(ax, "", style.capitalised(quantity))
+    ax = style.styled(ax, "", capitalised(quantity))
     name, error, margin = table.columns[0], table["error"].to_numpy(), table["std_error"].to_numpy()
     values, error = table[name].to_numpy(), np.where(np.isfinite(error), error, np.nan)
     x = complexity_axis(ax, name, values)
@@ -119,14 +127,14 @@ def tuning_curve(
     ):
         if point is not None:
             ax.axvline(x[point], color=tint, linestyle=":", linewidth=1.1)
-            look = {"color": tint, "markersize": size, "fillstyle": "full" if shape == "o" else "none"}
-            (dot,) = ax.plot(x[point], error[point], shape, markeredgewidth=1.4, **look)
+            (dot,) = ax.plot(x[point], error[point], shape, color=tint, markersize=size, markeredgewidth=1.4)
+            dot.set_fillstyle("full" if shape == "o" else "none")
             entries[f"{words}: {number(values[point].item(), 3)}"] = dot
     style.legend(ax, entries)
     return ax
 
 
-def rss(sizes: Vector, squares: Vector, chosen: int, ax: Axes = None) -> Axes:
+def rss(sizes: Vector, squares: Vector, chosen: int, ax: Axes | None = None) -> Axes:
     """The residual sum of squares of the subset of each size (ESL figure 3.5)."""
     ax = style.styled(ax, "", "Residual sum of squares")
     ax.plot(complexity_axis(ax, "n_features", sizes), squares, "o-", color=BLUE, markersize=4)

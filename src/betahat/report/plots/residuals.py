@@ -3,13 +3,18 @@
 It has `fitted`, `residual` and `standardized`; the plot of leverage needs `leverage` and `cooks_distance`.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
 from betahat.core.arrays import Vector
 from betahat.core.errors import InputError
+from betahat.data.table import Given
+from betahat.report.blocks import largest
 from betahat.report.plots import style
 from betahat.report.plots.lettering import label
 from betahat.report.plots.style import GREY, VERMILION, Axes
@@ -28,7 +33,7 @@ def _with_trend(ax: Axes, x: Vector, y: Vector) -> None:
         style.legend(ax, {"Local mean": ax.plot(*means, color=VERMILION, linewidth=1.8)[0]})
 
 
-def residuals(table: Any, ax: Axes = None) -> Axes:
+def residuals(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Residuals against fitted values. A bend shows something that the model has missed."""
     ax = style.styled(ax, "Fitted value", "Residual")
     ax.axhline(0, color=GREY, linewidth=0.8)
@@ -36,7 +41,7 @@ def residuals(table: Any, ax: Axes = None) -> Axes:
     return ax
 
 
-def quantiles(table: Any, ax: Axes = None) -> Axes:
+def quantiles(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The normal quantile plot. Ends that leave the line show heavy or light tails."""
     ax = style.styled(ax, "Normal quantile", "Standardised residual")
     ordered = np.sort(table["standardized"].dropna().to_numpy())
@@ -45,7 +50,7 @@ def quantiles(table: Any, ax: Axes = None) -> Axes:
     return ax
 
 
-def spread(table: Any, ax: Axes = None) -> Axes:
+def spread(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The scale-location plot. A slope shows a variance that changes with the mean."""
     ax = style.styled(ax, "Fitted value", "√|standardised residual|")
     _with_trend(ax, table["fitted"].to_numpy(), np.sqrt(table["standardized"].abs().to_numpy()))
@@ -53,7 +58,7 @@ def spread(table: Any, ax: Axes = None) -> Axes:
     return ax
 
 
-def leverage(table: Any, ax: Axes = None) -> Axes:
+def leverage(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Residuals against leverage, with the rows of largest Cook's distance named."""
     ax = style.styled(ax, "Leverage", "Standardised residual")
     x, y, distance = (table[name].to_numpy() for name in ("leverage", "standardized", "cooks_distance"))
@@ -61,19 +66,23 @@ def leverage(table: Any, ax: Axes = None) -> Axes:
     style.points(ax, x, y)
     ax.margins(0.08)
     ax.set_xlim(left=0)
-    worst = np.argsort(-distance, kind="stable")[: min(N_NAMED, np.isfinite(distance).sum())]
+    worst = largest(distance, min(N_NAMED, np.isfinite(distance).sum()))
     entries = []
     for place, row in enumerate(worst):
-        look = {"color": VERMILION, "fillstyle": "none", "markersize": 8, "markeredgewidth": 1.3}
-        (ring,) = ax.plot(x[row], y[row], style.marker(place), **look)
+        (ring,) = ax.plot(x[row], y[row], style.marker(place), color=VERMILION, fillstyle="none")
+        ring.set(markersize=8, markeredgewidth=1.3)
         entries.append((f"Row {label(table.index[row], 12)}", ring))
     style.legend(ax, entries)
     return ax
 
 
-def diagnostics(table: Any, ax: Any = None) -> Any:
+def diagnostics(table: pd.DataFrame, ax: Given = None) -> Any:
     """All four, on four axes, which are returned as an array."""
-    axes = np.asarray(style.new_axes((9.0, 7.0), 2, 2) if ax is None else ax, dtype=object)
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(2, 2, figsize=(9.0, 7.0), layout="constrained")[1]
+    axes = np.asarray(ax, dtype=object)
     if axes.size != 4:
         raise InputError(
             "The diagnostics need four axes, such as those of plt.subplots(2, 2). For one, choose the kind "

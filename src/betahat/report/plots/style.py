@@ -4,10 +4,12 @@ The colours are Okabe and Ito's, which the colour-blind can tell apart. Shapes a
 say, for grey print.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -15,7 +17,14 @@ from betahat.core.arrays import Vector
 from betahat.core.errors import InputError
 from betahat.report.plots.lettering import label, literal
 
-Axes: TypeAlias = Any
+if TYPE_CHECKING:
+    import matplotlib.axes
+    from matplotlib.artist import Artist
+    from matplotlib.axis import Axis
+    from matplotlib.container import Container
+
+Axes: TypeAlias = "matplotlib.axes.Axes"
+Drawn: TypeAlias = "Artist | Container"  # whatever a legend can name
 
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
 INK, GREY, PALE, FAINT = "#22272E", "#6E7781", "#C4CAD1", "#ECEEF1"
@@ -41,41 +50,14 @@ def height_for(n_rows: int) -> float:
     return max(2.2, 1.0 + 0.23 * n_rows)
 
 
-def new_axes(size: tuple[float, float], rows: int = 1, columns: int = 1) -> Any:
-    from matplotlib import pyplot
-
-    return pyplot.subplots(rows, columns, figsize=size, layout="constrained")[1]
-
-
-def detached_axes(size: tuple[float, float]) -> Axes:
-    """Dark on white, in a figure that pyplot does not know of. Call `fill_figure` after drawing."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(size, facecolor="white")
-    figure.set_layout_engine("none")
-    ax = figure.add_axes((0.14, 0.15, 0.83, 0.76), facecolor="white")
-    ax.set_title("", y=1)  # with its place given, Matplotlib does not measure everything to find one
-    ax.tick_params(labelcolor=INK)
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.label.set_color(INK)
-    return ax
-
-
-def fill_figure(ax: Axes, renderer: Any) -> None:
-    """Leave just the margins that the lettering needs, in a third of the time of Matplotlib's layouts."""
-    lettering = list(filter(None, [ax.get_legend(), *ax.texts]))
-    outer, inner, page = ax.get_tightbbox(renderer, bbox_extra_artists=lettering), ax.bbox, ax.figure.bbox
-    pad = 0.015 * page.width
-    before, after = inner.min - outer.min + pad, outer.max - inner.max + pad
-    after[0] = max(after[0], 3 * pad)  # a tick's label may come to hang over the end
-    ax.set_position((*before / page.size, *np.maximum(1 - (before + after) / page.size, 0.2)))
-
-
-def styled(ax: Axes, x: str, y: str, size: tuple[float, float] = SIZE) -> Axes:
+def styled(ax: Axes | None, x: str, y: str, size: tuple[float, float] = SIZE) -> Axes:
     """The given axes, or new ones, in the style and with their labels."""
     from matplotlib import axes, ticker
 
-    ax = new_axes(size) if ax is None else ax
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
     if not isinstance(ax, axes.Axes):
         raise InputError(f"ax must be one Matplotlib axes, or None for new ones, not a {type(ax).__name__}.")
     ax.spines[["top", "right"]].set_visible(False)
@@ -91,17 +73,18 @@ def styled(ax: Axes, x: str, y: str, size: tuple[float, float] = SIZE) -> Axes:
     return ax
 
 
-def capitalised(words: str) -> str:
-    return words[:1].upper() + words[1:]
+def inches(ax: Axes) -> Vector:
+    """The width and height."""
+    return np.multiply(ax.get_position().size, ax.figure.bbox.size) / ax.figure.dpi
 
 
-def legend(ax: Axes, entries: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
+def legend(ax: Axes, entries: Mapping[str, Drawn] | Iterable[tuple[str, Drawn]]) -> None:
     """Above the axes, where it hides no data, in as many columns as fit."""
     pairs = list(entries.items() if isinstance(entries, Mapping) else entries)
     if not pairs:
         return
     names, handles = zip(*pairs, strict=True)
-    room = 1.05 * ax.get_position().width * ax.figure.get_figwidth() * 72 / SMALL_FONT_SIZE
+    room = 1.05 * inches(ax)[0] * 72 / SMALL_FONT_SIZE
     widths = np.array([0.56 * len(name) + 3 for name in names])
     counts = (-(-len(names) // lines) for lines in range(1, len(names)))
     fitting = (n for n in counts if sum(column.max() for column in np.array_split(widths, n)) <= room)
@@ -117,11 +100,12 @@ def legend(ax: Axes, entries: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> 
         literal(text)
 
 
-def note(ax: Axes, text: str, at: Any, offset: tuple[float, float] = (0, 0), **options: Any) -> Any:
+def note(
+    ax: Axes, text: str, at: tuple[float, float], offset: tuple[float, float] = (0, 0), **options: Any
+) -> None:
     """Small text, so many points away from a place in the data."""
     options = {"color": ax.xaxis.label.get_color(), "textcoords": "offset points", "va": "center", **options}
-    literal(written := ax.annotate(text, at, offset, fontsize=SMALL_FONT_SIZE, **options))
-    return written
+    literal(ax.annotate(text, at, offset, fontsize=SMALL_FONT_SIZE, **options))
 
 
 def named_rows(ax: Axes, names: Sequence[object]) -> Vector:
@@ -135,15 +119,15 @@ def named_rows(ax: Axes, names: Sequence[object]) -> Vector:
     return places
 
 
-def points(ax: Axes, x: Vector, y: Vector, place: int = 0, crowd: int = 0) -> Any:
+def points(ax: Axes, x: Vector, y: Vector, place: int = 0, crowd: int = 0) -> None:
     """A cloud of rows, smaller and fainter the more of them share the axes."""
     crowd = max(crowd, len(x))
     size, opacity = (4, 0.75) if crowd <= 200 else (3, 0.55) if crowd <= 3000 else (1.8, 0.35)
-    options = {"color": colour(place), "alpha": opacity, "rasterized": crowd > MOST_VECTOR_POINTS}
-    return ax.plot(x, y, marker(place), markersize=size, markeredgewidth=0, **options)[0]
+    (cloud,) = ax.plot(x, y, marker(place), markersize=size, markeredgewidth=0, color=colour(place))
+    cloud.set(alpha=opacity, rasterized=crowd > MOST_VECTOR_POINTS)
 
 
-def whole_numbers(axis: Any) -> None:
+def whole_numbers(axis: Axis) -> None:
     from matplotlib.ticker import MaxNLocator
 
     axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
@@ -158,7 +142,7 @@ def tick_label(value: float) -> str:
     return written.replace("-", "\N{MINUS SIGN}")
 
 
-def _linear_tick_label(axis: Any, value: float, _: int) -> str:
+def _linear_tick_label(axis: Axis, value: float, _: int) -> str:
     """Adding up steps can leave rounding error where a tick should be zero."""
     return tick_label(value if abs(value) > 1e-9 * np.abs(axis.get_view_interval()).max() else 0.0)
 
