@@ -54,9 +54,9 @@ class BiasVariance:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the error and its parts against complexity, and return the Matplotlib axes."""
-        from betahat.report import plots
+        from betahat.report.plots import errors
 
-        return plots.bias_variance(self.table, ax=ax)
+        return errors.bias_variance(self.table, ax=ax)
 
 
 def bias_variance(
