@@ -1,10 +1,9 @@
 import json
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
-ESL = Path(__file__).parents[2] / "shared" / "reference" / "esl"
+from tests.support import ESL
 
 
 @pytest.fixture(scope="session")

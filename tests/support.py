@@ -1,9 +1,16 @@
 """Simulated data and lists of estimators that several test files use."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
 import betahat as bh
+
+# Published data are kept outside the project. Tests that need them skip where they are absent.
+REFERENCE = Path(__file__).parents[2] / "shared" / "reference"
+ESL = REFERENCE / "esl"
 
 REGRESSORS = [
     bh.OLS,
@@ -76,3 +83,8 @@ def splits_of(labels):
 def with_folds(cls, splits, *formula, **parameters):
     model = cls(*formula, **parameters)
     return model.set_params(cv=splits) if "cv" in model.get_params() else model
+
+
+def answers_of_r(name):
+    """What the script of this name in tests/reference wrote."""
+    return json.loads((Path(__file__).parent / "reference" / f"{name}.json").read_text())

@@ -1,17 +1,15 @@
 """Least squares agrees with R's lm, predict, anova, sandwich, car and MASS to 1e-9."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import betahat as bh
+from tests.support import answers_of_r
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 
-R = json.loads((Path(__file__).parents[1] / "reference" / "least_squares.json").read_text())
+R = answers_of_r("least_squares")
 DATA, NEW = pd.DataFrame(R["data"]), pd.DataFrame(R["new"])
 
 

@@ -1,8 +1,6 @@
 """Reference classes, sampling weights, clusters and determined terms, against tests/reference/guards.R."""
 
-import json
 from itertools import permutations
-from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
@@ -11,11 +9,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import betahat as bh
-from tests.support import CLASSIFIERS, outputs
+from tests.support import CLASSIFIERS, answers_of_r, outputs
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 
-R = json.loads((Path(__file__).parents[1] / "reference" / "guards.json").read_text())
+R = answers_of_r("guards")
 DATA = pd.DataFrame(R["data"])
 CASES = "relevel(arm, 'control') ~ x + sex"
 ORDERED = DATA.assign(arm=pd.Categorical(DATA["arm"], ["unused", "control", "case"]))

@@ -66,13 +66,17 @@ def coefficients(table: pd.DataFrame, sizes: Vector, source: str, terse: bool = 
     cut = f"the {MOST_TERMS} of {len(table) - 1:,} with the largest standardised size"
     cut = cut if len(shown) < len(table) else ""
     if terse:
-        rows = [["." if cell == "0" else cell for cell in row] for row in cells(shown)]
+        rows = _with_dots(shown, ".")
         return Tabular(rows, f"Coefficients, in the units of the data{cut and f' ({cut})'}:")
-    header, *rows = cells(shown)
-    rows = [[row[0], *("·" if cell == "0" else cell for cell in row[1:])] for row in rows]
+    header, *rows = _with_dots(shown, "·")
     dots = " A dot is exactly zero." * bool((shown == 0).any(axis=None))
     caption = f"In the units of the data{source}{dots}{cut and f' These are {cut}.'}"
     return Tabular([["Term", *header[1:]], *rows], caption=caption)
+
+
+def _with_dots(table: pd.DataFrame, dot: str) -> list[list[str]]:
+    header, *rows = cells(table)
+    return [header, *([name, *(dot if cell == "0" else cell for cell in values)] for name, *values in rows)]
 
 
 def _confusion(findings: Findings, terse: bool) -> Iterator[Tabular]:

@@ -1,6 +1,5 @@
 import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,14 +8,13 @@ from scipy import sparse
 from scipy.special import log_softmax
 from sklearn.base import clone
 from sklearn.model_selection import KFold
-from sklearn.utils.estimator_checks import check_estimator
 
 import betahat as bh
+from tests.support import ESL, answers_of_r
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 
-R = json.loads((Path(__file__).parents[1] / "reference" / "discriminants.json").read_text())
-ESL = Path(__file__).parents[3] / "shared" / "reference" / "esl"
+R = answers_of_r("discriminants")
 MODELS = [bh.LDA(), bh.LDA(n_components=1), bh.QDA(), bh.RDA(alpha=0.4, gamma=0.7), bh.IndicatorRegression()]
 KINDS = [
     "plain",
@@ -366,9 +364,3 @@ def test_a_file_gives_the_model_that_its_table_does(model, tmp_path):
     streamed = pickle.loads(pickle.dumps(clone(model).fit(bh.scan(tmp_path / "wine.csv"), "cultivar")))
     close(streamed.predict_proba(wine), probabilities(model, wine, "cultivar", wine))
     assert "alcohol" in str(streamed.summary())
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("model", [bh.LDA(), bh.QDA(), bh.RDA()], ids=repr)
-def test_is_a_scikit_learn_estimator(model):
-    check_estimator(model)

@@ -4,7 +4,6 @@ import bz2
 import gzip
 import io
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,8 +11,8 @@ import pytest
 
 from betahat.core.errors import BetahatWarning, InputError
 from betahat.data.sources.files import scan
+from tests.support import ESL
 
-ESL = Path(__file__).parents[4] / "shared" / "reference" / "esl"
 TABLE = pd.DataFrame(
     {
         "price": [1234.5, 22.75, np.nan, -7.5],

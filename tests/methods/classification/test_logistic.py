@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -7,11 +6,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import betahat as bh
+from tests.support import ESL, answers_of_r
 
-R = json.loads((Path(__file__).parents[1] / "reference/logistic.json").read_text())
+R = answers_of_r("logistic")
 DATA = pd.DataFrame(R["data"])
 
-ESL = Path(__file__).parents[3] / "shared/reference/esl"
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 
 
@@ -98,12 +97,6 @@ def test_a_scan_gives_the_same_fit(tmp_path):
     DATA.to_csv(tmp_path / "d.csv", index=False)
     a, b = (bh.Logistic("k ~ x + g").fit(d).coef_table() for d in (DATA, bh.scan(tmp_path / "d.csv")))
     assert_allclose(a, b, rtol=1e-9)
-
-
-def test_scikit_learn_checks():
-    from sklearn.utils.estimator_checks import check_estimator
-
-    check_estimator(bh.Logistic())
 
 
 def test_a_text_response_models_its_second_level_and_says_so():

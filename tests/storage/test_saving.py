@@ -15,7 +15,7 @@ from sklearn.model_selection import KFold
 
 import betahat as bh
 from betahat.storage import files
-from tests.models.saved.make import numbers_of, rows_for, unusual_models
+from tests.storage.saved.make import numbers_of, rows_for, unusual_models
 from tests.support import PREDICTORS, table_for
 
 SAVED = Path(__file__).parent / "saved"

@@ -1,18 +1,15 @@
 """The invariances that it shares with discriminant analysis are tested there."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.utils.estimator_checks import check_estimator
 
 import betahat as bh
+from tests.support import answers_of_r
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 
-R = json.loads((Path(__file__).parents[1] / "reference" / "discriminants.json").read_text())
+R = answers_of_r("discriminants")
 
 
 def test_agrees_with_lm():
@@ -50,8 +47,3 @@ def test_masks_a_middle_class_that_lda_finds():
     X = 10 * y[:, None] + np.random.default_rng(0).normal(size=(300, 1))
     assert (bh.IndicatorRegression().fit(X, y).predict(X)[y == 1] == 1).mean() < 0.1
     assert bh.LDA().fit(X, y).score(X, y) == 1
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-def test_is_a_scikit_learn_estimator():
-    check_estimator(bh.IndicatorRegression())

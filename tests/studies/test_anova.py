@@ -1,14 +1,12 @@
-import json
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import betahat as bh
+from tests.support import answers_of_r
 
-R = json.loads((Path(__file__).parents[1] / "reference/logistic.json").read_text())
+R = answers_of_r("logistic")
 DATA = pd.DataFrame(R["data"])
 
 

@@ -1,8 +1,6 @@
 """Subset searches keep an interaction with its margins, and so do not depend on how factors are coded."""
 
-import json
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,10 +8,11 @@ import pytest
 from sklearn.base import clone
 
 import betahat as bh
+from tests.support import answers_of_r
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 
-R = json.loads((Path(__file__).parents[1] / "reference" / "marginality.json").read_text())
+R = answers_of_r("marginality")
 TABLE, FULL = pd.DataFrame(R["table"]), "y ~ (x + z + w + f + g)^2"
 SELECTORS = [*(bh.Stepwise(direction=direction) for direction in R["steps"]), bh.BestSubset()]
 CODINGS = [("f", "g"), ("C(f, ref='b')", "C(g, ref='r')"), ("C(f, contr.sum)", "C(g, contr.helmert)")]

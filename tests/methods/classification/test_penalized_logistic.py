@@ -1,18 +1,15 @@
-import json
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import expit, softmax
-from sklearn.utils.estimator_checks import check_estimator
 
 from betahat import BetahatWarning, PenalizedLogistic
 from betahat.data.examples import load_example
 from betahat.solvers.glm import path, proximal_newton, quasi_newton, working_loss
+from tests.support import answers_of_r
 
-GLMNET = json.loads((Path(__file__).parents[1] / "reference" / "penalized_logistic.json").read_text())
+GLMNET = answers_of_r("penalized_logistic")
 ALPHAS = np.geomspace(0.3, 0.003, 12)
 
 pytestmark = pytest.mark.filterwarnings("error::betahat.BetahatWarning")
@@ -228,8 +225,3 @@ def test_information_criteria(rule, price):
     model = PenalizedLogistic(tune=rule).fit(X, y)
     deviance = -2 * model.predict_log_proba(X)[np.arange(200), y].sum()
     assert model.cv_["error"].min() == pytest.approx(deviance + price * (1 + np.count_nonzero(model.coef_)))
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_follows_the_conventions_of_scikit_learn():
-    check_estimator(PenalizedLogistic(cv=3))

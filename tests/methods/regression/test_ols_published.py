@@ -3,15 +3,14 @@
 import json
 from fractions import Fraction
 from math import log10
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import betahat as bh
+from tests.support import REFERENCE
 
-REFERENCE = Path(__file__).parents[3] / "shared" / "reference"
 PROBLEMS = [
     "Norris",
     "Pontius",

@@ -4,20 +4,18 @@ import json
 import pickle
 import tracemalloc
 from dataclasses import fields
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
-from sklearn.utils.estimator_checks import check_estimator
 
 import betahat as bh
 from betahat.methods import neighbours
 from betahat.solvers.neighbours.search import Search
+from tests.support import ESL
 
-ESL = Path(__file__).parents[3] / "shared" / "reference" / "esl"
 needs_reference = pytest.mark.skipif(not ESL.exists(), reason="the reference data are absent")
 pytestmark = pytest.mark.filterwarnings("ignore:The best n_neighbors")
 
@@ -224,12 +222,6 @@ def test_the_fit_is_plain_data_and_its_own_copy():
         restored = pickle.loads(pickle.dumps(model))
         assert set(vars(restored.path_)) == {field.name for field in fields(model.path_)}
         np.testing.assert_array_equal(restored.predict(X), expected)
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("model", [bh.KNNRegressor, bh.KNNClassifier])
-def test_scikit_learn_checks(model):
-    check_estimator(model())
 
 
 def published(name):

@@ -1,12 +1,10 @@
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import betahat as bh
+from tests.support import answers_of_r
 
-STORED = json.loads((Path(__file__).parents[1] / "reference" / "regression.json").read_text())
+STORED = answers_of_r("regression")
 
 
 @pytest.fixture(params=STORED)

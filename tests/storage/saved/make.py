@@ -1,6 +1,6 @@
 """Writes models in the current format, and what they say. Run it only to add a format version.
 
-From the project's root: python -m tests.models.saved.make FOLDER. The folders beside this file were made
+From the project's root: python -m tests.storage.saved.make FOLDER. The folders beside this file were made
 by the releases that wrote their versions, and never change.
 """
 
