@@ -70,7 +70,7 @@ def test_commands_run():
 def test_a_method_can_be_added_as_the_manual_says(tmp_path):
     text = (DOCS / "architecture.md").read_text(encoding="utf-8")
     package = shutil.copytree(Path(bh.__file__).parent, tmp_path / "betahat")
-    for name, code in re.findall(r"`([\w/]+\.pyi?)`:\n\n```py\n(.*?)```", text, re.DOTALL):
+    for name, code in re.findall(r"`([\w/]+\.pyi?)`:\n\n```\w+\n(.*?)```", text, re.DOTALL):
         old = (package / name).read_text() if (package / name).exists() else ""
         opening = "REGISTRY = [\n"
         (package / name).write_text(old.replace(opening, opening + code) if opening in old else old + code)

@@ -47,7 +47,7 @@ def shared_setting(named: Named, name: str, given: Given, unset: object) -> Give
     own = {getattr(m.encoding, name) for m in named.values() if isinstance(m, Candidate)} - {unset, None}
     if len(asked := own | {given} - {None}) > 1:
         raise InputError(
-            f"The methods share their rows, so {name} cannot be both {listing(map(repr, asked))}."
+            f"The methods share their rows, so they need one {name}, not {listing(map(repr, asked))}."
         )
     return next(iter(asked), None)
 

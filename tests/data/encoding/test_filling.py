@@ -142,7 +142,7 @@ def test_a_comparison_uses_every_row_and_says_how():
         assert_allclose(result.table.loc[name, "test_error"], np.mean((model.predict(NEW) - 1) ** 2))
         assert_allclose(type(model)(**model.get_params()).fit(frame, "y").predict(NEW), model.predict(NEW))
     assert bh.compare(frame, "y", methods=[bh.Ridge(missing="drop")]).n_rows == len(frame.dropna())
-    with pytest.raises(bh.InputError, match="share one encoding"):
+    with pytest.raises(bh.InputError, match="share their rows"):
         bh.compare(frame, "y", methods=[bh.Ridge(missing="drop")], missing="fill")
 
 
