@@ -163,3 +163,9 @@ def test_printing_does_not_import_matplotlib():
         "assert not {'matplotlib', 'jinja2'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_a_column_named_0_is_not_taken_for_a_zero():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)))
+    result = bh.compare(X, X[0] + X[1] ** 3, methods=["ols", "lasso"], repeats=1)
+    assert re.search(r"^0 +\S", str(result), re.MULTILINE)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 
 import dask.array as da
 import dask.dataframe as dd
@@ -13,6 +14,7 @@ from typer.testing import CliRunner
 
 import betahat as bh
 from betahat.cli.app import app
+from betahat.data.sources import cluster as on_cluster
 from betahat.data.sources.files import scanning
 from betahat.data.sources.scans import ClusterScan
 from tests.support import NEED_ROWS, PREDICTORS, outputs, regression, table_for, with_folds
@@ -148,3 +150,10 @@ def test_a_worker_that_dies_during_the_pass(cluster, tmp_path):
     fragile = da.from_array(X, chunks=(100, -1)).map_blocks(die_on_the_third_visit, dtype=float)
     assert_same_model(bh.Lasso().fit(fragile, y), bh.Lasso().fit(X, y), X)
     assert len(visits.read_text()) == 4
+
+
+def test_a_worker_passes_on_shared_arguments_untouched_by_its_tasks():
+    shared = on_cluster._Shared({}.setdefault)
+    on_worker = pickle.loads(pickle.dumps(shared))
+    assert on_worker("cache", 1) == on_worker("cache", 2) == 1
+    assert pickle.loads(pickle.dumps(on_worker))("cache", 2) == 2

@@ -11,6 +11,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, TypeAlias
 
+import cloudpickle
 import dask
 import dask.array
 import numpy as np
@@ -244,9 +245,30 @@ class _ClusterRows(SurveyedRows):
         return result
 
 
+class _Shared:
+    """A function that workers pass on as the bytes in which it came.
+
+    Their tasks fill its caches, so pickling it afresh can fail midway, and then Dask waits for ever.
+    """
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        self.function = function
+        self.pickled: bytes | None = None
+
+    def __call__(self, *arguments: object) -> object:
+        return self.function(*arguments)
+
+    def __getstate__(self) -> bytes:
+        self.pickled = self.pickled or cloudpickle.dumps(self.function)
+        return self.pickled
+
+    def __setstate__(self, pickled: bytes) -> None:
+        self.function, self.pickled = cloudpickle.loads(pickled), pickled
+
+
 def _task(function: Callable[..., object], *shared: object) -> Callable[..., Delayed]:
     """A maker of tasks whose first arguments go to each worker once, and not with every task."""
-    held = dask.delayed(partial(function, *shared), traverse=False)
+    held = dask.delayed(_Shared(partial(function, *shared)), traverse=False)
     return lambda *arguments: dask.delayed(operator.call)(held, *arguments)
 
 
