@@ -1,9 +1,12 @@
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.optimize import minimize
+from scipy.special import log_softmax
 
 import betahat as bh
 from tests.support import ESL, answers_of_r
@@ -126,3 +129,19 @@ def test_multinomial_intervals_follow_the_delta_method():
     np.testing.assert_allclose(
         upper.to_numpy().ravel(), 1 / (1 + np.exp(-logits(values) - margin)), rtol=1e-5
     )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_counts_of_very_different_sizes_reach_the_maximum(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.standard_normal((16, 6)), np.arange(16) % 4
+    counts, columns, targets = 10.0 ** rng.integers(0, 6, 16), np.c_[np.ones(16), X], np.eye(4)[y]
+
+    def loss(coef):
+        logs = log_softmax(columns @ coef.reshape(7, 4), axis=1)
+        gradient = columns.T @ ((np.exp(logs) - targets) * counts[:, None])
+        return -counts @ (logs * targets).sum(axis=1), gradient.ravel()
+
+    with warnings.catch_warnings(action="ignore"):
+        model = bh.Logistic().fit(X, y, counts)
+    assert model.deviance_ <= 2 * minimize(loss, np.zeros(28), jac=True).fun + 1e-9 * counts.sum()

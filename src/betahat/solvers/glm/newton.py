@@ -11,13 +11,13 @@ from functools import partial
 
 import numpy as np
 
-from betahat.core.arrays import Matrix
+from betahat.core.arrays import Matrix, Vector
 from betahat.core.qr import damped_cholesky, solve_cholesky
 from betahat.sample.passes import Iteration
 from betahat.solvers.glm.firth import JeffreysPrior
 from betahat.solvers.glm.likelihood import Likelihood
 
-MOST_STEPS = 200
+MOST_STEPS = 500
 TOLERANCE = 1e-10  # of the last step, which is still taken, and leaves an error of about its square
 STALLED_GAIN, STALLED_CURVATURE = 1e-11, 1e-10
 STALE = 0.03  # how far from where it was formed a Hessian may be used again
@@ -47,7 +47,7 @@ def newton(
     tolerance: float = TOLERANCE,
     prior: JeffreysPrior | None = None,
 ) -> Iteration[Solution]:
-    """Descend from a start, halving any step that raises the loss plus the prior's penalty.
+    """Descend from a start, shortening any step that raises the loss plus the prior's penalty.
 
     From the null model, the solution for some of the rows may be tried first, as a `guess`. Hessians are
     then formed only where the last no longer serves, and at the end.
@@ -58,6 +58,7 @@ def newton(
         hessian = guess.hessian * (null.weight / guess.likelihood.null.weight)
         least, change, upper = null.loss, guess.coef - start, damped_cholesky(hessian, 1e-14)
     step, last_size, moved, reached = np.zeros(0), np.inf, 0.0, None
+    model, radius = None, np.inf  # the Hessian and gradient at the best point, and how far they are trusted
     for _ in range(prior.most_steps if prior else MOST_STEPS):
         coef = best + change
         loss, gradient, hessian, worst = yield partial(likelihood.derivatives, coef, curved)
@@ -66,6 +67,9 @@ def newton(
         slack = (64 if prior else 16) * noise * (rounded + abs(penalty)) + 1e-14 * abs(least)
         if not (np.isfinite(loss) and loss + penalty <= least + slack):
             change, step, curved = change / 2, step / 2, True
+            if model is not None:
+                radius = float(np.linalg.norm(step))
+                change = likelihood.change(step := _damped_step(*model, radius))
             continue
         if prior:
             more_gradient, more_hessian = yield prior.augmentation(coef)
@@ -75,6 +79,7 @@ def newton(
         if curved:
             upper, moved = damped_cholesky(hessian, 1e-14), 0.0
             reached = Solution(likelihood, coef, loss, hessian, Outcome.EXHAUSTED, penalty)
+        model = (hessian, gradient) if curved and not prior else None
         step = prior.step(upper, gradient, step) if prior else solve_cholesky(upper, gradient)
         best, least, change = coef, loss + penalty, likelihood.change(step)
         size, gain = float(np.sqrt(step @ step)), gradient @ step / (null.weight * null.scale)
@@ -86,5 +91,17 @@ def newton(
             return Solution(likelihood, coef, loss, hessian, Outcome.STALLED)
         moved += size
         curved = guess is None or moved > STALE or size > last_size / 5 or size * moved < tolerance
-        last_size = size
+        last_size, radius = size, 2 * radius
+        if model is not None and size > radius:
+            change = likelihood.change(step := _damped_step(*model, radius))
     return reached or Solution(likelihood, coef, loss, hessian, Outcome.EXHAUSTED)
+
+
+def _damped_step(hessian: Matrix, gradient: Vector, radius: float) -> Vector:
+    """Levenberg's step, no longer than the radius.
+
+    Rows far on the wrong side pull without curving the loss. Newton's step then points almost wholly along
+    them, and halving it would leave the other directions standing.
+    """
+    damping = np.linalg.norm(gradient) / radius
+    return solve_cholesky(damped_cholesky(hessian + damping * np.eye(len(gradient))), gradient)
