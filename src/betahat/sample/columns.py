@@ -77,7 +77,7 @@ class Columns:
         if self.is_sparse:
             return np.asarray(dense(self.values @ other.values.T) - np.outer(self.offsets, other.offsets))
         cost = self.values.size * len(other) / 50
-        if other is self or workers() == 1 or cost < WORTH_A_THREAD:
+        if other is self or cost < WORTH_A_THREAD or workers() == 1:
             return np.asarray(self.values @ other.values.T)
         shares = thread_shares(len(other))
         return np.hstack(parallel_map(lambda share: self.values @ other.values[share].T, shares))

@@ -251,8 +251,8 @@ class MemoryRows(Rows):
     def reduce(
         self, function: Callable[[Iterable[Block]], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
-        runs = min(workers(), self._values // 2**17, self.n_rows)
-        if runs < 2:
+        runs = min(self._values // 2**17, self.n_rows)
+        if runs < 2 or (runs := min(runs, workers())) < 2:
             return function(self.blocks())
         spans = slices(self.n_rows, -(-self.n_rows // runs))
         return merge(parallel_map(lambda span: function(self.blocks(span)), spans))
