@@ -7,6 +7,8 @@ import pandas as pd
 from sklearn import linear_model
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 
 import betahat as bh
 from benchmarks.harness import benchmark, distance, race, timed
@@ -111,8 +113,9 @@ def pls():
 @benchmark
 def neighbours():
     X, y = numeric(20_000, 30)
+    scaled = Pipeline([("scale", StandardScaler()), ("knn", KNeighborsRegressor())])
     search = GridSearchCV(
-        KNeighborsRegressor(), {"n_neighbors": range(5, 51, 5)}, cv=10, scoring="neg_mean_squared_error"
+        scaled, {"knn__n_neighbors": range(5, 51, 5)}, cv=10, scoring="neg_mean_squared_error"
     )
     yield race(
         "kNN with CV over k = 1 to 50, 20,000 x 30",
