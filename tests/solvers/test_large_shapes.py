@@ -39,6 +39,14 @@ def test_a_wide_bridge_stops_where_weaker_penalties_change_nothing():
     np.testing.assert_allclose(model.path_.coef[-1], limit, atol=3e-3 * np.abs(limit).max())
 
 
+def test_hundreds_of_unpenalised_sparse_columns_give_the_dense_path():
+    X, y = sparse_problem(1000, 1500, 30)
+    model = bh.Lasso(penalty_factor=np.repeat([0.0, 1.0], [400, 1100]))
+    path, expected = model.path(X, y), model.path(X.toarray(), y)
+    np.testing.assert_allclose(path.grid, expected.grid, rtol=1e-8)
+    np.testing.assert_allclose(path.coef[:20], expected.coef[:20], atol=1e-6)
+
+
 @pytest.mark.parametrize("method", ["lar", "lasso", "stagewise"])
 @pytest.mark.parametrize("shape", [(40, 90), (60, 61)])
 def test_least_angle_without_a_dense_basis_has_the_same_knots(shape, method, monkeypatch):

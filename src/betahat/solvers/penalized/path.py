@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from betahat.core.arrays import ALL, Indices, Matrix, Vector
+from betahat.core.arrays import Indices, Matrix, Vector
 from betahat.core.threads import checkpoint, parallel_map, workers
 from betahat.sample.columns import Columns
 from betahat.sample.problem import Problem
@@ -60,7 +60,7 @@ def largest_strength(problem: Problem, penalty: Penalty) -> float:
                 groups=None,
                 factor=np.zeros(len(loss.start)),
             ),
-            ALL,
+            slice(0, 1),
         )
         correlation = loss.correlations(0.0)
     return float(penalty.thresholds(correlation).max(initial=0.0))
