@@ -4,7 +4,7 @@ import pytest
 from betahat.core.threads import use_threads
 from betahat.sample.problem import Root
 from betahat.solvers.subsets import best, best_subsets, branching, enumeration, lanes, stepwise
-from betahat.solvers.subsets.records import Records
+from betahat.solvers.subsets.design import Records
 from tests.solvers.subsets.cases import KINDS, Case, as_sets, awkward, random_problem
 
 

@@ -14,11 +14,10 @@ from betahat.core.arrays import Indices, Mask
 from betahat.sample.problem import Root
 from betahat.solvers.subsets import greedy
 from betahat.solvers.subsets.branching import branch_and_bound, without_redundancy
-from betahat.solvers.subsets.design import Subsets, TermColumns, padded
+from betahat.solvers.subsets.design import Records, Subsets, TermColumns, padded
 from betahat.solvers.subsets.enumeration import cost_by_size, enumerate_subsets
 from betahat.solvers.subsets.margins import NO_MARGINS, Margins
 from betahat.solvers.subsets.model import Model, refit, spanning_terms
-from betahat.solvers.subsets.records import Records
 
 # Roughly floating-point operations: about ten seconds of one core.
 DEFAULT_BUDGET = 5e10
@@ -66,7 +65,7 @@ def best_subsets(
         free, chosen = chosen, np.tile(forced, (len(sizes), 1))
         chosen[:, ~forced] = free
     fits = refit(whole, chosen)
-    return Subsets(fits.coef, chosen, certified, work + fits.work)
+    return Subsets(fits.coef, chosen, fits.rss, work + fits.work, certified)
 
 
 class _BranchAndBound:

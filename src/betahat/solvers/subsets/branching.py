@@ -11,10 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from betahat.core.arrays import Mask, column_squares
-from betahat.solvers.subsets.design import TIE, TermColumns
+from betahat.solvers.subsets.design import TIE, Records, TermColumns
 from betahat.solvers.subsets.lanes import Tree, search_tree
 from betahat.solvers.subsets.model import Model
-from betahat.solvers.subsets.records import Records
 
 # Up to these condition numbers of the inverse, its rounding errors and those of its factor stay within the
 # tolerance for ties.

@@ -1,7 +1,7 @@
-"""What every subset search takes and gives: columns grouped into terms, and one fit for each size."""
+"""What every subset search takes, keeps and gives: columns in terms, records, and a fit for each size."""
 
 from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -18,12 +18,13 @@ ZERO = cast(int, np.intp(0))
 
 @dataclass(frozen=True)
 class Subsets:
-    """The chosen terms and their least-squares fit, one row for each requested size."""
+    """The chosen terms and their least-squares fit, one row for each size."""
 
     coef: Matrix  # sizes x columns
     chosen: Mask  # sizes x terms
-    certified: bool  # false when a search for the best subsets ended before it had proved them all
+    rss: Vector  # less the remainder of the root, which no column can explain
     work: float  # roughly floating-point operations; the same on every run
+    certified: bool = True  # false when a search for the best subsets ended before it had proved them all
 
 
 @dataclass(frozen=True)
@@ -47,17 +48,14 @@ class TermColumns:
         """Term t owns the columns from starts[t] up to starts[t + 1]."""
         return self.terms.searchsorted(np.arange(self.n_terms + 1))
 
-    def stacked(self, out: Matrix | None = None) -> Matrix:
-        """A contiguous copy of the columns, one a row, with the response as the last row."""
-        vectors = np.empty((len(self.columns) + 1, len(self.response))) if out is None else out
-        vectors[:-1], vectors[-1] = self.columns, self.response
-        return vectors
+    def stacked(self) -> tuple[Matrix, Vector]:
+        """A contiguous copy of the columns, one a row, with the response last; and the noise of each row.
 
-    def stacked_noise(self) -> Vector:
-        """The noise of each of those rows. No residual of the response is taken for rounding."""
-        noise = np.zeros(len(self.noise) + 1)
-        noise[:-1] = self.noise
-        return noise
+        No residual of the response is taken for rounding.
+        """
+        vectors, noise = np.empty((len(self.noise) + 1, len(self.response))), np.zeros(len(self.noise) + 1)
+        vectors[:-1], vectors[-1], noise[:-1] = self.columns, self.response, self.noise
+        return vectors, noise
 
     def only(self, kept: Mask) -> "TermColumns":
         """The design of some terms, numbered afresh."""
@@ -67,6 +65,37 @@ class TermColumns:
         return TermColumns(
             self.columns[columns], self.response, self.noise[columns], terms, n_terms, self.floor, margins
         )
+
+
+class Records(NamedTuple):
+    """The best subset found so far at each size from zero up. Of tied ones, the earliest terms win."""
+
+    chosen: Mask
+    length: Vector  # of the residual
+    wanted: Mask  # the sizes that are still to be searched
+    floor: float
+
+    @classmethod
+    def empty(cls, sizes: Indices, n_terms: int, floor: float) -> "Records":
+        wanted = np.zeros(sizes[-1] + 1, dtype=bool)
+        wanted[sizes] = True
+        return cls(np.zeros((len(wanted), n_terms), dtype=bool), np.full(len(wanted), np.inf), wanted, floor)
+
+    def copy(self) -> "Records":
+        return Records(self.chosen.copy(), self.length.copy(), self.wanted, self.floor)
+
+    def offer(self, sizes: Indices, chosen: Mask, length: Vector) -> None:
+        """Keep those of some subsets, of different sizes, that beat the record or tie it and are earlier."""
+        first_difference = (chosen != self.chosen[sizes]).argmax(axis=1)
+        earlier = chosen[np.arange(len(sizes)), first_difference]
+        record = self.length[sizes]
+        limit = np.where(earlier, record * (1 + TIE) + self.floor, record * (1 - TIE) - self.floor)
+        better = (length <= limit) & (length < np.inf)
+        self.chosen[sizes[better]], self.length[sizes[better]] = chosen[better], length[better]
+
+    def merge(self, other: "Records") -> None:
+        """Take in what another search found, which may have stopped at a smaller size."""
+        self.offer(np.arange(len(other.length)), other.chosen, other.length)
 
 
 def padded(chosen: Mask, size: int) -> Mask:

@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector
 from betahat.core.compile import kernel
-from betahat.solvers.subsets.design import TIE, ZERO
+from betahat.solvers.subsets.design import TIE, ZERO, Records
 
 Table = NDArray[np.void]
 
@@ -226,24 +226,20 @@ def walk(
     coef: Matrix,
     stack: Indices,
     depth: int,
-    chosen: Mask,
-    length: Vector,
+    records: Records,
     beats: Vector,
     ties: Vector,
-    floor: float,
     margins: Indices,
-    pivot: Vector,
-    updated: Vector,
-    block: Matrix,
-    indices: Indices,
+    scratch: tuple[Vector, Vector, Matrix, Indices],
     allowance: float,
 ) -> tuple[int, float]:
     """Search depth first until the allowance is spent. Returns the depth, -1 at the end, and the work done.
 
-    `stack[d]` is the node at depth d. An RSS under `beats[size]` beats the record in `chosen` and `length`,
-    and one up to `ties[size]` ties it.
+    `stack[d]` is the node at depth d. An RSS under `beats[size]` beats the record, and one up to
+    `ties[size]` ties it.
     """
-    work = 0.0
+    chosen, length, _, floor = records
+    (pivot, updated, block, indices), work = scratch, 0.0
     while depth >= 0 and work < allowance:
         node, child = stack[depth], stack[depth + 1]
         parent, made = nodes[node], nodes[child]

@@ -9,12 +9,11 @@ import math
 
 import numpy as np
 
-from betahat.core.arrays import Indices, Mask, Matrix, Vector
+from betahat.core.arrays import Indices, Matrix
 from betahat.core.compile import kernel
 from betahat.core.threads import checkpoint, parallel_map
-from betahat.solvers.subsets.design import TIE, TermColumns
+from betahat.solvers.subsets.design import TIE, Records, TermColumns
 from betahat.solvers.subsets.model import SLICE
-from betahat.solvers.subsets.records import Records
 
 # Large trees are dealt out by their first term to this many lanes, however many threads there are.
 LANES = 16
@@ -47,24 +46,12 @@ def enumerate_subsets(design: TermColumns, largest: int, cost: float) -> Records
         records.length[0] = math.sqrt(design.response.dot(design.response))
         residuals = np.empty((largest + 1, len(design.columns) + 1, len(design.response)))
         errors = np.empty(residuals.shape[:2])
-        design.stacked(out=residuals[0])
-        errors[0] = design.stacked_noise()
+        residuals[0], errors[0] = design.stacked()
         path = np.zeros(largest + 1, dtype=np.intp)
         path[0], depth = lane, 0 if largest else -1
         while depth >= 0:
             checkpoint()
-            depth = _walk(
-                residuals,
-                errors,
-                starts,
-                needs,
-                path,
-                depth,
-                lanes,
-                records.chosen,
-                records.length,
-                design.floor,
-            )
+            depth = _walk(residuals, errors, starts, needs, path, depth, lanes, records)
         return records
 
     if lanes == 1:
@@ -84,9 +71,7 @@ def _walk(
     path: Indices,
     depth: int,
     stride: int,
-    chosen: Mask,
-    length: Vector,
-    floor: float,
+    records: Records,
 ) -> int:
     """Go on from the subset `path[: depth + 1]` for a while, and return the depth reached: -1 at the end.
 
@@ -94,6 +79,7 @@ def _walk(
     path, and `errors[d]` their rounding errors. Subsets come earliest first, so a tie changes nothing.
     `needs` holds where each term's margins start in a list of them all, and that list.
     """
+    chosen, length, _, floor = records
     n_terms, largest = len(starts) - 1, len(length) - 1
     response, dimension = residuals.shape[1] - 1, residuals.shape[2]
     (firsts, margins), work = needs, 0.0

@@ -5,7 +5,6 @@ size whichever other sizes are asked for.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from betahat.core.errors import check_choice
 from betahat.sample.problem import Root
 from betahat.solvers.subsets.design import TIE, Subsets, TermColumns, padded
 from betahat.solvers.subsets.margins import NO_MARGINS, Margins
-from betahat.solvers.subsets.model import Fits, Model, refit, spanning_terms
+from betahat.solvers.subsets.model import Model, refit, spanning_terms
 
 
 class _Snapshot:
@@ -40,14 +39,14 @@ def _grow(model: Model) -> bool:
     return False
 
 
-def _forward(model: Model, forced: Mask) -> Iterator[Model]:
+def _forward(model: Model) -> Iterator[Model]:
     yield model
     while _grow(model):
         yield model
 
 
-def _backward(model: Model, forced: Mask) -> Iterator[Model]:
-    smallest = model.size
+def _backward(model: Model) -> Iterator[Model]:
+    forced, smallest = model.chosen.copy(), model.size
     model.add_independent()
     yield model
     while model.size > smallest:
@@ -55,7 +54,7 @@ def _backward(model: Model, forced: Mask) -> Iterator[Model]:
         yield model
 
 
-def _floating(model: Model, forced: Mask) -> Iterator[_Snapshot]:
+def _floating(model: Model) -> Iterator[_Snapshot]:
     """After each addition, drop terms while that beats the best subset known at the smaller size.
 
     A size is reported when the search first comes to rest there.
@@ -71,7 +70,7 @@ def _floating(model: Model, forced: Mask) -> Iterator[_Snapshot]:
         if beats_the_best(model.rss, model.size):
             best[model.size] = _Snapshot(model)
         while model.size > smallest + 1:
-            term, rss = model.cheapest_drop(forced)
+            term, rss = model.cheapest_drop(best[smallest].chosen)
             if not beats_the_best(rss, model.size - 1):
                 break
             model.drop(term)
@@ -82,15 +81,16 @@ def _floating(model: Model, forced: Mask) -> Iterator[_Snapshot]:
             yield best[reported]
 
 
-SEARCHES: dict[str, Callable[[Model, Mask], Iterator[Model | _Snapshot]]] = {
+# Each starts from a model of the forced terms.
+SEARCHES: dict[str, Callable[[Model], Iterator[Model | _Snapshot]]] = {
     "forward": _forward,
     "backward": _backward,
     "both": _floating,
 }
 
 
-def _follow(design: TermColumns, forced: Mask, sizes: Indices, direction: str) -> tuple[Fits, list[int]]:
-    """The fits along a search, and the rows among them that need a fresh solve."""
+def search(design: TermColumns, forced: Mask, sizes: Indices, direction: str) -> Subsets:
+    """The fit at each size. Sizes that the search cannot reach are filled with the earliest other terms."""
     terms: Selector = ALL
     columns: Selector = ALL
     searched = design
@@ -104,7 +104,7 @@ def _follow(design: TermColumns, forced: Mask, sizes: Indices, direction: str) -
     coef, rss = np.zeros((len(sizes), len(design.terms))), np.zeros(len(sizes))
     rows = {size: row for row, size in enumerate(sizes.tolist())}
     doubtful, largest, fullest = [], -1, forced.copy()
-    for step in SEARCHES[direction](model, forced[terms]):
+    for step in SEARCHES[direction](model):
         if step.size > largest:
             largest, fullest[terms] = step.size, step.chosen
         if (row := rows.pop(step.size, None)) is not None:
@@ -118,17 +118,11 @@ def _follow(design: TermColumns, forced: Mask, sizes: Indices, direction: str) -
     for size, row in rows.items():
         chosen[row] = padded(fullest, size)
         doubtful.append(row)
-    return Fits(chosen, coef, rss, model.work), doubtful
-
-
-def search(design: TermColumns, forced: Mask, sizes: Indices, direction: str) -> Fits:
-    """The fit at each size. Sizes that the search cannot reach are filled with the earliest other terms."""
-    fits, doubtful = _follow(design, forced, sizes, direction)
     if not doubtful:
-        return fits
-    fresh = refit(design, fits.chosen[doubtful])
-    fits.coef[doubtful], fits.rss[doubtful] = fresh.coef, fresh.rss
-    return replace(fits, work=fits.work + fresh.work)
+        return Subsets(coef, chosen, rss, model.work)
+    fresh = refit(design, chosen[doubtful])
+    coef[doubtful], rss[doubtful] = fresh.coef, fresh.rss
+    return Subsets(coef, chosen, rss, model.work + fresh.work)
 
 
 def stepwise(
@@ -141,5 +135,4 @@ def stepwise(
     enters after its `margins` and leaves before them, so those of a forced term must be forced too.
     """
     check_choice("direction", direction, SEARCHES)
-    fits = search(TermColumns.of(root, terms, len(forced), margins), forced, sizes, direction)
-    return Subsets(fits.coef, fits.chosen, True, fits.work)
+    return search(TermColumns.of(root, terms, len(forced), margins), forced, sizes, direction)

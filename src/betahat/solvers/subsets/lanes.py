@@ -11,8 +11,7 @@ import numpy as np
 from betahat.core.arrays import Indices, Matrix, Vector
 from betahat.core.threads import checkpoint, parallel_map
 from betahat.solvers.subsets import dropping
-from betahat.solvers.subsets.design import TIE
-from betahat.solvers.subsets.records import Records
+from betahat.solvers.subsets.design import TIE, Records
 
 LANES = 16
 # The work of a lane in one round grows between these, so that small trees share their records often.
@@ -64,11 +63,8 @@ class _Lane:
         self.places["term"][0, :n_fixed] = tree.fixed
         self.places["width"][0, n_fixed] = 1
         free = self.places[0, n_fixed + 1 : size + 1]
-        free["term"], free["width"], free["row"] = (
-            tree.free,
-            tree.widths,
-            1 + tree.widths.cumsum() - tree.widths,
-        )
+        free["term"], free["width"] = tree.free, tree.widths
+        free["row"] = 1 + tree.widths.cumsum() - tree.widths
         self.inverse[0], self.coef[0] = 0.0, 0.0
         self.inverse[0, 0, 0] = 1.0
         self.inverse[0, 1:, 1:], self.coef[0, 1:] = tree.inverse, tree.coef
@@ -78,8 +74,7 @@ class _Lane:
         beats = np.where(records.wanted, np.maximum(records.length * (1 - TIE) - records.floor, 0) ** 2, -1)
         ties = np.where(records.wanted, (records.length * (1 + TIE) + records.floor) ** 2, -1)
         state = (self.nodes, self.places, self.inverse, self.factored, self.coef, self.stack, self.depth)
-        known = (records.chosen, records.length, beats, ties, records.floor, self.margins)
-        self.depth, work = dropping.walk(*state, *known, *self.scratch, allowance)
+        self.depth, work = dropping.walk(*state, records, beats, ties, self.margins, self.scratch, allowance)
         return work
 
     def spare_level(self) -> int | None:

@@ -3,14 +3,14 @@
 The arithmetic is in `reflections`. Here columns become terms, some of whose columns may be aliased.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector, column_squares
 from betahat.core.threads import checkpoint
 from betahat.solvers.subsets import reflections
-from betahat.solvers.subsets.design import TIE, TermColumns
+from betahat.solvers.subsets.design import Subsets, TermColumns
 
 # Updated coefficients need refining once rounding has been magnified this much, and then a fresh solve.
 REFINE_FROM, DISTRUST_FROM = 1e3, 1e7
@@ -20,39 +20,21 @@ TAKEOVER = 1e-9
 SLICE = 2e8
 
 
-@dataclass(frozen=True)
-class Fits:
-    """Subsets with their least-squares fits, one a row."""
-
-    chosen: Mask
-    coef: Matrix
-    rss: Vector
-    work: float
-
-
 class Model:
     """The fit of the chosen terms, empty at first."""
 
     def __init__(self, design: TermColumns) -> None:
         n_columns, dimension = design.columns.shape
-        most = min(n_columns, dimension)
-        self.design, self.vectors = design, design.stacked()
-        self.noise = design.stacked_noise()
-        self.starts = design.starts()
+        self.design, self.starts = design, design.starts()
+        self.state = reflections.empty_fit(*design.stacked())
+        self.vectors, self.noise, self.left, self.gain, self.duals, self.members, self.coef = self.state
         self.bounds: list[int] = self.starts.tolist()
         self.grouped = self.bounds != list(range(n_columns + 1))
-        self.left, self.gain, self.coef = (
-            np.empty(n_columns + 1),
-            np.empty(n_columns + 1),
-            np.zeros(n_columns),
-        )
-        self.duals, self.members = np.empty((most, most)), np.empty(most, dtype=np.intp)
         self.chosen = np.zeros(design.n_terms, dtype=bool)
         self.aliased: list[int] = []  # columns of chosen terms that are no members
         self.size = self.rank = 0
         self.magnification, self.work = 1.0, 0.0
-        self._state = (self.vectors, self.noise, self.left, self.gain)
-        reflections.measure_all(*self._state, 0)
+        reflections.measure_all(self.vectors, self.noise, self.left, self.gain, 0)
         self._step_work = 8.0 * n_columns * dimension
 
     @property
@@ -103,7 +85,7 @@ class Model:
                 self.rank -= 1
                 self.work += self._step_work
         self._forget(term)
-        reflections.measure_all(*self._state, self.rank)
+        reflections.measure_all(self.vectors, self.noise, self.left, self.gain, self.rank)
         waiting, self.aliased = self.aliased, []
         for column in waiting:
             self._enter(column)
@@ -115,11 +97,11 @@ class Model:
         """
         gains = self.gain[:-1]
         if self.grouped:
-            gains = _projections(self.vectors, self.noise, self.starts, self.rank)
+            gains = reflections.project_on_blocks(self.vectors, self.noise, self.starts, self.rank)
         if margins := self.design.margins:
             gains = np.where(margins.completed(gains > -np.inf) & ~self.chosen, gains.clip(0.0), -np.inf)
             gains[margins.needing(~self.chosen)] = -np.inf
-        return reflections.earliest_largest(gains, TIE, self.design.floor)
+        return reflections.earliest_largest(gains, self.design.floor)
 
     def cheapest_drop(self, forced: Mask) -> tuple[int, float]:
         """The latest of the terms that may leave and raise the RSS least, and the RSS without it."""
@@ -127,7 +109,7 @@ class Model:
         losses[forced | ~self.chosen] = np.inf
         if margins := self.design.margins:
             losses[margins.of(self.chosen)] = np.inf
-        term = len(losses) - 1 - reflections.earliest_largest(-losses[::-1], TIE, self.design.floor)
+        term = len(losses) - 1 - reflections.earliest_largest(-losses[::-1], self.design.floor)
         return term, self.rss + float(losses[term]) ** 2
 
     def residual_design(self) -> TermColumns:
@@ -140,16 +122,13 @@ class Model:
 
     def _enter(self, column: int) -> None:
         checkpoint()
-        magnification = reflections.enter(
-            *self._state, self.duals, self.members, self.coef, self.rank, column
-        )
+        magnification = reflections.enter(self.state, self.rank, column)
         if not magnification:
             self.aliased.append(column)
             return
         self.rank += 1
         self.work += self._step_work
-        if magnification > self.magnification:
-            self.magnification = magnification
+        self.magnification = max(self.magnification, magnification)
 
     def _forget(self, term: int) -> None:
         self.chosen[term] = False
@@ -162,9 +141,8 @@ class Model:
         if self.grouped:
             duals, members = duals[members.argsort()], np.sort(members)
             vectors = np.concatenate([duals, self.vectors[-1:, : self.rank]])
-            losses = _projections(vectors, np.zeros(self.rank), members.searchsorted(self.starts), 0).clip(
-                0.0
-            )
+            starts = members.searchsorted(self.starts)
+            losses = reflections.project_on_blocks(vectors, np.zeros(self.rank), starts, 0).clip(0.0)
         else:
             losses = np.zeros(self.design.n_terms)
             losses[members] = np.abs(duals @ self.vectors[-1, : self.rank]) / np.sqrt(column_squares(duals.T))
@@ -181,13 +159,6 @@ class Model:
             _, lengths, directions = np.linalg.svd(aliased[aliased_owners != term] @ own)
             lost = directions[np.count_nonzero(lengths > TAKEOVER) :]
             losses[term] = np.linalg.norm(lost @ (self.vectors[-1, : self.rank] @ own))
-
-
-def _projections(vectors: Matrix, noise: Vector, starts: Indices, start: int) -> Vector:
-    lengths = np.empty(len(starts) - 1)
-    scratch = np.empty(((starts[1:] - starts[:-1]).max(initial=0), vectors.shape[1] + 1))
-    reflections.project_on_blocks(vectors, noise, starts, start, scratch, lengths)
-    return lengths
 
 
 def spanning_terms(design: TermColumns, forced: Mask) -> tuple[Mask, Matrix]:
@@ -210,24 +181,19 @@ def spanning_terms(design: TermColumns, forced: Mask) -> tuple[Mask, Matrix]:
             return design.margins.completed(chosen), basis[:, : model.rank]
 
 
-def refit(design: TermColumns, chosen: Mask) -> Fits:
+def refit(design: TermColumns, chosen: Mask) -> Subsets:
     """Solve each subset afresh by a QR factorisation. Of dependent columns, the later get coefficient 0."""
     n_columns, dimension = design.columns.shape
     subsets = np.ones((len(chosen), n_columns + 1), dtype=bool)
     subsets[:, :-1] = chosen.take(design.terms, axis=1)
-    most, entries = min(n_columns, dimension), int(np.count_nonzero(subsets))
-    workspace = (
-        np.empty((min(n_columns + 1, entries), dimension)),
-        np.empty((most, most)),
-        np.empty(most, dtype=np.intp),
-        np.zeros((4, n_columns + 1)),
-    )
-    source, noise, fits = design.stacked(), design.stacked_noise(), np.zeros(subsets.shape)
+    entries, (source, noise) = int(np.count_nonzero(subsets)), design.stacked()
+    longest, fits = min(n_columns + 1, entries), np.zeros(subsets.shape)
+    room = reflections.empty_fit(np.empty((longest, dimension)), np.empty(longest))
     width = entries / max(len(chosen), 1)
     each = 4.0 * dimension * width * min(width, dimension) + n_columns
     batch = 1 + int(SLICE / (1 + 4 * each))
     for start in range(0, len(chosen), batch):
         checkpoint()
         rows = slice(start, start + batch)
-        reflections.solve_subsets(source, noise, subsets[rows], *workspace, fits[rows])
-    return Fits(chosen, fits[:, :-1].copy(), fits[:, -1], each * len(chosen))
+        reflections.solve_subsets(source, noise, subsets[rows], room, fits[rows])
+    return Subsets(fits[:, :-1].copy(), chosen, fits[:, -1], each * len(chosen))

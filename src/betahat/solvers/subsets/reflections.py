@@ -16,7 +16,17 @@ import numpy as np
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector
 from betahat.core.compile import kernel
-from betahat.solvers.subsets.design import ZERO
+from betahat.solvers.subsets.design import TIE, ZERO
+
+# Vectors, noise, left, gain, duals, members and coef. Names would make each call of a kernel slower.
+State = tuple[Matrix, Vector, Vector, Vector, Matrix, Indices, Vector]
+
+
+def empty_fit(vectors: Matrix, noise: Vector) -> State:
+    """With room for the highest rank, and nothing measured yet."""
+    size, most = len(vectors), min(vectors.shape)
+    duals, members = np.empty((most, most)), np.empty(most, dtype=np.intp)
+    return vectors, noise, np.empty(size), np.empty(size), duals, members, np.zeros(size - 1)
 
 
 @kernel(reorder=True)
@@ -56,21 +66,12 @@ def measure_all(vectors: Matrix, noise: Vector, left: Vector, gain: Vector, rank
 
 
 @kernel(reorder=True)
-def enter(
-    vectors: Matrix,
-    noise: Vector,
-    left: Vector,
-    gain: Vector,
-    duals: Matrix,
-    members: Indices,
-    coef: Vector,
-    rank: int,
-    column: int,
-) -> float:
+def enter(state: State, rank: int, column: int) -> float:
     """Make a column member number `rank`, and say how much that magnifies rounding. Zero if it is aliased.
 
     It is aliased when its tail is no longer than the rounding error of its regression on the members.
     """
+    vectors, noise, left, gain, duals, members, coef = state
     if left[column] == 0:
         return 0.0
     length, error, weights = math.sqrt(left[column]), noise[column], 1.0
@@ -127,14 +128,16 @@ def leave(vectors: Matrix, duals: Matrix, members: Indices, coef: Vector, rank: 
 
 
 @kernel(reorder=True)
-def project_on_blocks(
-    vectors: Matrix, noise: Vector, starts: Indices, start: int, scratch: Matrix, lengths: Vector
-) -> None:
+def project_on_blocks(vectors: Matrix, noise: Vector, starts: Indices, start: int) -> Vector:
     """The length of the last row's projection on each block of rows, in the coordinates from `start` on.
 
     A block that spans nothing gets minus infinity.
     """
     response, end = len(vectors) - 1, vectors.shape[1]
+    lengths, widest = np.empty(len(starts) - 1), 0
+    for block in range(len(lengths)):
+        widest = max(widest, starts[block + 1] - starts[block])
+    scratch = np.empty((widest, end + 1))
     for block in range(len(lengths)):
         found, explained = ZERO, 0.0
         for row in range(starts[block], starts[block + 1]):
@@ -151,58 +154,45 @@ def project_on_blocks(
                 explained += product * product / squares
                 found += 1
         lengths[block] = math.sqrt(explained) if found else -np.inf
+    return lengths
 
 
 @kernel
-def earliest_largest(lengths: Vector, tie: float, floor: float) -> int:
+def earliest_largest(lengths: Vector, floor: float) -> int:
     """The first position that is tied with the largest length, or -1 if all are minus infinity."""
     largest = -np.inf
     for position in range(len(lengths)):
         if lengths[position] > largest:
             largest = lengths[position]
     for position in range(len(lengths)):
-        if lengths[position] > -np.inf and lengths[position] >= largest - tie * abs(largest) - floor:
+        if lengths[position] > -np.inf and lengths[position] >= largest - TIE * abs(largest) - floor:
             return position
     return -1
 
 
 @kernel(reorder=True)
-def solve_subsets(
-    source: Matrix,
-    source_noise: Vector,
-    subsets: Mask,
-    vectors: Matrix,
-    duals: Matrix,
-    members: Indices,
-    scratch: Matrix,
-    fits: Matrix,
-) -> None:
+def solve_subsets(source: Matrix, source_noise: Vector, subsets: Mask, room: State, fits: Matrix) -> None:
     """Factorise each subset of the rows of `source` in their own order, and substitute back.
 
     The last column of `subsets` selects the response, and that of `fits` receives the residual's squares.
     """
-    noise, left, gain, coef = scratch[0], scratch[1], scratch[2], scratch[3]
+    vectors, noise, left, gain, duals, members, coef = room
+    rows = np.empty(len(vectors), np.intp)
     for subset in range(len(subsets)):
         count, rank = 0, ZERO
         for row in range(len(source)):
             if subsets[subset, row]:
-                noise[count] = source_noise[row]
+                rows[count], noise[count] = row, source_noise[row]
                 for k in range(source.shape[1]):
                     vectors[count, k] = source[row, k]
                 count += 1
         gathered, response = vectors[:count], count - 1
         measure_all(gathered, noise, left, gain, rank)
         for column in range(response):
-            if enter(gathered, noise, left, gain, duals, members, coef, rank, column) > 0:
+            if enter((gathered, noise, left, gain, duals, members, coef), rank, column) > 0:
                 rank += 1
-        for column in range(response):
-            coef[column] = 0.0
         for slot in range(rank - 1, -1, -1):
             column = members[slot]
-            coef[column] = gathered[response, slot] / gathered[column, slot]
-            _subtract(gathered, response, gathered, column, coef[column], ZERO, slot)
-        coef[response] = left[response]
-        for row in range(len(source) - 1, -1, -1):
-            if subsets[subset, row]:
-                count -= 1
-                fits[subset, row] = coef[count]
+            fits[subset, rows[column]] = weight = vectors[response, slot] / vectors[column, slot]
+            _subtract(vectors, response, vectors, column, weight, ZERO, slot)
+        fits[subset, -1] = left[response]
