@@ -1,7 +1,7 @@
 """Nearest-neighbour fits (ESL 2.8) along a grid of k: of a sample, and of its training folds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 from scipy import sparse
@@ -101,7 +101,7 @@ class NeighbourPath(Path):
         """The variance of each prediction over that of the response: 1 / k without ties (ESL 2.47)."""
 
         def read(near: Neighbourhoods, _: Indices) -> Matrix:
-            return replace(near, fraction=near.fraction**2).tally(self.weights[:, None])[..., 0]
+            return near._replace(fraction=near.fraction**2).tally(self.weights[:, None])[..., 0]
 
         result = np.full((X.shape[0], len(self)), 1 / self.weight)
         result[:, len(self) - len(self.counts) :] = self._read(X, self.counts, read) / self.counts**2
@@ -123,7 +123,7 @@ class NeighbourPath(Path):
                 asked = queries[piece]
                 lists = search.nearest(X[asked], needed)
                 if search.n_sites < len(self.weights):
-                    lists = replace(lists, sites=self._voters[lists.sites])
+                    lists = lists._replace(sites=self._voters[lists.sites])
                 near = Neighbourhoods.of(lists, np.arange(len(asked)), self.weights, counts, withheld[asked])
                 result = read(near, asked)
                 if near.ran_out.any():
@@ -175,8 +175,7 @@ class FoldPath(NeighbourPath):
 
     def predict_own(self, X: Predictors, numbers: Indices) -> Matrix:
         sites, places = np.unique(self.site_of_row[numbers], return_inverse=True)
-        read = self._averages()
-        return np.asarray(self._from_lists(sites, read, np.zeros(len(sites)))[places])
+        return np.asarray(self._from_lists(sites, self._averages(), np.zeros(len(sites)))[places])
 
     def predict_left_out(self, numbers: Indices, weights: Vector, totals: Matrix) -> Matrix:
         """For some of its own rows, given their weights and totals: each as predicted by all the others."""
@@ -193,10 +192,6 @@ class FoldPath(NeighbourPath):
         near = Neighbourhoods.of(lists, places, self.weights, self.counts, withheld)
         result, short = read(near, np.arange(len(sites))), near.ran_out.nonzero()[0]
         if len(short):
-            result[short] = self._read(
-                self.sites[sites[short]],
-                self.counts,
-                lambda found, at: read(found, short[at]),
-                withheld[short],
-            )
+            X, own = self.sites[sites[short]], withheld[short]
+            result[short] = self._read(X, self.counts, lambda found, at: read(found, short[at]), own)
         return self._finished(result)

@@ -4,8 +4,7 @@ Identical rows are merged into one site. Few dimensions go to SciPy's k-d tree. 
 bounds every distance from below, and the few sites that it cannot rule out are measured by differences.
 """
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -22,9 +21,10 @@ NEIGHBOURS_AT_ONCE = 2**17
 MOST_SINGLE_PRECISION_COLUMNS = 1500
 MOST_TREE_COLUMNS = 20
 
+SparseParts = tuple[Vector, Indices, Indices]  # values, their columns, and where each row starts
 
-@dataclass(frozen=True)
-class Lists:
+
+class Lists(NamedTuple):
     """Every site nearer to query i than `reach[i]`, nearest first, from `starts[i]` to `starts[i + 1]`."""
 
     starts: Indices
@@ -181,7 +181,7 @@ class Search:
     def _measured(self, queries: Predictors, sites: Indices, counts: Indices) -> tuple[Matrix, Indices]:
         """The distances to each query's first `counts` sites, and those sites, the nearest first."""
         if self.is_sparse:
-            squares = _sparse_squares(*_parts(queries), *_parts(self.sites), self.multiplier, sites, counts)
+            squares = _sparse_squares(_parts(queries), _parts(self.sites), self.multiplier, sites, counts)
         else:
             squares = _dense_squares(queries, self.sites, self.multiplier, sites, counts)
         return _in_order(squares, sites, squares.argsort(axis=1))
@@ -228,7 +228,7 @@ class _Screen:
         return np.asarray((reach / self.unit) ** 2 - (1 - self.error) * lengths + self.underflow)
 
 
-def _parts(X: sparse.csr_array) -> tuple[Vector, Indices, Indices]:
+def _parts(X: sparse.csr_array) -> SparseParts:
     return X.data, X.indices, X.indptr
 
 
@@ -300,16 +300,9 @@ def _dense_squares(
 
 @kernel
 def _sparse_squares(
-    query_values: Vector,
-    query_columns: Indices,
-    query_starts: Indices,
-    values: Vector,
-    columns: Indices,
-    starts: Indices,
-    multiplier: Vector,
-    sites: Indices,
-    counts: Indices,
+    queries: SparseParts, points: SparseParts, multiplier: Vector, sites: Indices, counts: Indices
 ) -> Matrix:
+    (query_values, query_columns, query_starts), (values, columns, starts) = queries, points
     squares, beyond = np.full(sites.shape, np.inf), len(multiplier)
     for i in range(len(sites)):
         for place in range(counts[i]):

@@ -4,7 +4,7 @@ A site votes with its weight, and k counts weight. The sites tied at the k-th di
 of k. A site outside the training set has weight zero, so one set of lists serves every fold.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,7 @@ from betahat.solvers.neighbours.search import Lists
 TIED_VOTES = 1e-12
 
 
-@dataclass(frozen=True)
-class Neighbourhoods:
+class Neighbourhoods(NamedTuple):
     """Who votes, for each query (rows) and each k (columns, largest first).
 
     In the query's list, sites before `first` vote in full, and those from there to `last` by `fraction`.
@@ -35,20 +34,12 @@ class Neighbourhoods:
         cls, lists: Lists, queries: Indices, weights: Vector, counts: Vector, withheld: Vector
     ) -> "Neighbourhoods":
         """`withheld` is weight to ignore at each query's own site, which leaves one row out."""
-        starts, stops = lists.starts[queries], lists.starts[queries + 1]
-        slack, reach = lists.slack[queries], lists.reach[queries]
-        edges = _edges(
-            starts, stops, lists.sites, lists.distances, reach, slack, lists.relative_slack,
-            weights, counts, withheld,
-        )  # fmt: skip
-        return cls(lists, starts, slack, *edges)
+        edges = _edges(lists, queries, weights, counts, withheld)
+        return cls(lists, lists.starts[queries], lists.slack[queries], *edges)
 
     def tally(self, values: Matrix, by_distance: bool = False) -> Matrix:
         """The voters' sums of `values`, times their distances if asked: queries x k x columns."""
-        sites, distances = self.lists.sites, self.lists.distances
-        return _tally(
-            self.starts, self.first, self.last, self.fraction, sites, distances, values, by_distance
-        )
+        return _tally(self, values, by_distance)
 
     def own_fraction(self) -> Matrix:
         """How much of its weight the nearest site votes with."""
@@ -65,30 +56,22 @@ class Neighbourhoods:
 
 @kernel
 def _edges(
-    starts: Indices,
-    stops: Indices,
-    sites: Indices,
-    distances: Vector,
-    reach: Vector,
-    slack: Vector,
-    relative_slack: float,
-    weights: Vector,
-    counts: Vector,
-    withheld: Vector,
+    lists: Lists, queries: Indices, weights: Vector, counts: Vector, withheld: Vector
 ) -> tuple[Indices, Indices, Matrix, Mask]:
-    shape = (len(starts), len(counts))
+    starts, sites, distances, reach, slack, relative_slack = lists
+    shape = (len(queries), len(counts))
     firsts, lasts, fraction = np.empty(shape, np.intp), np.empty(shape, np.intp), np.ones(shape)
-    ran_out = np.empty(len(starts), np.bool_)
-    for i in range(len(starts)):
-        point, last, nearer, tied = len(counts) - 1, starts[i], 0.0, -withheld[i]
-        while point >= 0 and last < stops[i]:
-            first, edge = last, distances[last] * (1 + relative_slack) + slack[i]
+    ran_out = np.empty(len(queries), np.bool_)
+    for i, query in enumerate(queries):
+        point, last, nearer, tied = len(counts) - 1, starts[query], 0.0, -withheld[i]
+        while point >= 0 and last < starts[query + 1]:
+            first, edge = last, distances[last] * (1 + relative_slack) + slack[query]
             if weights[sites[first]] == 0:
                 last += 1
                 continue
-            if edge >= reach[i] and reach[i] < np.inf:
+            if edge >= reach[query] and reach[query] < np.inf:
                 break
-            while last < stops[i] and not distances[last] > edge:
+            while last < starts[query + 1] and not distances[last] > edge:
                 tied += weights[sites[last]]
                 last += 1
             while point >= 0 and nearer + tied >= counts[point] * (1 - TIED_VOTES):
@@ -96,23 +79,16 @@ def _edges(
                 fraction[i, point] = (counts[point] - nearer) / tied
                 point -= 1
             nearer, tied = nearer + tied, 0.0
-        ran_out[i] = point >= 0 and reach[i] < np.inf
+        ran_out[i] = point >= 0 and reach[query] < np.inf
         for rest in range(point + 1):  # k exceeds the weight of the whole list, all of which votes
             firsts[i, rest], lasts[i, rest] = last, last
     return firsts, lasts, fraction, ran_out
 
 
 @kernel
-def _tally(
-    starts: Indices,
-    firsts: Indices,
-    lasts: Indices,
-    fraction: Matrix,
-    sites: Indices,
-    distances: Vector,
-    values: Matrix,
-    by_distance: bool,
-) -> Matrix:
+def _tally(near: Neighbourhoods, values: Matrix, by_distance: bool) -> Matrix:
+    lists, starts, _, firsts, lasts, fraction, _ = near
+    sites, distances = lists.sites, lists.distances
     (n_queries, n_points), n_columns = firsts.shape, values.shape[1]
     sums = np.empty((n_queries, n_points, n_columns))
     for i in range(n_queries):
@@ -165,7 +141,5 @@ def to_probabilities(
                     rival = c
             own, other = votes[i, point, winner], votes[i, point, rival]
             if other >= own * (1 - TIED_VOTES):
-                votes[i, point, winner], votes[i, point, rival] = (
-                    max(own, other) * (1 + 1e-14),
-                    min(own, other),
-                )
+                votes[i, point, winner] = max(own, other) * (1 + 1e-14)
+                votes[i, point, rival] = min(own, other)
