@@ -6,6 +6,7 @@ import numpy as np
 
 from betahat.core.arrays import EPSILON, Indices, Vector
 from betahat.core.compile import kernel
+from betahat.solvers.inner import inner
 
 
 class FlatColumns(NamedTuple):
@@ -43,14 +44,11 @@ def descend(
     """Some rounds of sweeps and a Newton step, on beta in place. Says whether a sweep moved nothing."""
     residual, q, (of_strength, of_ridge, most_steps) = response - _combine(matrix, beta), terms.q, limits
     for turn in range(*turns):
-        typical, longest, size = 0.0, 0.0, np.sqrt(_inner(response, response))
+        typical, longest, size = 0.0, 0.0, np.sqrt(inner(response, response))
         for j in range(len(beta)):
             length = np.sqrt(matrix.diagonal[j])
-            typical, longest, size = (
-                max(typical, abs(beta[j])),
-                max(longest, length),
-                size + abs(beta[j]) * length,
-            )
+            typical, longest = max(typical, abs(beta[j])), max(longest, length)
+            size += abs(beta[j]) * length
         steepness = typical ** (q - 1) if typical else 1.0 * (q == 1)
         allowed = of_strength * steepness + of_ridge * typical + 8 * EPSILON * longest * size
         for sweep in range(3):
@@ -61,9 +59,8 @@ def descend(
                 break
         is_quadratic = q == 1 and len(terms.strengths) == len(beta)  # so one step can finish
         goal = max(allowed / 4, moved * (0.03 if changes else 1e-8 if is_quadratic else 1e-4))
-        _line_search(
-            matrix, terms, beta, residual, _newton_step(matrix, terms, beta, residual, goal, most_steps)
-        )
+        step = _newton_step(matrix, terms, beta, residual, goal, most_steps)
+        _line_search(matrix, terms, beta, residual, step)
     return False
 
 
@@ -87,7 +84,7 @@ def _line_search(matrix: FlatColumns, terms: Terms, beta: Vector, residual: Vect
                 relative = np.expm1(q / 2 * np.log1p(max(growth / square, -1.0)))
                 cost += strengths[group] * square ** (q / 2) * relative / q + ridges[group] * growth / 2
         change = _combine(matrix, trial - beta)
-        if cost + _inner(change, change) / 2 - _inner(change, residual) < 0:
+        if cost + inner(change, change) / 2 - inner(change, residual) < 0:
             for j in range(len(beta)):
                 beta[j] = trial[j]
             residual -= change
@@ -114,19 +111,11 @@ def _add(
 @kernel(reorder=True)
 def _combine(matrix: FlatColumns, coef: Vector) -> Vector:
     values, rows, ends, offsets, constant, _ = matrix
-    fitted = -_inner(coef, offsets) * constant
+    fitted = -inner(coef, offsets) * constant
     for j in range(len(coef)):
         if coef[j]:
             _add(values, rows, ends[j], ends[j + 1], coef[j], fitted)
     return fitted
-
-
-@kernel(reorder=True)
-def _inner(a: Vector, b: Vector) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
 
 
 @kernel
@@ -162,7 +151,7 @@ def _sweep(
     """
     values, rows, ends, offsets, constant, diagonal = matrix
     starts, strengths, ridges, q, lower, upper = terms
-    along, moved, changes = _inner(constant, residual), 0.0, 0
+    along, moved, changes = inner(constant, residual), 0.0, 0
     target = np.empty(len(beta))
     for group in order:
         first, last = starts[group], starts[group + 1]
@@ -172,9 +161,8 @@ def _sweep(
         if curvature == 0:
             continue
         for j in range(first, last):
-            target[j] = (
-                _dot(values, rows, ends[j], ends[j + 1], residual) - offsets[j] * along + curvature * beta[j]
-            )
+            gradient = _dot(values, rows, ends[j], ends[j + 1], residual) - offsets[j] * along
+            target[j] = gradient + curvature * beta[j]
             correlation += target[j] ** 2
             was += beta[j] ** 2
         correlation = np.sqrt(correlation)
@@ -204,7 +192,7 @@ def _newton_step(
     unmet, inverse, across = np.zeros(len(beta)), np.zeros(len(beta)), np.zeros(len(beta))
     step, direction, image, fitted = unmet.copy(), unmet.copy(), unmet.copy(), residual.copy()
     radial, easing, blocks, free = strengths.copy(), strengths.copy(), starts.copy(), ends.copy()
-    n_blocks, n_free, along = 0, 0, _inner(constant, residual)
+    n_blocks, n_free, along = 0, 0, inner(constant, residual)
     for group in range(len(strengths)):
         first, last = starts[group], starts[group + 1]
         square = _dot(beta, None, first, last, beta[first:])
@@ -232,22 +220,19 @@ def _newton_step(
         if not n_unmet:
             break
         _add_outer(starts, blocks[:n_blocks], easing, leaning, unmet, image)
-        progress = _inner(unmet, image)
+        progress = inner(unmet, image)
         for j in range(len(beta)):
             direction[j] = image[j] + progress / previous * direction[j]
         for i in range(len(fitted)):
             fitted[i] = 0.0
         for j in free[:n_free]:
             _add(values, rows, ends[j], ends[j + 1], direction[j], fitted)
-        along = _inner(direction, offsets)
+        along = inner(direction, offsets)
         for j in free[:n_free][::-1]:  # backwards, so as to start with what is in the cache
-            image[j] = (
-                _dot(values, rows, ends[j], ends[j + 1], fitted)
-                - offsets[j] * along
-                + across[j] * direction[j]
-            )
+            image[j] = _dot(values, rows, ends[j], ends[j + 1], fitted) - offsets[j] * along
+            image[j] += across[j] * direction[j]
         _add_outer(starts, blocks[:n_blocks], radial, beta, direction, image)
-        curvature = _inner(direction, image)
+        curvature = inner(direction, image)
         if not curvature > 1e-15 * progress:
             break
         for j in range(len(beta)):

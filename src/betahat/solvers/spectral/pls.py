@@ -9,6 +9,7 @@ import numpy as np
 from betahat.core.arrays import Indices, Matrix, Vector, ratio
 from betahat.core.compile import kernel
 from betahat.core.spectrum import Spectrum
+from betahat.solvers.inner import inner
 
 
 def _scores(spectrum: Spectrum, most: int) -> Matrix:
@@ -43,27 +44,19 @@ def degrees_of_freedom(spectrum: Spectrum, counts: Indices) -> Vector:
 @kernel(reorder=True)
 def _fill_scores(variances: Vector, residual: Vector, scores: Matrix) -> None:
     """Rows stay zero once the residual is rounding noise."""
-    size, total = len(residual), 0.0
-    for i in range(size):
-        total += residual[i] ** 2
+    size, total = len(residual), inner(residual, residual)
     for m in range(len(scores)):
-        score, left = scores[m], 0.0
-        for i in range(size):
-            left += residual[i] ** 2
-        if left <= 1e-28 * total:
+        score = scores[m]
+        if inner(residual, residual) <= 1e-28 * total:
             return
         for i in range(size):
             score[i] = variances[i] * residual[i]
         for k in range(2 * m):
-            earlier, overlap = scores[k % m], 0.0
-            for i in range(size):
-                overlap += earlier[i] * score[i]
+            earlier = scores[k % m]
+            overlap = inner(earlier, score)
             for i in range(size):
                 score[i] -= overlap * earlier[i]
-        square, overlap = 0.0, 0.0
-        for i in range(size):
-            square += score[i] ** 2
-            overlap += score[i] * residual[i]
+        square, overlap = inner(score, score), inner(score, residual)
         if square == 0:
             return
         for i in range(size):

@@ -28,10 +28,8 @@ class Smoother:
     ) -> "Smoother":
         components = spectrum.coefficients(np.eye(len(spectrum.variances)))
         if free is not None and len(free):
-            components, shares = (
-                np.vstack([free, components]),
-                np.hstack([np.ones((len(shares), len(free))), shares]),
-            )
+            components = np.vstack([free, components])
+            shares = np.hstack([np.ones((len(shares), len(free))), shares])
         components *= problem.scaling.multiplier
         return cls(problem.scaling.centre, components, shares, problem.intercept, problem.weight)
 
