@@ -4,6 +4,7 @@ On the non-zero variables they are trace(H (H + P)^-1), with H the Hessian of th
 penalty: the weighted form of ESL 3.50. For the lasso P is zero, which leaves the rank of H.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -36,34 +37,29 @@ def degrees_of_freedom(
     if (traced := (penalty.ridge > 0) & (sizes > 0) & (sizes <= LARGEST_TRACE)).any():
         used = (inside | (coef != 0))[traced].any(axis=0).nonzero()[0]
         loss.add(used)
-        trace = _Trace(loss, every.factor[used])
+        trace = _tracer(loss, every.factor[used])
         for point in traced.nonzero()[0]:
             checkpoint()
-            result[point] = trace.at(coef[point, used], inside[point, used], penalty.ridge[point])
+            result[point] = trace(coef[point, used], inside[point, used], penalty.ridge[point])
     return np.asarray(result)
 
 
-class _Trace:
+def _tracer(loss: WorkingLoss, factor: Vector) -> Callable[[Vector, Mask, float], float]:
     """In the space of the variables or in that of the scores, whichever is the smaller."""
+    n_functions, n_rows = loss.n_functions, loss.n_rows
 
-    def __init__(self, loss: WorkingLoss, factor: Vector) -> None:
-        self.loss, self.factor = loss, factor
+    @lru_cache(maxsize=n_functions + 2)  # ridge has the same variables at every point
+    def row_products(chosen: bytes, penalized: bool) -> Matrix:
+        variables = np.frombuffer(chosen, np.intp)
+        columns = loss.columns_of(variables).to_dense()
+        columns /= (np.sqrt(factor[variables]) if penalized else loss.lengths[variables])[:, None]
+        return np.asarray(columns.T @ columns)
 
-        @lru_cache(maxsize=loss.n_functions + 2)  # ridge has the same variables at every point
-        def row_products(chosen: bytes, penalized: bool) -> Matrix:
-            variables = np.frombuffer(chosen, np.intp)
-            columns = loss.columns_of(variables).to_dense()
-            columns /= (np.sqrt(factor[variables]) if penalized else loss.lengths[variables])[:, None]
-            return np.asarray(columns.T @ columns)
-
-        self.row_products = row_products
-
-    def at(self, coef: Vector, inside: Mask, ridge: float) -> float:
-        loss, chosen = self.loss, inside.nonzero()[0]
-        n_functions, n_rows = loss.n_functions, loss.n_rows
+    def trace(coef: Vector, inside: Mask, ridge: float) -> float:
+        chosen = inside.nonzero()[0]
         means = loss.family.mean(loss.scores(coef[None]))[0]
         if len(chosen) <= n_functions * n_rows:
-            ridges = np.where(self.factor > 0, ridge * self.factor, LEAST_RIDGE * loss.lengths**2)
+            ridges = np.where(factor > 0, ridge * factor, LEAST_RIDGE * loss.lengths**2)
             scale = ridges[chosen] ** -0.5
             products = loss.hessian(means, chosen) * scale * scale[:, None]
         else:
@@ -74,8 +70,10 @@ class _Trace:
             products = np.empty((n_functions, n_rows, n_functions, n_rows))
             for function in range(n_functions):
                 own = chosen[loss.function[chosen] == function]
-                kernel = self.row_products(own[self.factor[own] > 0].tobytes(), True) / ridge
-                kernel += self.row_products(own[self.factor[own] == 0].tobytes(), False) / LEAST_RIDGE
+                kernel = row_products(own[factor[own] > 0].tobytes(), True) / ridge
+                kernel += row_products(own[factor[own] == 0].tobytes(), False) / LEAST_RIDGE
                 products[:, :, function] = weights[:, function, :, None] * kernel
             products = products.reshape(n_functions * n_rows, -1)
         return ridge_trace(products)
+
+    return trace

@@ -11,7 +11,13 @@ from betahat.sample.row_problem import RowProblem
 from betahat.solvers.glm import proximal_newton, quasi_newton
 from betahat.solvers.glm.working_loss import WorkingLoss
 from betahat.solvers.penalized.penalty import Penalty
-from betahat.solvers.penalized.working_set import SolvedPath, extrapolate, follow
+from betahat.solvers.penalized.working_set import (
+    SolvedPath,
+    extrapolate,
+    follow,
+    padded,
+    unpenalized_correlations,
+)
 
 FEW_VARIABLES = 1000  # so many are all taken at once, since screening would save less than it costs
 # Distances along the path are in the logarithm of the penalty.
@@ -50,12 +56,8 @@ def largest_strength(problem: RowProblem, family: Family, y: Vector, penalty: Pe
     """The least strength at which every penalised coefficient is zero."""
     solver = _PathSolver(WorkingLoss(problem, family, y))
     every = on_variables(solver.loss, penalty)
-    if penalty.factor.all():
-        return float(every.thresholds(solver.at_null()).max())
-    free = (every.factor == 0).nonzero()[0]
-    solver.add(free)
-    solver.solve(replace(every.on(free), strength=np.zeros(1), ridge=np.zeros(1)), slice(0, 1))
-    return float(every.thresholds(solver.correlations(0.0)).max())
+    correlations = solver.at_null() if penalty.factor.all() else unpenalized_correlations(solver, every)
+    return float(every.thresholds(correlations).max())
 
 
 def on_variables(loss: WorkingLoss, penalty: Penalty) -> Penalty:
@@ -84,9 +86,8 @@ class _PathSolver:
     def add(self, columns: Indices) -> None:
         self.loss.add(columns)
         self.n_ready = 0
-        self.known, self.pending = (
-            np.hstack([coef, np.zeros((len(coef), len(columns)))]) for coef in (self.known, self.pending)
-        )
+        size = len(self.loss.variables)
+        self.known, self.pending = padded(self.known, size), padded(self.pending, size)
 
     def solve(self, penalty: Penalty, points: slice) -> SolvedPath:
         if not self.n_ready:
@@ -105,8 +106,10 @@ class _PathSolver:
         near = first and depths[first] - depths[first - 1] <= LONGEST_REACH
         if near:
             starts = _warm_starts(self.known, depths[:first], depths[first : first + count])
+        elif first:
+            starts = self.known[-1:].copy()
         else:
-            starts = self.known[-1:].copy() if first else self._null()[None]
+            starts = np.where(loss.place == 0, loss.null.scores[loss.function], 0.0)[None]
         starts[: len(self.pending)] = self.pending[: len(starts)]
         np.clip(starts, penalty.lower, penalty.upper, out=starts)
         if near and proximal_newton.has_hessian(loss, starts[0]):
@@ -119,10 +122,6 @@ class _PathSolver:
         beta, converged = proximal_newton.solve(loss, penalty.at(slice(first, first + 1)), starts[0])
         self.pending, self.n_ready = beta[None], 1
         return converged
-
-    def _null(self) -> Vector:
-        loss = self.loss
-        return np.where(loss.place == 0, loss.null.scores[loss.function], 0.0)
 
     def at_null(self) -> Matrix:
         """The correlations in the model without columns."""

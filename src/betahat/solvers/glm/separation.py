@@ -62,16 +62,13 @@ def refocus(solution: Solution, rows: Rows, subset: Subset | None) -> Solution:
         coef = recentred(solution.coef, frame.centre - solution.likelihood.frame.centre)
         # An extreme row's curvature holds every step back until its lead is vast, so first go without it.
         freed = run(newton(likelihood, coef), rows, Subset(contested, (0,))).coef
-        loss = _loss(likelihood, freed, rows, subset)
+        loss = run(_loss(likelihood, freed), rows, subset)
         solution = run(newton(likelihood, freed if loss < solution.loss else coef), rows, subset)
     return solution
 
 
-def _loss(likelihood: Likelihood, coef: Matrix, rows: Rows, subset: Subset | None) -> float:
-    def one_pass() -> Iteration[float]:
-        return float((yield partial(likelihood.derivatives, coef, False))[0])
-
-    return run(one_pass(), rows, subset)
+def _loss(likelihood: Likelihood, coef: Matrix) -> Iteration[float]:
+    return float((yield partial(likelihood.derivatives, coef, False))[0])
 
 
 def _closer_frame(contested: _Contested, rows: Rows) -> OrthonormalFrame | None:

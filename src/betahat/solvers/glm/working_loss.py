@@ -29,10 +29,8 @@ class WorkingLoss:
 
     def __init__(self, problem: RowProblem, family: Family, y: Vector) -> None:
         self.problem, self.family, self.shares = problem, family, problem.roots**2
-        self.targets, self.null = (
-            family.targets(y),
-            family.null_model(family.totals(y, self.shares), problem.intercept),
-        )
+        self.targets = family.targets(y)
+        self.null = family.null_model(family.totals(y, self.shares), problem.intercept)
         self.n_functions, self.n_rows, self.width = family.n_functions, len(y), problem.n_columns + 1
         self.least_curvature = LEAST_CURVATURE * self.null.scale
         self.all_lengths = np.append(1.0, problem.scaling.deviation * problem.scaling.multiplier)

@@ -52,11 +52,8 @@ def _trace(problem: Problem, penalty: Penalty, point: int, used: Indices, beta: 
     if len(used) <= len(problem.response):
         gram = columns.products(columns)
         least = 1e-14 * gram.diagonal()  # for columns that repeat
-        return float(
-            np.linalg.solve(
-                gram + by_direction(across + least, along + least, np.eye(len(used))), gram
-            ).trace()
-        )
+        hessian = gram + by_direction(across + least, along + least, np.eye(len(used)))
+        return float(np.linalg.solve(hessian, gram).trace())
     # The dual form, on columns scaled so that P is the identity. That needs P to be positive.
     least = 1e-9 * problem.diagonal[used]
     if penalty.groups is None:

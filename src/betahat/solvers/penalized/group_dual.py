@@ -15,7 +15,7 @@ from betahat.core.compile import kernel
 from betahat.core.threads import checkpoint
 from betahat.sample.columns import Columns
 from betahat.solvers.penalized.penalty import Penalty
-from betahat.solvers.penalized.working_set import extrapolate
+from betahat.solvers.penalized.working_set import extrapolate, padded
 
 TOLERANCE = 8e-10  # of the penalty
 NEAR = 0.98  # a step may bring in the groups that are this near their bound
@@ -87,11 +87,11 @@ class GroupDual:
         size = len(self.response) + len(self.sizes)
         here, last, before = (self.known.get(point - back) for back in range(3))
         if here is not None:
-            return _padded(here, size)
+            return padded(here, size)
         if last is None:
             lengths = np.sqrt(np.add.reduceat(start**2, self.starts[:-1]))
             return np.append((self.response - start @ self.values) / strength, lengths)
-        guess = extrapolate([_padded(known, size) for known in (before, last) if known is not None])
+        guess = extrapolate([padded(known, size) for known in (before, last) if known is not None])
         guess[len(self.response) :] = np.maximum(guess[len(self.response) :], 0.0)
         return guess
 
@@ -127,10 +127,8 @@ class GroupDual:
         normals = np.zeros((len(groups), n_rows), dtype=np.float32)  # the gradient of each |X_g'r|
         directions = (self.correlations / lengths.repeat(self.sizes)).astype(np.float32)
         _combine_within(self.rough, self.starts, groups, directions, normals)
-        scale = float(
-            np.sqrt((1 + self.longest**2 * self.mass) / (1 + self.longest**2 * self.multipliers.sum()))
-        )
-        model = _Linearised(self.whitener, scale, normals, lengths[groups])
+        aged = (1 + self.longest**2 * self.mass) / (1 + self.longest**2 * self.multipliers.sum())
+        model = _Linearised(self.whitener, float(np.sqrt(aged)), normals, lengths[groups])
         targets, moves = np.empty((MOST_STEPS, n_rows + len(groups))), np.empty((MOST_STEPS, 2 * n_rows))
         products, first, least = np.empty((MOST_STEPS, MOST_STEPS)), 0, np.inf
         error, is_rough = np.inf, True
@@ -195,14 +193,8 @@ class _Linearised:
         return self.scale * (rest @ self.whitener), new, np.concatenate([rest, explained])
 
     def _release(self, free: Mask) -> None:
-        self.free = free
-        self.factor = lapack.dpotrf(self.hessian[free][:, free].T, lower=True, clean=False, overwrite_a=True)[
-            0
-        ]
-
-
-def _padded(vector: Vector, size: int) -> Vector:
-    return np.append(vector, np.zeros(size - len(vector)))
+        self.free, block = free, self.hessian[free][:, free]
+        self.factor = lapack.dpotrf(block.T, lower=True, clean=False, overwrite_a=True)[0]
 
 
 def _anderson(products: Matrix) -> Vector:
@@ -237,11 +229,9 @@ def _pass(
                 along_b += b[i] * change[i]
             correlations[j], correlations[k] = correlations[j] + along_a, correlations[k] + along_b
             square += correlations[j] ** 2 + (k - j) * correlations[k] ** 2
-            along_a, coef[j] = real(multiplier * correlations[j] - coef[j]), multiplier * correlations[j]
-            along_b, coef[k] = (
-                real((k - j) * (multiplier * correlations[k] - coef[k])),
-                multiplier * correlations[k],
-            )
+            along_a = real(multiplier * correlations[j] - coef[j])
+            along_b = real((k - j) * (multiplier * correlations[k] - coef[k]))
+            coef[j], coef[k] = multiplier * correlations[j], multiplier * correlations[k]
             if along_a or along_b:
                 for i in range(len(fitted)):
                     fitted[i] += along_a * a[i] + along_b * b[i]

@@ -120,10 +120,8 @@ def knots(problem: Problem, method: str, least: float = 0.0) -> Knots:
         return Knots.of(alphas, path, len(beta), True)
     _check_size(problem, least)
     active, barred = _ActiveColumns(problem), problem.diagonal == 0
-    if (
-        problem.columns(np.zeros(0, dtype=np.intp)).is_sparse
-        and active.most * len(problem.response) > LARGEST_DENSE_BASIS
-    ):
+    is_sparse = problem.columns(np.zeros(0, dtype=np.intp)).is_sparse
+    if is_sparse and active.most * len(problem.response) > LARGEST_DENSE_BASIS:
         active = _SparseActiveColumns(problem)
     joining = int((np.abs(correlation) >= alpha * (1 - TIE)).argmax())
     for _ in range(100 + 50 * active.most):

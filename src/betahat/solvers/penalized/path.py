@@ -1,7 +1,5 @@
 """Paths for squared error with any `Penalty`: the lasso, elastic net, group lasso and bridge."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from betahat.core.arrays import Indices, Matrix, Vector
@@ -13,7 +11,14 @@ from betahat.solvers.penalized.descent import Descent
 from betahat.solvers.penalized.group_dual import GroupDual
 from betahat.solvers.penalized.penalty import Penalty
 from betahat.solvers.penalized.power_dual import PowerDual
-from betahat.solvers.penalized.working_set import BATCH, SolvedPath, extrapolate, follow
+from betahat.solvers.penalized.working_set import (
+    BATCH,
+    SolvedPath,
+    extrapolate,
+    follow,
+    padded,
+    unpenalized_correlations,
+)
 
 # Beyond these sizes of working set, a Gram matrix and its factor cost more than iterating on the columns.
 LARGEST_DENSE_GRAM = 3000
@@ -48,21 +53,8 @@ def penalized_path(problem: Problem, penalty: Penalty) -> SolvedPath:
 def largest_strength(problem: Problem, penalty: Penalty) -> float:
     """The least strength at which every penalised coefficient is zero, when q is 1."""
     correlation = problem.correlation[None].copy()
-    free = (penalty.factor == 0).nonzero()[0]
-    if len(free):
-        loss = _SquaredError(problem)
-        loss.add(penalty.columns_of(free))
-        loss.solve(
-            replace(
-                penalty.on(free),
-                strength=np.zeros(1),
-                ridge=np.zeros(1),
-                groups=None,
-                factor=np.zeros(len(loss.start)),
-            ),
-            slice(0, 1),
-        )
-        correlation = loss.correlations(0.0)
+    if not penalty.factor.all():
+        correlation = unpenalized_correlations(_SquaredError(problem), penalty)
     return float(penalty.thresholds(correlation).max(initial=0.0))
 
 
@@ -88,10 +80,7 @@ class _SquaredError:
     def add(self, columns: Indices) -> None:
         self.columns = self.columns.joined(self.problem.columns(columns))
         self.indices = np.append(self.indices, columns)
-        self.start = self._padded(self.start)
-
-    def _padded(self, coef: Vector) -> Vector:
-        return np.append(coef, np.zeros(len(self.indices) - len(coef)))
+        self.start = padded(self.start, len(self.indices))
 
     def solve(self, penalty: Penalty, points: slice) -> SolvedPath:
         largest = LARGEST_SPARSE_GRAM if self.columns.is_sparse else LARGEST_DENSE_GRAM
@@ -105,7 +94,8 @@ class _SquaredError:
             return SolvedPath(self.last, converged)
         if len(self.indices) < self.problem.n_columns:
             points = slice(points.start, min(points.stop, points.start + ITERATED_BATCH))
-        path, remaining = [*map(self._padded, self.accepted)], range(len(penalty))[points]
+        path = [padded(coef, len(self.indices)) for coef in self.accepted]
+        remaining = range(len(penalty))[points]
         if dual:
             for point in remaining:
                 coef = dual.solve(self.columns, penalty, point, self._start(path, penalty))
@@ -139,9 +129,8 @@ class _SquaredError:
         """With room to spare, which the active-set method ignores."""
         known, size = self.n_products, len(self.indices)
         if len(self.gram) < size:
-            side = (
-                min(self.problem.n_columns, max(3 * size // 2, 200)) | 1
-            )  # an odd stride is kind to the cache
+            # An odd stride is kind to the cache.
+            side = min(self.problem.n_columns, max(3 * size // 2, 200)) | 1
             old, self.gram = self.gram, np.empty((side, side))
             self.gram[:known, :known] = old[:known, :known]
         if known < size:
@@ -166,25 +155,18 @@ def _warm_start(path: list[Vector], penalty: Penalty) -> Vector:
     return np.where(path[-1] == 0, 0.0, extrapolate(path, keep_signs=penalty.groups is None))
 
 
-def _on_support(problem: Problem, coef: Matrix) -> tuple[Indices, Matrix]:
-    """The columns that any point uses, and their Gram matrix."""
-    used = np.flatnonzero(coef.any(axis=0))
-    if problem.gram is not None:
-        return used, problem.gram[np.ix_(used, used)]
-    columns = problem.columns(used)
-    return used, columns.products(columns)
-
-
 def refitted(problem: Problem, penalty: Penalty, coef: Matrix) -> Matrix:
     """Least squares on each point's non-zero columns, within the bounds: the far end of the relaxed lasso."""
-    (used, gram), result = _on_support(problem, coef), np.zeros_like(coef)
-    free = replace(penalty, strength=np.zeros(1), ridge=np.zeros(1))
+    used, result = np.flatnonzero(coef.any(axis=0)), np.zeros_like(coef)
+    if problem.gram is None:
+        columns = problem.columns(used)
+        gram = columns.products(columns)
+    else:
+        gram = problem.gram[np.ix_(used, used)]
     for point, beta in enumerate(coef[:, used]):
         checkpoint()
         inside = beta.nonzero()[0]
-        correlation = problem.correlation[used[inside]][None]
-        solved, _ = active_set.solve(
-            gram[np.ix_(inside, inside)], correlation, free.on(used[inside]), beta[inside]
-        )
+        block, correlation = gram[np.ix_(inside, inside)], problem.correlation[used[inside]][None]
+        solved, _ = active_set.solve(block, correlation, penalty.bounds_on(used[inside]), beta[inside])
         result[point, used[inside]] = solved[0]
     return result

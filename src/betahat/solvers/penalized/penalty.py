@@ -55,15 +55,13 @@ class Penalty:
         columns = self.columns_of(groups)
         sizes = None if self.groups is None else [len(self._members[group]) for group in groups]
         renumbered = None if sizes is None else np.arange(len(groups)).repeat(sizes)
-        return Penalty(
-            self.strength,
-            self.ridge,
-            self.factor[groups],
-            self.lower[columns],
-            self.upper[columns],
-            renumbered,
-            self.q,
-        )
+        factor, lower, upper = self.factor[groups], self.lower[columns], self.upper[columns]
+        return Penalty(self.strength, self.ridge, factor, lower, upper, renumbered, self.q)
+
+    def bounds_on(self, columns: Indices) -> "Penalty":
+        """One point, at which nothing is left but the bounds of some columns."""
+        nothing = np.zeros(1)
+        return Penalty(nothing, nothing, np.zeros(len(columns)), self.lower[columns], self.upper[columns])
 
     def thresholds(self, correlations: Matrix) -> Matrix:
         """For each row of correlations with a residual, the strength below which each group leaves zero.

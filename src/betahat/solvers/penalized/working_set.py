@@ -60,6 +60,19 @@ def extrapolate(
     return np.asarray(guess * (guess * path[-1] > 0) if keep_signs else guess)
 
 
+def padded(coef: Matrix, size: int) -> Matrix:
+    """Along the last axis, with zeros for what has joined the working set since."""
+    return np.concatenate([coef, np.zeros((*coef.shape[:-1], size - coef.shape[-1]))], axis=-1)
+
+
+def unpenalized_correlations(loss: Restricted, penalty: Penalty) -> Matrix:
+    """The correlations once the unpenalised columns alone are fitted, which is where a path starts."""
+    free = penalty.columns_of((penalty.factor == 0).nonzero()[0])
+    loss.add(free)
+    loss.solve(penalty.bounds_on(free), slice(0, 1))
+    return loss.correlations(0.0)
+
+
 class _Checked(NamedTuple):
     strength: float
     thresholds: Vector
