@@ -41,12 +41,6 @@ class Binomial(Multinomial):
     classes: Indices = field(default_factory=lambda: np.arange(2))
     add_sums = staticmethod(_add_sums)
 
-    def mean(self, scores: Matrix) -> Matrix:
-        with np.errstate(over="ignore"):
-            np.exp(np.negative(scores, out=scores), out=scores)
-        scores += 1
-        return np.asarray(np.divide(1, scores, out=scores))
-
     def jeffreys(self, means: Matrix) -> tuple[Matrix, Vector]:
         """Each row gains half its leverage in both classes (Heinze and Schemper, 2002)."""
         return 0.5 - means, self.variance(means)[0]
