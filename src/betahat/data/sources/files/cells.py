@@ -63,11 +63,15 @@ class RawColumn:
                 "used or does not match the rows before. Save it as numbers or text, or leave it out."
             ) from error
 
-    def error(self, is_bad: Arrow, reason: str) -> Unforeseen:
-        """The error that names the first bad value and its row."""
-        position = pc.index(is_bad, True).as_py()
-        value = str(self.values[position].as_py()).strip()[:60]
-        return Unforeseen(f"Column {self.name!r} has {value!r} in {self.place(position)}, {reason}")
+    def refuse(self, is_bad: Arrow, reason: str) -> None:
+        """If any value is bad, name the first and its row."""
+        if (position := pc.index(is_bad, True).as_py()) >= 0:
+            value = str(self.values[position].as_py()).strip()[:60]
+            raise Unforeseen(f"Column {self.name!r} has {value!r} in {self.place(position)}, {reason}")
+
+    def refuse_unparsed(self, text: Arrow, parsed: Arrow, reason: str) -> None:
+        if parsed.null_count > text.null_count:
+            self.refuse(pc.and_(pc.is_valid(text), pc.is_null(parsed)), reason)
 
 
 @dataclass(frozen=True)
@@ -133,14 +137,5 @@ def joined(columns: Sequence[Arrow]) -> Arrow:
     return pa.chunked_array([chunk for column in columns for chunk in column.chunks], common)
 
 
-def count(values: Arrow) -> int:
-    """How many values are not null."""
-    return int(len(values) - values.null_count)
-
-
 def matching(text: Arrow, pattern: str) -> int:
     return int(pc.sum(pc.match_substring_regex(text, pattern)).as_py() or 0)
-
-
-def unparsed(text: Arrow, parsed: Arrow) -> Arrow:
-    return pc.and_(pc.is_valid(text), pc.is_null(parsed))

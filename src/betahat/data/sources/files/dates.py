@@ -13,16 +13,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from betahat.core.errors import option
 from betahat.data.readings import Dates
-from betahat.data.sources.files.cells import (
-    MISSING_NUMBER,
-    Arrow,
-    Converted,
-    RawColumn,
-    count,
-    matching,
-    unparsed,
-    without,
-)
+from betahat.data.sources.files.cells import MISSING_NUMBER, Arrow, Converted, RawColumn, matching, without
 
 TIMESTAMP = pa.timestamp("us")
 ISO = "ISO8601"
@@ -64,11 +55,15 @@ def parse_dates(text: Arrow, date_format: str, first_year: int | None = None) ->
     return pa.array(times).cast(TIMESTAMP, safe=False).take(pc.index_in(text, distinct))
 
 
+def n_read(text: Arrow, date_format: str) -> int:
+    return int(len(text) - parse_dates(text, date_format).null_count)
+
+
 def reads_most(text: Arrow, date_format: str) -> bool:
     """Whether a format that the user gave is this column's. "%Y%m%d" would also take a count like 123411."""
     width = len(pd.Timestamp(2000, 1, 1).strftime(date_format))
     n_short = matching(text, rf"^\d{{1,{width - 1}}}$")
-    return 2 * count(parse_dates(text, date_format)) > len(text) > 2 * n_short
+    return 2 * n_read(text, date_format) > len(text) > 2 * n_short
 
 
 def formats_throughout(text: Arrow) -> tuple[str, ...]:
@@ -77,7 +72,7 @@ def formats_throughout(text: Arrow) -> tuple[str, ...]:
     formats = dict.fromkeys(form for example in examples for form in formats_of(example))
     if "%d.%m.%Y" in " ".join(formats).replace("%y", "%Y"):  # nobody puts the month first between dots
         formats = {form: None for form in formats if form.startswith("%d")}
-    return tuple(form for form in formats if count(parse_dates(text, form)) == len(text))
+    return tuple(form for form in formats if n_read(text, form) == len(text))
 
 
 def are_seasons(text: Arrow) -> bool:
@@ -105,14 +100,14 @@ def convert_dates(cells: RawColumn, reading: Dates) -> Converted:
         return cells.values.cast(TIMESTAMP, safe=False).to_numpy()
     text = without(cells.values, MISSING_NUMBER.union(reading.missing))
     times, *others = (parse_dates(text, form, reading.first_year) for form in reading.formats)
-    if count(times) < count(text):
-        raise cells.error(
-            unparsed(text, times),
-            f"which is not a date in the column's format ({reading.formats[0]}). Correct it, or give the "
-            f"format with {option('date_format')}.",
-        )
+    reason = (
+        f"which is not a date in the column's format ({reading.formats[0]}). Correct it, or give the "
+        f"format with {option('date_format')}."
+    )
+    cells.refuse_unparsed(text, times, reason)
     for other in others:
-        if pc.any(differs := pc.not_equal(times, other)).as_py():
-            flags = " or ".join(option("date_format", form) for form in reading.formats)
-            raise cells.error(differs, f"where the day or the month could come first. Pass {flags}.")
+        flags = " or ".join(option("date_format", form) for form in reading.formats)
+        cells.refuse(
+            pc.not_equal(times, other), f"where the day or the month could come first. Pass {flags}."
+        )
     return times.to_numpy(zero_copy_only=False)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from betahat.core.errors import InputError, option
 from betahat.data.readings import Levels
-from betahat.data.sources.files.cells import MISSING, Converted, RawColumn, unparsed
+from betahat.data.sources.files.cells import MISSING, Converted, RawColumn
 from betahat.data.table import folded
 
 MOST_REMEMBERED = 100_000  # a column with more levels is an identifier, and must not fill the memory
@@ -106,6 +106,5 @@ def convert_dictionary(
     text = cells.values.cast(pa.string())
     text = pc.if_else(pc.is_in(text, pa.array(missing, pa.string())), None, text)
     codes = pc.index_in(text, pa.array(levels, pa.string()))
-    if codes.null_count > text.null_count:
-        raise cells.error(unparsed(text, codes), "which is not among the stored levels of its first rows.")
+    cells.refuse_unparsed(text, codes, "which is not among the stored levels of its first rows.")
     return pd.Categorical.from_codes(codes.fill_null(-1).to_numpy(), levels, ordered=ordered)

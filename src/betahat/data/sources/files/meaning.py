@@ -18,7 +18,6 @@ from betahat.data.sources.files.cells import (
     Converted,
     RawColumn,
     TextCounts,
-    count,
     matching,
 )
 from betahat.data.sources.files.levels import Speller, convert_dictionary, na_is_a_code, stored_levels
@@ -62,9 +61,8 @@ class Meaning:
 
 
 def _read_as(reading: Numbers | Dates, notice: str = "", is_settled: bool = True) -> Meaning:
-    if isinstance(reading, Dates):
-        return Meaning(reading, partial(dates.convert_dates, reading=reading), notice, is_settled)
-    return Meaning(reading, partial(numbers.convert_numbers, reading=reading), notice, is_settled)
+    convert = dates.convert_dates if isinstance(reading, Dates) else numbers.convert_numbers
+    return Meaning(reading, partial(convert, reading=reading), notice, is_settled)
 
 
 def _are_long_codes(tally: TextCounts) -> bool:
@@ -87,7 +85,7 @@ class Interpreter:
 
     options: ScanOptions
     shown_decimal: str | None  # the mark that the file's own numbers show
-    usual_decimal: str | None  # the one that goes with its format
+    file_decimal: str | None  # that, or else the one that goes with its format
     notify: Callable[[str], None]
 
     def glance(self, cells: RawColumn) -> Meaning:
@@ -142,7 +140,7 @@ class Interpreter:
         if found := self._dates(name, tally, missing, known):
             return found
         if self._are_plain(tally.texts) and not self.options.decimal and not _are_long_codes(tally):
-            return _read_as(Numbers(missing, self.shown_decimal or self.usual_decimal))
+            return _read_as(Numbers(missing, self.file_decimal))
         if 2 * tally.matching(dates.DATE_SHAPE).total > tally.total and not dates.are_seasons(tally.texts):
             odd = tally.where(pc.invert(pc.match_substring_regex(tally.texts, dates.DATE_SHAPE)))
             example = f", such as {odd.commonest[:40]!r}" if odd.total else ""
@@ -161,7 +159,7 @@ class Interpreter:
         remembered = known.formats if known else ()
         if given and dates.reads_most(text, given):
             formats: tuple[str, ...] = (given,)
-        elif remembered and count(dates.parse_dates(text, remembered[0])) == len(text):
+        elif remembered and dates.n_read(text, remembered[0]) == len(text):
             formats = remembered
         elif matching(text[:1], dates.DATE_SHAPE) and not dates.are_seasons(text):
             formats = dates.formats_throughout(text) or remembered
@@ -181,15 +179,14 @@ class Interpreter:
         return _read_as(Dates(missing, formats, first_year), notice, len(formats) == 1 and first_year is None)
 
     def _are_plain(self, text: Arrow) -> bool:
-        return numbers.plain_numbers(text, self.shown_decimal or self.usual_decimal) is not None
+        return numbers.plain_numbers(text, self.file_decimal) is not None
 
     def _marks(self, tally: TextCounts, known: Numbers | None = None) -> Numbers:
         """The column's own cells decide. Where they can be read two ways, the model or else the file does."""
         if self.options.decimal:
             return Numbers(decimal=self.options.decimal, thousands=True)
-        of_file = self.shown_decimal or self.usual_decimal
-        if (known is None or known.decimal in (None, of_file)) and self._are_plain(tally.texts):
-            return Numbers(decimal=of_file)
+        if (known is None or known.decimal in (None, self.file_decimal)) and self._are_plain(tally.texts):
+            return Numbers(decimal=self.file_decimal)
         written = Written.parse(tally.texts)
         decimal = written.decimal_mark()
         two_ways = tally.where(pc.match_substring_regex(written.digits, numbers.TWO_WAYS))
@@ -199,7 +196,7 @@ class Interpreter:
             if known and known.decimal and (known.thousands or two_ways.matching(f"[{known.decimal}]").total):
                 decimal = known.decimal if self.shown_decimal in (None, known.decimal) else None
             else:
-                decimal = of_file
+                decimal = self.file_decimal
         other = numbers.MARKS.replace(decimal or "", "")
         return Numbers(decimal=decimal, thousands=bool(decimal and matching(written.digits, f"[{other}]")))
 

@@ -12,16 +12,7 @@ import pyarrow.compute as pc
 
 from betahat.core.errors import option
 from betahat.data.readings import Numbers
-from betahat.data.sources.files.cells import (
-    MISSING_NUMBER,
-    Arrow,
-    Converted,
-    RawColumn,
-    count,
-    matching,
-    unparsed,
-    without,
-)
+from betahat.data.sources.files.cells import MISSING_NUMBER, Arrow, Converted, RawColumn, matching, without
 from betahat.data.table import LONG_INTEGER
 
 MARKS = ".,"
@@ -44,6 +35,7 @@ ZERO = rf"^({CURRENCY}) *-$|^- *({CURRENCY})$"  # as a spreadsheet's accounting 
 LABELLED = r"^\d+[.,] \pL"  # "1. Male" is a label, and not one male
 TWO_WAYS = r"^[1-9]\d{0,2}[.,]\d{3}$"
 ONLY_WITH_POINT = re.compile(r"-?\d+\.(\d\d?|\d{4,})", re.ASCII)
+MISSING_CODE = re.compile(r"-?\d+([.,]\d*)?")  # such as -999, however the cells spell it
 SIGNS = pa.array(["", "+", "-", "()"])
 
 
@@ -140,7 +132,7 @@ def convert_numbers(cells: RawColumn, reading: Numbers) -> Converted:
         values = cells.values.cast(pa.float64(), safe=False).to_numpy()
     else:  # decimals go through text too, since their direct cast is not correctly rounded
         values = _parsed(cells, reading, reading.decimal if cells.is_text else ".").to_numpy()
-    if codes := [float(code.replace(",", ".")) for code in reading.missing if _is_numeral(code)]:
+    if codes := [float(code.replace(",", ".")) for code in reading.missing if MISSING_CODE.fullmatch(code)]:
         values = np.where(np.isin(values, codes), np.nan, values)
     if not pa.types.is_floating(stored) and np.fmax.reduce(np.abs(values), initial=0) >= LONG_INTEGER:
         text = pc.if_else(np.isnan(values), None, without(cells.values, ()))
@@ -160,19 +152,17 @@ def _parsed(cells: RawColumn, reading: Numbers, decimal: str | None) -> Arrow:
     written = Written.parse(text)
     readings = [written.values(mark) for mark in decimal or MARKS]
     numbers = pc.coalesce(*readings)
-    if count(numbers) < count(text):
-        raise cells.error(
-            unparsed(text, numbers),
-            f"but otherwise holds numbers. Correct or delete it, declare it missing with "
-            f"{option('missing')}, or read the column as categories with {option('text')}. "
-            f"({option('decimal')} sets the decimal mark.)",
-        )
-    if pc.any(differs := pc.not_equal(readings[0], readings[-1])).as_py():
-        raise cells.error(
-            differs,
-            "where the mark could be a decimal mark or separate thousands. "
-            f"Give the decimal mark with {option('decimal', '.')} or {option('decimal', ',')}.",
-        )
+    reason = (
+        f"but otherwise holds numbers. Correct or delete it, declare it missing with "
+        f"{option('missing')}, or read the column as categories with {option('text')}. "
+        f"({option('decimal')} sets the decimal mark.)"
+    )
+    cells.refuse_unparsed(text, numbers, reason)
+    cells.refuse(
+        pc.not_equal(readings[0], readings[-1]),
+        "where the mark could be a decimal mark or separate thousands. "
+        f"Give the decimal mark with {option('decimal', '.')} or {option('decimal', ',')}.",
+    )
     units = written.units
     if reading.multiplied:
         units, sizes = split_multipliers(units)
@@ -191,12 +181,8 @@ def _check_units(cells: RawColumn, units: Arrow, unit: str, may_be_bare: Arrow) 
             f"the unit {name!r}" if name else "no unit"
             for name in (units.filter(is_foreign)[0].as_py(), allowed)
         )
-        raise cells.error(
+        cells.refuse(
             is_foreign,
             f"which has {found}, where the column's numbers have {usual}. Convert them to one unit, or "
             f"read the column as categories with {option('text')}.",
         )
-
-
-def _is_numeral(text: str) -> bool:
-    return bool(re.fullmatch(r"-?\d+([.,]\d*)?", text))

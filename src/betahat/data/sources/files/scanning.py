@@ -14,7 +14,7 @@ from betahat.data.sources.files.cells import Converted
 from betahat.data.sources.files.meaning import ColumnEvidence, Interpreter, Meaning
 from betahat.data.sources.files.opening import Location, find_files, open_readers
 from betahat.data.sources.files.reader import File, FileReader, ScanOptions, one_or_many
-from betahat.data.sources.files.stored_rows import FileSlice, Notifier, StoredRows, first_rows
+from betahat.data.sources.files.stored_rows import FileSlice, StoredRows, first_rows
 from betahat.data.table import folded
 
 HEAD_ROWS = 4096
@@ -77,8 +77,8 @@ class Scan:
     rows, or from all of them if the first leave a doubt or a later value does not fit.
     """
 
-    def __init__(self, files: list[File], options: ScanOptions, notify: Notifier | None = None) -> None:
-        self._files, self._options, notify = files, options, notify or Notifier()
+    def __init__(self, files: list[File], options: ScanOptions, noticed: set[str] | None = None) -> None:
+        self._files, self._options = files, options
         readers = open_readers(files, options)
         first = readers[0]
         folders = {key: {file.partitions.get(key) for file in files} for key in first.file.partitions}
@@ -91,12 +91,14 @@ class Scan:
         labels = [name for name in [*first.row_labels, *partitions] if name not in own]
         names = _as_expected([*own, *labels], options.expected)
         self.columns, self.row_labels = list(names)[: len(own)], list(names)[len(own) :]
-        self.stored = StoredRows(readers, names, partitions, len(files) > 1, notify)
+        self.stored = StoredRows(
+            readers, names, partitions, len(files) > 1, set() if noticed is None else noticed
+        )
         self._whole = self.stored  # the rows that decide the types, even in a piece
         self._head_rows = min(HEAD_ROWS, _chunk_rows(self.columns))
         self._meanings: dict[str, Meaning] = {}
         self._settled: set[str] = set()  # the columns whose meaning is known to suit every row
-        self._interpreter = Interpreter(options, *_decimal_marks(readers, options), notify)
+        self._interpreter = Interpreter(options, *_decimal_marks(readers, options), self.stored.notify)
         self.stored.give_notices()
 
     def __repr__(self) -> str:
@@ -169,7 +171,7 @@ class Scan:
 
     def expecting(self, expected: Expectation) -> "Scan":
         """The same files, as a model reads them."""
-        return Scan(self._files, replace(self._options, expected=expected), self.stored.notify)
+        return Scan(self._files, replace(self._options, expected=expected), self.stored.noticed)
 
     def split(self) -> list["Scan"]:
         """Consecutive pieces that type their columns as this scan does."""
@@ -242,14 +244,15 @@ def _chunk_rows(names: Sequence[str]) -> int:
 
 
 def _decimal_marks(readers: list[FileReader], options: ScanOptions) -> tuple[str | None, str | None]:
-    """The one that the files' numbers show, and the one that goes with their formats."""
+    """The one that the files' numbers show; and that, or else the one that goes with their formats."""
     shown = {reader.shown_decimal: reader.label for reader in reversed(readers) if reader.shown_decimal}
     if len(shown) > 1 and not options.decimal:
         raise InputError(
             f"{shown[',']} has decimal commas and {shown['.']} does not. Save the files alike, "
             f"or give the mark with {option('decimal')}."
         )
-    return next(iter(shown), None), "." if all(reader.usual_decimal for reader in readers) else None
+    usual = "." if all(reader.usual_decimal for reader in readers) else None
+    return next(iter(shown), None), next(iter(shown), usual)
 
 
 def _as_expected(names: list[str], expected: Expectation | None) -> dict[str, str]:

@@ -13,19 +13,6 @@ from betahat.data.sources.files.cells import RawColumn, joined
 from betahat.data.sources.files.reader import FileReader, without_rows
 
 
-class Notifier:
-    """Gives each notice once."""
-
-    def __init__(self) -> None:
-        self.given: set[str] = set()
-
-    def __call__(self, message: str, subject: str | None = None) -> None:
-        subject = subject or message.partition(": ")[0]  # what follows is an example
-        if subject not in self.given:
-            self.given.add(subject)
-            warn(message)
-
-
 @dataclass(frozen=True)
 class FileSlice:
     """Consecutive rows of one file."""
@@ -44,7 +31,7 @@ class StoredRows:
     own_names: dict[str, str]  # the files' name for each column
     partitions: dict[str, list[str]]  # the levels of the columns that only the folders' names hold
     has_several_files: bool
-    notify: Notifier
+    noticed: set[str]  # the subjects of the notices that have been given
 
     def _tables(self, reader: FileReader, names: Sequence[str], rows: int) -> Iterator[pa.Table]:
         own = [self.own_names[name] for name in names]
@@ -104,6 +91,13 @@ class StoredRows:
             raise InputError(
                 f"The files store column {name!r} in types that do not mix. Leave it out."
             ) from error
+
+    def notify(self, message: str, subject: str | None = None) -> None:
+        """Give each notice once."""
+        subject = subject or message.partition(": ")[0]  # what follows is an example
+        if subject not in self.noticed:
+            self.noticed.add(subject)
+            warn(message)
 
     def give_notices(self) -> None:
         """What several files have in common is said of the first only."""
