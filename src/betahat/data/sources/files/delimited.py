@@ -87,10 +87,10 @@ class Delimited(FileReader):
         candidates = UNICODE + ([remembered] if remembered in CODE_PAGES else CODE_PAGES)
         with self._bytes() as stream:
             start = stream.read(BLOCK_BYTES)
-        name = chardet.detect(start, max_bytes=BLOCK_BYTES, include_encodings=candidates)["encoding"]
-        if name is None:
+        found = chardet.detect(start, max_bytes=BLOCK_BYTES, include_encodings=candidates, compat_names=False)
+        if (name := found["encoding"]) is None:
             raise self._not_text()
-        if (name := codecs.lookup(name).name) not in UNICODE:
+        if name not in UNICODE:
             self.notices.append(
                 f"{self.label} is not Unicode, and is read as {name}. If its text looks wrong, name the "
                 f"encoding with {option('encoding')}."
