@@ -12,8 +12,8 @@ import pandas as pd
 from betahat.core.arrays import Indices
 from betahat.core.errors import InputError, Unforeseen, listing, warn
 from betahat.data.chunks import ChunkedTable
-from betahat.data.encoding.census import merged_counts, take_census
 from betahat.data.encoding.schema import Selection
+from betahat.data.encoding.survey import merged_counts, take_census
 from betahat.data.encoding.variables import evaluate
 from betahat.data.formula.terms import Factor, Formula
 from betahat.data.formula.transforms import Categories

@@ -8,10 +8,10 @@ import numpy as np
 
 from betahat.core.arrays import Vector
 from betahat.core.errors import InputError, listing, warn
-from betahat.data.encoding.census import check_levels
 from betahat.data.encoding.variables import Special, Values, Variable, sorted_classes
+from betahat.data.formula.terms import Factor
 from betahat.data.formula.transforms import Categories, Treatment
-from betahat.data.limits import MOST_CONTRAST_LEVELS, MOST_LEVELS, MOST_POLYNOMIAL_LEVELS
+from betahat.data.limits import MOST_CLASSES, MOST_CONTRAST_LEVELS, MOST_LEVELS, MOST_POLYNOMIAL_LEVELS
 from betahat.data.table import folded, level_name, shown
 
 
@@ -45,6 +45,15 @@ def coded(
     place = 0 if reference is None else levels.index(reference)
     suffixes = tuple(f"[T.{name}]" for name in names[:place] + names[place + 1 :])
     return replace(variable, reference=place, suffixes=suffixes)
+
+
+def check_levels(factor: Factor, count: int, limit: int) -> None:
+    if count > limit:
+        owner = "a response of classes" if limit == MOST_CLASSES else "a factor"
+        raise InputError(
+            f"{shown(factor.text)} has more than {limit:,} different values, the limit for {owner}. "
+            "Drop it, or group its values."
+        )
 
 
 def as_classes(variable: Variable, values: Values | None, found: list[Hashable]) -> Variable:
