@@ -13,7 +13,7 @@ from scipy import sparse
 from betahat.core.arrays import Mask, Vector
 from betahat.core.errors import InputError, Unforeseen, check_choice, counted, listing, option, unknown, warn
 from betahat.data.chunks import Result
-from betahat.data.encoding.encoder import positional_names
+from betahat.data.encoding.encoder import positional
 from betahat.data.encoding.filling import by_count
 from betahat.data.encoding.schema import Dropped, Schema, Selection
 from betahat.data.encoding.survey import survey
@@ -32,7 +32,7 @@ from betahat.data.sources.arrays import array_rows, response_columns, to_matrix
 from betahat.data.sources.base import Source
 from betahat.data.sources.frames import FrameSource
 from betahat.data.sources.responses import check_same_response, column_for, named_responses, response_keys
-from betahat.data.sources.scans import ClusterScan, is_scan
+from betahat.data.sources.scans import is_scan
 from betahat.data.sources.source import source_of
 from betahat.data.table import GROUPS, RESPONSE, WEIGHTS, Given, is_text, level_name, shown, to_column
 from betahat.sample.rows import Rows
@@ -113,7 +113,7 @@ def with_dataset(
     work: Callable[[Dataset], Result],
 ) -> Result:
     """Files are first taken to go on as they begin, which saves a pass. If not, the work starts again."""
-    if is_scan(X) or isinstance(X, ClusterScan):
+    if is_scan(X):
         with suppress(Unforeseen):
             return work(prepare(X, y, weights, groups, specification, is_hopeful=True))
     return work(prepare(X, y, weights, groups, specification))
@@ -148,7 +148,7 @@ def _from_array(X: Given, y: Given, weights: Given, groups: Given, specification
             f"Formulas and column names need a table with named columns, not {type(X).__name__}.{hint}"
         )
     if specification.missing == "fill" and not sparse.issparse(X := to_matrix(X)):
-        frame = pd.DataFrame(X, columns=positional_names(X.shape[1]), copy=False)
+        frame = pd.DataFrame(X, columns=positional(X.shape[1]).names, copy=False)
         y, weights, groups = (
             v.reset_index(drop=True) if isinstance(v, pd.Series) else v for v in (y, weights, groups)
         )
@@ -220,7 +220,7 @@ def _from_table(
     if (classify := specification.classify) is None:
         classify = response_is_classes(source, selection, formula.responses[0])
     found = survey(source, selection, formula, groups, classify, specification.min_level_rows)
-    rows = source.rows(selection, found)
+    rows = source.rows(found)
     dataset = Dataset(rows, found.schema, source.kept, source, may_lose_most=specification.missing == "drop")
     dataset.check_losses()
     return dataset

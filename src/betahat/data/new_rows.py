@@ -20,7 +20,7 @@ from betahat.data.sources.arrays import to_matrix
 from betahat.data.sources.base import Source
 from betahat.data.sources.frames import FrameSource
 from betahat.data.sources.responses import check_same_response, column_for, response_keys
-from betahat.data.sources.scans import ClusterScan, is_scan
+from betahat.data.sources.scans import is_scan
 from betahat.data.sources.source import source_of
 from betahat.data.table import WEIGHTS, Given, Table, Times, Truths, folded, is_text, shown
 from betahat.sample.rows import BLOCK_VALUES, Block
@@ -149,9 +149,7 @@ def _joined(parts: list[Matrix]) -> Matrix:
 
 def _matrix_or_source(schema: Schema, X: Given, owner: str) -> "Predictors | Source":
     """A matrix where X is encoded already. Files are read as the model's own were."""
-    if isinstance(X, ClusterScan):
-        X = ClusterScan(X.scan.expecting(schema.expectation))
-    elif is_scan(X):
+    if is_scan(X):
         X = X.expecting(schema.expectation)
     if source := source_of(X, is_hopeful=True):
         return source

@@ -6,7 +6,6 @@ a user's function may draw random numbers. Such data are computed once and pinne
 rest.
 """
 
-import pickle
 import shutil
 import tempfile
 import weakref
@@ -131,12 +130,10 @@ class _Folder:
         weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
     def write(self, number: int, partition: object) -> None:
-        with open(self.path / str(number), "wb") as file:
-            pickle.dump(partition, file, pickle.HIGHEST_PROTOCOL)
+        pd.to_pickle(partition, self.path / str(number))
 
     def read(self, number: int) -> object:
-        with open(self.path / str(number), "rb") as file:
-            return pickle.load(file)
+        return pd.read_pickle(self.path / str(number))
 
 
 def pinned(partitions: Sequence[Delayed]) -> list[Delayed]:

@@ -119,7 +119,7 @@ def test_dask_arrays(cluster):
 @pytest.mark.parametrize("cls", [bh.OLS, bh.LDA])
 def test_a_comparison_of_files_on_the_cluster(cls, cluster, tmp_path):
     frame, options = awkward_table(cls), {"drop": "w", "groups": "g", "cv": 4, "repeats": 1}
-    found = bh.compare(ClusterScan(as_files(frame, tmp_path)), "y", **options)
+    found = bh.compare(ClusterScan(as_files(frame, tmp_path), list(frame)), "y", **options)
     expected = bh.compare(frame, "y", methods=list(found.table.index), **options)
     pd.testing.assert_frame_equal(found.table, expected.table[found.table.columns], rtol=1e-9)
 

@@ -1,7 +1,6 @@
 """The fixed rule that turns any rows of a table into the columns of a model."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import product
@@ -207,8 +206,4 @@ class Encoder:
 @lru_cache(maxsize=8)
 def positional(n_columns: int) -> Encoder:
     """The encoder of an array."""
-    return Encoder(tuple(positional_names(n_columns)), by_name=False)
-
-
-def positional_names(n_columns: int) -> Sequence[str]:
-    return [f"x{j}" for j in range(n_columns)]
+    return Encoder(tuple(f"x{j}" for j in range(n_columns)), by_name=False)

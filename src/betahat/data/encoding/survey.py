@@ -5,7 +5,7 @@ numbers. A stream of plain numeric columns needs nothing learnt beforehand, and 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from math import ceil
@@ -28,6 +28,7 @@ from betahat.data.formula.transforms import Categories
 from betahat.data.limits import MOST_CLASSES, MOST_EXPANDED_COLUMNS, MOST_LEVELS, MOST_POOLED_LEVELS
 from betahat.data.readings import Levels
 from betahat.data.table import Table, Times, exact_index, folded, is_text, is_truth, shown
+from betahat.sample.rows import Block
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Census:
 
 @dataclass(frozen=True)
 class Survey:
+    selection: Selection
     schema: Schema
     groups: Variable | None
     censuses: list[Census]  # one a chunk, or none if nothing had to be read
@@ -60,6 +62,12 @@ class Survey:
             found = census.counts[response.factor][0, :-1].astype(np.intp)
             np.add.at(row, response.places(census.levels[response.factor][found > 0]), found[found > 0])
         return counts
+
+    def blocks(self, kept: Table) -> Iterator[Block]:
+        """Encode a chunk of kept rows, a block at a time."""
+        encoder = self.schema.encoder
+        for piece in map(kept.take, encoder.block_slices(len(kept))):
+            yield self.schema.block(piece, encoder.encode(piece), self.groups)
 
 
 def usual_min_level_rows(n_rows: int) -> int:
@@ -139,7 +147,7 @@ def survey(
         warn(note)
     schema = Schema(encoder, tuple(responses), selection.weights, source.reading(selection.names))
     grouping = Variable(groups, levels=tuple(counts[Factor(groups)])) if groups else None
-    return Survey(schema, grouping, censuses)
+    return Survey(selection, schema, grouping, censuses)
 
 
 def _examples(formula: Formula, head: Table, states: dict[Factor, State]) -> dict[Factor, Values]:

@@ -6,7 +6,8 @@ pass must meet the rows that the survey met, in their order: see `row_order`.
 
 import operator
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any, TypeAlias
@@ -25,12 +26,12 @@ from betahat.core.lazy import lazy
 from betahat.core.threads import use_threads
 from betahat.data import row_order
 from betahat.data.chunks import Result
-from betahat.data.encoding.encoder import positional_names
-from betahat.data.encoding.schema import Dropped, Selection
+from betahat.data.encoding.encoder import positional
+from betahat.data.encoding.schema import Dropped
 from betahat.data.encoding.survey import Survey
 from betahat.data.row_order import UNPAIRED, Collection, partitions_of
-from betahat.data.sources.base import Source, SurveyedRows, blocks_of
-from betahat.data.sources.scans import ClusterScan, Scanned
+from betahat.data.sources.base import Source, SurveyedRows
+from betahat.data.sources.scans import Scanned
 from betahat.data.sources.streams import ScanSource
 from betahat.data.table import Given, Table, check_length, column_names, is_dask, shown, to_column, to_table
 from betahat.sample.rows import Block, Rows, numbered
@@ -51,12 +52,6 @@ UNORDERED = (
 )
 
 
-def cluster_source(data: Given, is_hopeful: bool) -> Source:
-    if isinstance(data, ClusterScan):
-        return _Files(data.scan, is_hopeful)
-    return _DaskFrame(data) if hasattr(data, "columns") else _DaskArray(data)
-
-
 class _ClusterSource(Source):
     """Partitions, each of which a reader turns into one or more tables."""
 
@@ -74,8 +69,7 @@ class _ClusterSource(Source):
         return self.first(names, lambda table: table.take(np.arange(0)))
 
     def first(self, names: Sequence[str], function: Callable[[Table], Result]) -> Result:
-        task = _task(_map_tables, self.reader, tuple(names), function)
-        results: list[Result] = task(self.partitions(names)[0]).compute()[0]
+        results: list[Result] = self._mapping(names, function)(self.partitions(names)[0]).compute()[0]
         return results[0]
 
     def each(self, names: Sequence[str], function: Callable[[Table], Result]) -> list[Result]:
@@ -84,10 +78,18 @@ class _ClusterSource(Source):
     def _each(
         self, partitions: list[Partition], names: Sequence[str], function: Callable[[Table], Result]
     ) -> list[Result]:
-        tasks = map(_task(_map_tables, self.reader, tuple(names), function), partitions)
+        tasks = map(self._mapping(names, function), partitions)
         results, fingerprints = zip(*dask.compute(*tasks), strict=True)
         self.n_tables, self.fingerprints = list(map(len, results)), list(fingerprints)
         return list(chain.from_iterable(results))
+
+    def _mapping(self, names: Sequence[str], function: Callable[[Table], Result]) -> Callable[..., Delayed]:
+        reader = self.reader  # the task must not hold the source, and with it all the data
+
+        def results(partition: object) -> tuple[list[Result], int]:
+            return [function(table) for table in reader(partition, names)], row_order.fingerprint(partition)
+
+        return _task(results)
 
     def _in_order(self, data: Collection, results: list[Result]) -> list[Result]:
         """Those of the pass just made over the data."""
@@ -95,16 +97,9 @@ class _ClusterSource(Source):
             raise InputError(UNORDERED)
         return results
 
-    def rows(self, selection: Selection, survey: Survey) -> Rows:
+    def rows(self, survey: Survey) -> Rows:
         self.dropped = sum((census.dropped for census in survey.censuses), Dropped())
-        return _ClusterRows(self, selection, survey)
-
-
-def _map_tables(
-    reader: Reader, names: Sequence[str], function: Callable[[Table], Result], partition: object
-) -> tuple[list[Result], int]:
-    with use_threads(1):
-        return [function(table) for table in reader(partition, names)], row_order.fingerprint(partition)
+        return _ClusterRows(self, survey)
 
 
 def _read_frame(frame: pd.DataFrame, names: Sequence[str]) -> Iterable[Table]:
@@ -123,12 +118,12 @@ def _read_array(keys: Sequence[str], partition: Sequence[Any], names: Sequence[s
     first, X, *beside = partition
     if any(len(values) != len(X) for values in beside):
         raise InputError(UNPAIRED)
-    columns = dict(zip(positional_names(X.shape[1]), X.T, strict=True))
+    columns = dict(zip(positional(X.shape[1]).names, X.T, strict=True))
     columns |= {key: to_column(values, key) for key, values in zip(keys, beside, strict=True)}
     return [Table({name: columns[name] for name in names}, pd.RangeIndex(first, first + len(X)))]
 
 
-class _DaskFrame(_ClusterSource):
+class DaskFrame(_ClusterSource):
     reader = staticmethod(_read_frame)
 
     def __init__(self, frame: Collection) -> None:
@@ -162,14 +157,14 @@ class _DaskFrame(_ClusterSource):
         return self._in_order(frame, self._each(partitions_of(frame), names, function))
 
 
-class _DaskArray(_ClusterSource):
+class DaskArray(_ClusterSource):
     by_name = False
 
     def __init__(self, array: Collection) -> None:
         if array.ndim != 2:
             raise InputError(f"X must have two dimensions, not {array.ndim}.")
         self.array = (array.compute_chunk_sizes() if np.isnan(array.shape).any() else array).rechunk({1: -1})
-        self.columns = list(positional_names(array.shape[1]))
+        self.columns = list(positional(array.shape[1]).names)
         self.beside: dict[str, Collection] = {}
         self.reader = partial(_read_array, ())
 
@@ -207,7 +202,7 @@ class _DaskArray(_ClusterSource):
         return self._in_order(self.array, self._each(self._joined(), names, function))
 
 
-class _Files(_ClusterSource, ScanSource):
+class ClusterFiles(_ClusterSource, ScanSource):
     """The first rows are read here, and the rest on the workers."""
 
     reader = staticmethod(_read_files)
@@ -218,8 +213,8 @@ class _Files(_ClusterSource, ScanSource):
 
 
 class _ClusterRows(SurveyedRows):
-    def __init__(self, source: _ClusterSource, selection: Selection, survey: Survey) -> None:
-        super().__init__(selection, survey)
+    def __init__(self, source: _ClusterSource, survey: Survey) -> None:
+        super().__init__(survey)
         self.source, self.fingerprints = source, source.fingerprints  # the census came last
         ends = np.cumsum([0, *source.n_tables])
         self.starts = np.cumsum([0, *(census.n_rows for census in survey.censuses)])[ends].tolist()
@@ -232,11 +227,18 @@ class _ClusterRows(SurveyedRows):
     def reduce(
         self, function: Callable[[Iterable[Block]], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
-        survey = Survey(self.survey.schema, self.survey.groups, [])
-        run = _task(_run_partition, self.source.reader, self.selection, survey, function)
+        reader, survey = self.source.reader, replace(self.survey, censuses=[])  # all that a worker needs
+
+        @_task
+        def run(partition: object, fingerprint: int, start: int, before: Indices) -> Result:
+            if row_order.fingerprint(partition) != fingerprint:
+                raise InputError(CHANGED)
+            tables = map(survey.selection.clean, reader(partition, survey.selection.names))
+            return function(numbered(chain.from_iterable(map(survey.blocks, tables)), start, before))
+
         tasks = [
             run(partition, self.fingerprints[i], self.starts[i], self.before[i])
-            for i, partition in enumerate(self.source.partitions(self.selection.names))
+            for i, partition in enumerate(self.source.partitions(survey.selection.names))
             if self.starts[i + 1] > self.starts[i]
         ]
         while len(tasks) > 1:
@@ -246,7 +248,7 @@ class _ClusterRows(SurveyedRows):
 
 
 class _Shared:
-    """A function that workers pass on as the bytes in which it came.
+    """A function that workers run on one thread, and pass on as the bytes in which it came.
 
     Their tasks fill its caches, so pickling it afresh can fail midway, and then Dask waits for ever.
     """
@@ -256,7 +258,8 @@ class _Shared:
         self.pickled: bytes | None = None
 
     def __call__(self, *arguments: object) -> object:
-        return self.function(*arguments)
+        with use_threads(1):
+            return self.function(*arguments)
 
     def __getstate__(self) -> bytes:
         self.pickled = self.pickled or cloudpickle.dumps(self.function)
@@ -266,28 +269,6 @@ class _Shared:
         self.function, self.pickled = cloudpickle.loads(pickled), pickled
 
 
-def _task(function: Callable[..., object], *shared: object) -> Callable[..., Delayed]:
-    """A maker of tasks whose first arguments go to each worker once, and not with every task."""
-    held = dask.delayed(_Shared(partial(function, *shared)), traverse=False)
-    return lambda *arguments: dask.delayed(operator.call)(held, *arguments)
-
-
-def _run_partition(
-    reader: Reader,
-    selection: Selection,
-    survey: Survey,
-    function: Callable[[Iterable[Block]], Result],
-    partition: object,
-    fingerprint: int,
-    start: int,
-    before: Indices,
-) -> Result:
-    if row_order.fingerprint(partition) != fingerprint:
-        raise InputError(CHANGED)
-
-    def blocks() -> Iterator[Block]:
-        for table in reader(partition, selection.names):
-            yield from blocks_of(selection.clean(table), survey)
-
-    with use_threads(1):
-        return function(numbered(blocks(), start, before))
+def _task(function: Callable[..., object]) -> Callable[..., Delayed]:
+    """A maker of tasks whose function goes to each worker once, and not with every task."""
+    return partial(dask.delayed(operator.call), dask.delayed(_Shared(function), traverse=False))

@@ -9,7 +9,6 @@ from betahat.core.arrays import ALL, Indices, Matrix
 from betahat.core.errors import InputError
 from betahat.data.chunks import Result
 from betahat.data.encoding.encoder import Encoder
-from betahat.data.encoding.schema import Selection
 from betahat.data.encoding.survey import Survey, no_rows
 from betahat.data.limits import MOST_EXPANDED_VALUES
 from betahat.data.readings import Reading
@@ -63,8 +62,9 @@ class FrameSource(Source):
     def each(self, names: Sequence[str], function: Callable[[Table], Result]) -> list[Result]:
         return [function(self.head(names))]
 
-    def rows(self, selection: Selection, survey: Survey) -> Rows:
-        table, schema = self.head(selection.names), survey.schema
+    def rows(self, survey: Survey) -> Rows:
+        selection, schema = survey.selection, survey.schema
+        table = self.head(selection.names)
         self.kept = selection.kept(table)
         self.dropped = selection.dropped(table)
         rest = table if self.kept is None else table.take(self.kept, set(selection.essential))

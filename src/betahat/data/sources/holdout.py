@@ -1,6 +1,7 @@
 """The rows of a table that a column marks for training or for testing."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from betahat.core.arrays import Mask
 from betahat.core.errors import InputError, unknown
 from betahat.data.encoding.variables import categorical
-from betahat.data.sources.scans import ClusterScan, LoadedScan, ScanView, is_scan
+from betahat.data.sources.scans import LoadedScan, ScanView, is_scan
 from betahat.data.table import Given, folded, is_dask, is_frame, rows_where, to_column
 
 _TRAINING = {"1", "true", "t", "yes", "y", "train", "training"}
@@ -45,9 +46,6 @@ def computed_together(*tables: Given) -> Sequence[Given]:
 
 def split_by_column(data: Given, marker: str) -> tuple[Given, Given]:
     """The training rows and the test rows."""
-    if isinstance(data, ClusterScan):
-        train, test = split_by_column(data.scan, marker)
-        return ClusterScan(train), ClusterScan(test)
     if isinstance(data, LoadedScan):
         train, test = split_by_column(data.frame, marker)
         return LoadedScan(train, data.reading), test
@@ -56,8 +54,9 @@ def split_by_column(data: Given, marker: str) -> tuple[Given, Given]:
     if marker not in list(data.columns):
         raise unknown("column", marker, list(data.columns))
     if is_scan(data):
+        view = data if isinstance(data, ScanView) else ScanView(data, data.columns)
         sides = (partial(_side, marker=marker, training=side) for side in (True, False))
-        train, test = (ScanView(data, data.columns, (marker,), side) for side in sides)
+        train, test = (replace(view, markers=(marker,), choose=side) for side in sides)
         return train, test
     if not is_frame(data):
         from dask.dataframe.utils import make_meta

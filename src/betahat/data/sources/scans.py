@@ -18,7 +18,7 @@ Scanned: TypeAlias = "Scan | ScanView"
 class ScanView:
     """Some columns of a scan, and perhaps only its training or its test rows."""
 
-    scan: Scanned
+    scan: "Scan"
     columns: list[str]
     markers: tuple[str, ...] = ()  # the columns that `choose` needs
     choose: Callable[[pd.DataFrame], pd.DataFrame] | None = None  # some rows of each chunk
@@ -43,17 +43,14 @@ class ScanView:
 
     def expecting(self, expected: Expectation) -> "ScanView":
         """The rows of a table that is split by a marker are read as they were for training."""
-        return self if self.markers else ScanView(scan := self.scan.expecting(expected), scan.columns)
+        return self if self.markers else type(self)(scan := self.scan.expecting(expected), scan.columns)
 
     def split(self) -> list["ScanView"]:
         return [replace(self, scan=piece) for piece in self.scan.split()]
 
 
-@dataclass(frozen=True)
-class ClusterScan:
+class ClusterScan(ScanView):
     """A scan whose pieces Dask's workers read. They must see its files at the same paths."""
-
-    scan: Scanned
 
 
 @dataclass(frozen=True)

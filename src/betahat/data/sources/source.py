@@ -21,7 +21,9 @@ def source_of(data: Given, is_hopeful: bool = False) -> Source | None:
     if is_frame(data := in_memory(data)):
         return FrameSource(data)
     if is_dask(data) or isinstance(data, ClusterScan):
-        from betahat.data.sources.cluster import cluster_source
+        from betahat.data.sources.cluster import ClusterFiles, DaskArray, DaskFrame
 
-        return cluster_source(data, is_hopeful)
+        if isinstance(data, ClusterScan):
+            return ClusterFiles(data, is_hopeful)
+        return DaskFrame(data) if hasattr(data, "columns") else DaskArray(data)
     return ScanSource(data, is_hopeful) if is_scan(data) else None

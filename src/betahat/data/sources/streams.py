@@ -7,10 +7,10 @@ from betahat.core.errors import Unforeseen
 from betahat.core.threads import checkpoint, listener, streamed_map, workers
 from betahat.data.chunks import Result
 from betahat.data.encoding.filling import Means
-from betahat.data.encoding.schema import Dropped, Selection
+from betahat.data.encoding.schema import Dropped
 from betahat.data.encoding.survey import Survey, no_rows
 from betahat.data.readings import Reading
-from betahat.data.sources.base import Source, SurveyedRows, blocks_of
+from betahat.data.sources.base import Source, SurveyedRows
 from betahat.data.sources.scans import Scanned
 from betahat.data.table import Table, to_table
 from betahat.sample.folds import RUN
@@ -46,21 +46,21 @@ class ScanSource(Source):
     def each(self, names: Sequence[str], function: Callable[[Table], Result]) -> list[Result]:
         return [function(table) for table in self.tables(names)]
 
-    def rows(self, selection: Selection, survey: Survey) -> Rows:
-        return StreamedRows(self, selection, survey)
+    def rows(self, survey: Survey) -> Rows:
+        return StreamedRows(self, survey)
 
 
 class StreamedRows(SurveyedRows):
     """Each pass reads the files again, and holds a few chunks at a time."""
 
-    def __init__(self, source: ScanSource, selection: Selection, survey: Survey) -> None:
-        super().__init__(selection, survey)
+    def __init__(self, source: ScanSource, survey: Survey) -> None:
+        super().__init__(survey)
         self.source = source
         self._count = sum(census.n_rows for census in survey.censuses) if survey.censuses else None
-        self._at_least = len(selection.clean(source.head(selection.names), set()))
+        self._at_least = len(survey.selection.clean(source.head(survey.selection.names), set()))
 
     def _tables(self) -> Iterator[Table]:
-        count, dropped, selection, sums = 0, Dropped(), self.selection, []
+        count, dropped, selection, sums = 0, Dropped(), self.survey.selection, []
         # Where the survey took no census, it hoped for no gaps, and left the means to this pass.
         averaged = [] if self.survey.censuses else list(self.survey.schema.encoder.means or ())
         for table in self.source.tables(selection.names):
@@ -90,7 +90,7 @@ class StreamedRows(SurveyedRows):
     def reduce(
         self, function: Callable[[Iterable[Block]], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
-        blocks = (block for table in self._tables() for block in blocks_of(table, self.survey))
+        blocks = (block for table in self._tables() for block in self.survey.blocks(table))
         placed = numbered(blocks, 0, 0 * self.class_counts)
         results: list[Result] = []
         for result in streamed_map(lambda block: function([block]), placed, workers()):
