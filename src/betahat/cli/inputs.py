@@ -126,7 +126,7 @@ def loaded(scan: Scan, columns: list[str], arguments: SimpleNamespace) -> object
     if arguments.scheduler:
         if "-" in arguments.file:
             raise InputError("Dask's workers cannot read standard input. Give files that they can see.")
-        return ClusterScan(ScanView(scan, columns))
+        return ClusterScan(scan, columns)
     if arguments.stream is None and scan.is_large:
         logger.info("The file is large, so it is read in chunks. Use --no-stream to load it whole.")
         return ScanView(scan, columns)
