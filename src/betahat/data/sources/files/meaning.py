@@ -61,8 +61,9 @@ class Meaning:
 
 
 def _read_as(reading: Numbers | Dates, notice: str = "", is_settled: bool = True) -> Meaning:
-    convert = dates.convert_dates if isinstance(reading, Dates) else numbers.convert_numbers
-    return Meaning(reading, partial(convert, reading=reading), notice, is_settled)
+    if isinstance(reading, Dates):
+        return Meaning(reading, partial(dates.convert_dates, reading=reading), notice, is_settled)
+    return Meaning(reading, partial(numbers.convert_numbers, reading=reading), notice, is_settled)
 
 
 def _are_long_codes(tally: TextCounts) -> bool:

@@ -91,9 +91,8 @@ class Scan:
         labels = [name for name in [*first.row_labels, *partitions] if name not in own]
         names = _as_expected([*own, *labels], options.expected)
         self.columns, self.row_labels = list(names)[: len(own)], list(names)[len(own) :]
-        self.stored = StoredRows(
-            readers, names, partitions, len(files) > 1, set() if noticed is None else noticed
-        )
+        noticed = set() if noticed is None else noticed
+        self.stored = StoredRows(readers, names, partitions, len(files) > 1, noticed)
         self._whole = self.stored  # the rows that decide the types, even in a piece
         self._head_rows = min(HEAD_ROWS, _chunk_rows(self.columns))
         self._meanings: dict[str, Meaning] = {}
