@@ -2,12 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from betahat.data.readings import Reading
 from betahat.data.table import Table
-
-Result = TypeVar("Result")
+from betahat.sample.rows import Result
 
 
 class ChunkedTable(ABC):

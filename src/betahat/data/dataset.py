@@ -12,7 +12,6 @@ from scipy import sparse
 
 from betahat.core.arrays import Mask, Vector
 from betahat.core.errors import InputError, Unforeseen, check_choice, counted, listing, option, unknown, warn
-from betahat.data.chunks import Result
 from betahat.data.encoding.encoder import positional
 from betahat.data.encoding.filling import by_count
 from betahat.data.encoding.schema import Dropped, Schema, Selection
@@ -35,7 +34,7 @@ from betahat.data.sources.responses import check_same_response, column_for, name
 from betahat.data.sources.scans import is_scan
 from betahat.data.sources.source import source_of
 from betahat.data.table import GROUPS, RESPONSE, WEIGHTS, Given, is_text, level_name, shown, to_column
-from betahat.sample.rows import Rows
+from betahat.sample.rows import Result, Rows
 
 
 @dataclass(frozen=True)

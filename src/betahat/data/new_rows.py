@@ -10,7 +10,6 @@ from scipy import sparse
 from betahat.core.arrays import Matrix, Predictors, dense, slices
 from betahat.core.errors import InputError, NewRowsWarning, bad_value, listing, warn
 from betahat.core.threads import parallel_map
-from betahat.data.chunks import Result
 from betahat.data.encoding.encoder import Encoder
 from betahat.data.encoding.filling import Novelties
 from betahat.data.encoding.schema import Schema, Selection, check_finite
@@ -23,7 +22,7 @@ from betahat.data.sources.responses import check_same_response, column_for, resp
 from betahat.data.sources.scans import is_scan
 from betahat.data.sources.source import source_of
 from betahat.data.table import WEIGHTS, Given, Table, Times, Truths, folded, is_text, shown
-from betahat.sample.rows import BLOCK_VALUES, Block
+from betahat.sample.rows import BLOCK_VALUES, Block, Result
 
 
 def map_rows(schema: Schema, X: Given, function: Callable[[Predictors], Matrix], owner: str) -> Matrix:

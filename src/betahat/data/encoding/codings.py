@@ -8,7 +8,7 @@ import numpy as np
 
 from betahat.core.arrays import Vector
 from betahat.core.errors import InputError, listing, warn
-from betahat.data.encoding.variables import Special, Values, Variable, sorted_classes
+from betahat.data.encoding.variables import Special, Values, Variable
 from betahat.data.formula.terms import Factor
 from betahat.data.formula.transforms import Categories, Treatment
 from betahat.data.limits import MOST_CLASSES, MOST_CONTRAST_LEVELS, MOST_LEVELS, MOST_POLYNOMIAL_LEVELS
@@ -62,7 +62,9 @@ def as_classes(variable: Variable, values: Values | None, found: list[Hashable])
     if not isinstance(choice.contrast, Treatment | None):
         raise InputError(f"A response takes no coding, so {variable.text} can have only ref= or levels=.")
     found = in_order(variable.text, found, choice)
-    reference, classes = reference_of(variable.text, found, choice), sorted_classes(found)
+    reference = reference_of(variable.text, found, choice)
+    # Even a categorical's are sorted, since scikit-learn's scorers take the columns of probabilities to be.
+    classes = tuple(sorted(found, key=lambda level: (isinstance(level, str), level)))
     place = classes.index(found[0] if reference is None else reference)
     return replace(variable, levels=classes, reference=place)
 

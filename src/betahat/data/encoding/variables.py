@@ -1,6 +1,6 @@
 """A column or expression with what was learnt about it: its levels and their coding, or its basis."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -44,11 +44,6 @@ def evaluate(factor: Factor, table: Table, state: State) -> Values:
     if not (fits and isinstance(values, np.ndarray | dict | Categories)):
         raise InputError(f"{text} does not give one value for each row.")
     return values
-
-
-def sorted_classes(levels: Iterable[Hashable]) -> tuple[Hashable, ...]:
-    """Even a categorical's, since scikit-learn's scorers take the columns of probabilities to be so."""
-    return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
 
 
 def categorical(values: object) -> pd.Categorical:

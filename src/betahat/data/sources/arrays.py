@@ -9,9 +9,10 @@ from scipy import sparse
 
 from betahat.core.arrays import Mask, Matrix, Predictors
 from betahat.core.errors import InputError, bad_value
+from betahat.data.encoding.codings import as_classes
 from betahat.data.encoding.encoder import positional
 from betahat.data.encoding.schema import Schema, check_finite, positive_weights
-from betahat.data.encoding.variables import Variable, categorical, not_numbers, sorted_classes
+from betahat.data.encoding.variables import Variable, categorical, not_numbers
 from betahat.data.table import (
     GROUPS,
     RESPONSE,
@@ -86,20 +87,18 @@ def array_rows(
                 raise InputError("Every weight is zero. At least one row needs a positive weight.")
             labels, weights = kept.nonzero()[0], weights[kept]
             X, columns = X[labels], {key: column[kept] for key, column in columns.items()}
-    levels, reference = None, 0
+    variables = tuple(map(Variable, responses))
     if classify:
         (key,) = responses
         classes = _occurring(columns[key])
         found = classes.categories.tolist()
-        levels = sorted_classes(found)
-        reference = levels.index(found[0])
-        places = {level: float(place) for place, level in enumerate(levels)}
+        variables = (as_classes(variables[0], None, found),)
+        places = {level: float(place) for place, level in enumerate(variables[0].known)}
         y = np.array([places[level] for level in found])[classes.codes, None]
     else:
         y = _numbers(list(responses), columns) if responses else np.zeros((X.shape[0], 1))
     grouping = None if groups is None else _occurring(columns[GROUPS])
     block = Block(X, y, weights, None if grouping is None else grouping.codes.astype(np.intp), labels)
-    variables = tuple(Variable(key, levels=levels, reference=reference) for key in responses)
     schema = Schema(positional(X.shape[1]), variables, None if weights is None else WEIGHTS)
     n_groups = 0 if grouping is None else len(grouping.categories)
     return MemoryRows(schema.encoder, block, len(schema.classes), n_groups), schema, kept

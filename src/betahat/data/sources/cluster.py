@@ -25,7 +25,6 @@ from betahat.core.errors import InputError
 from betahat.core.lazy import lazy
 from betahat.core.threads import use_threads
 from betahat.data import row_order
-from betahat.data.chunks import Result
 from betahat.data.encoding.encoder import positional
 from betahat.data.encoding.schema import Dropped
 from betahat.data.encoding.survey import Survey
@@ -34,7 +33,7 @@ from betahat.data.sources.base import Source, SurveyedRows
 from betahat.data.sources.scans import Scanned
 from betahat.data.sources.streams import ScanSource
 from betahat.data.table import Given, Table, check_length, column_names, is_dask, shown, to_column, to_table
-from betahat.sample.rows import Block, Rows, numbered
+from betahat.sample.rows import Block, Result, Rows, numbered
 
 Partition: TypeAlias = "Delayed | Scanned"
 Reader = Callable[[Any, Sequence[str]], Iterable[Table]]  # from a computed partition

@@ -7,14 +7,13 @@ import pandas as pd
 
 from betahat.core.arrays import ALL, Indices, Matrix
 from betahat.core.errors import InputError
-from betahat.data.chunks import Result
 from betahat.data.encoding.encoder import Encoder
 from betahat.data.encoding.survey import Survey, no_rows
 from betahat.data.limits import MOST_EXPANDED_VALUES
 from betahat.data.readings import Reading
 from betahat.data.sources.base import Source
 from betahat.data.table import Column, Given, Table, check_length, column_names, to_column, to_table
-from betahat.sample.rows import MemoryRows, Rows
+from betahat.sample.rows import MemoryRows, Result, Rows
 
 
 @dataclass(frozen=True)

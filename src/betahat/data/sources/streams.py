@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from betahat.core.errors import Unforeseen
 from betahat.core.threads import checkpoint, listener, streamed_map, workers
-from betahat.data.chunks import Result
 from betahat.data.encoding.filling import Means
 from betahat.data.encoding.schema import Dropped
 from betahat.data.encoding.survey import Survey, no_rows
@@ -14,7 +13,7 @@ from betahat.data.sources.base import Source, SurveyedRows
 from betahat.data.sources.scans import Scanned
 from betahat.data.table import Table, to_table
 from betahat.sample.folds import RUN
-from betahat.sample.rows import Block, Rows, numbered
+from betahat.sample.rows import Block, Result, Rows, numbered
 
 
 class ScanSource(Source):
