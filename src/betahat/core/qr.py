@@ -63,9 +63,9 @@ def damped_cholesky(hessian: Matrix, ridge: float = 0.0) -> Matrix:
     """The upper factor, after adding `ridge` of the largest entry, or as much more as rounding requires."""
     largest = hessian.diagonal().max(initial=1e-200)
     while True:
-        damped = hessian.copy().T
-        np.einsum("ii->i", damped)[:] += ridge * largest
-        upper, failed = lapack.dpotrf(damped, overwrite_a=True)
+        damped = hessian.copy()
+        damped.ravel()[:: len(damped) + 1] += ridge * largest
+        upper, failed = lapack.dpotrf(damped.T, overwrite_a=True)
         if not failed or ridge > 1:
             return np.asarray(upper)
         ridge = max(100 * ridge, 1e-15)

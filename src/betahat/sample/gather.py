@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
 from typing import Protocol
 
 import numpy as np
@@ -39,7 +40,7 @@ def gather(rows: Rows, cells: Cells | None = None, precise: bool = False) -> dic
     summaries = rows.reduce(summarise, _merge)
     with np.errstate(invalid="ignore", over="ignore"):
         sizes = [np.abs(each.mean) + np.sqrt(each.squares() / each.weight) for each in summaries.values()]
-    largest = np.max(sizes, axis=0)
+    largest = reduce(np.maximum, sizes)
     may_vary = largest > 0
     if not may_vary.all():  # values about zero whose squares underflow still show in their cross-products
         may_vary |= np.any([each.spread.any(axis=0) for each in summaries.values()], axis=0)
