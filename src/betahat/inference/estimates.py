@@ -4,8 +4,9 @@ Least squares and logistic regression share this. The covariance is kept as a sq
 centred columns, so that neither collinearity nor a large mean cancels any digits of a standard error.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import isinf
 
 import numpy as np
@@ -20,7 +21,16 @@ from betahat.inference.significance import Test, check_level, critical_value
 from betahat.sample.problem import Problem, SummaryProblem
 
 TABLE_COLUMNS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
-_TABLE_INDEX = pd.Index(TABLE_COLUMNS)
+
+
+def index_of(names: Iterable[str], title: str) -> pd.Index:
+    """A copy of a remembered index, since pandas takes longer to index text than a small fit to solve."""
+    return pd.Index(_remembered_index(tuple(names)), name=title, copy=True)
+
+
+@lru_cache(maxsize=8)
+def _remembered_index(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(list(names))
 
 
 def upper_factor(matrix: Matrix) -> Matrix:
@@ -34,6 +44,16 @@ def mean_errors(problem: Problem) -> Vector:
         return np.zeros(problem.n_columns + len(problem.y_centre))
     summary = problem.summary
     return np.asarray((summary.origin - summary.mean) + summary.offset)
+
+
+def column_moments(problem: Problem) -> Matrix:
+    """The centre and deviation of each column and response; and of a column, its correlation with y."""
+    width = problem.n_columns
+    moments = np.full((3, width + len(problem.variances)), np.nan)
+    moments[:2, :width] = problem.scaling.centre, problem.scaling.deviation
+    moments[:2, width:] = problem.y_centre, np.sqrt(problem.variances)
+    moments[2, :width] = problem.correlation / (moments[1, width] or np.nan)
+    return moments
 
 
 def _whitener(spread: Matrix) -> Matrix | None:
@@ -58,7 +78,8 @@ class Basis:
         qr, multiplier = problem.qr, problem.scaling.multiplier
         of_kept = problem.orthonormal_transform(mean_errors(problem)[qr.kept])
         transform = np.zeros((1 + problem.n_columns, of_kept.shape[1]))
-        transform[np.append(0, 1 + qr.kept)] = of_kept / np.sqrt(problem.weight)
+        transform[0], transform[1 + qr.kept] = of_kept[0], of_kept[1:]
+        transform /= np.sqrt(problem.weight)
         aliases = np.zeros((problem.n_columns, 0))
         if qr.rank < problem.n_columns:
             aliases = qr.null_space()
@@ -155,8 +176,8 @@ class Estimates:
 
     def table(
         self, level: float, combinations: Matrix | None = None, targets: Vector | float = 0.0
-    ) -> pd.DataFrame:
-        """Estimates, tests and intervals for the parameters, or for combinations of them."""
+    ) -> Matrix:
+        """`TABLE_COLUMNS` for the parameters, or for combinations of them."""
         if combinations is None:
             estimate, spread, testable = self.values.ravel(), self.own_spread(), self.testable.ravel()
             if self.confounded is not None:
@@ -166,14 +187,10 @@ class Estimates:
             testable = ~self._touches_untestable(combinations)
         std_error = np.sqrt(column_squares(spread.T))
         statistic = np.where(testable, ratio(estimate - targets, std_error, np.nan), np.nan)
-        tail = (
-            special.ndtr(-np.abs(statistic)) if isinf(self.df) else special.stdtr(self.df, -np.abs(statistic))
-        )
+        lower = -np.abs(statistic)
+        tail = special.ndtr(lower) if isinf(self.df) else special.stdtr(self.df, lower)
         margin = np.where(testable, critical_value(level, self.df) * std_error, np.nan)
-        values = np.column_stack(
-            [estimate, std_error, statistic, 2 * tail, estimate - margin, estimate + margin]
-        )
-        return pd.DataFrame(values, columns=_TABLE_INDEX.copy(name=self.single_tests))
+        return np.array([estimate, std_error, statistic, 2 * tail, estimate - margin, estimate + margin]).T
 
     def _touches_untestable(self, combinations: Matrix) -> Mask:
         untestable = ~self.testable

@@ -15,7 +15,7 @@ from betahat.data.pairing import by_name, is_labelled, names_of
 from betahat.data.table import Given
 from betahat.inference import diagnostics, sandwich
 from betahat.inference.aliasing import Aliasing, aliasing_of
-from betahat.inference.estimates import Basis, Ellipsoid, Estimates
+from betahat.inference.estimates import TABLE_COLUMNS, Basis, Ellipsoid, Estimates, index_of
 from betahat.inference.hypotheses import Hypothesis, read_hypothesis
 from betahat.inference.significance import Test
 from betahat.methods.base import Final, Method, parameters
@@ -118,11 +118,8 @@ class InferenceFit(Fit, ABC):
 
     def _shown(self, estimates: Estimates) -> Indices:
         """Their places among the parameters."""
-        return (
-            np.arange(estimates.values.size)
-            .reshape(estimates.values.shape)[:, 1 - self.has_intercept :]
-            .ravel()
-        )
+        places = np.arange(estimates.values.size).reshape(estimates.values.shape)
+        return places[:, 1 - self.has_intercept :].ravel()
 
     @property
     def has_intercept(self) -> bool:
@@ -131,12 +128,12 @@ class InferenceFit(Fit, ABC):
     def _names(self) -> list[str]:
         return names_of(self._index())
 
-    def _table(self, level: float, response: Given = None) -> "pd.DataFrame":
+    def _table(self, level: float, response: Given = None, subject: str = "") -> "pd.DataFrame":
         estimates = self._estimates(response)
-        table = estimates.table(level)
-        table = table if self.has_intercept else table.iloc[self._shown(estimates)]
-        table.index = self._index()
-        return table
+        columns = index_of(TABLE_COLUMNS, subject + estimates.single_tests)
+        return pd.DataFrame(
+            estimates.table(level)[self._shown(estimates)], self._index(), columns, copy=False
+        )
 
     @property
     def aliased(self) -> list[str]:
@@ -193,9 +190,8 @@ class InferenceFit(Fit, ABC):
         """The estimate, test and interval of each linear combination, such as "g[T.b] - g[T.c]"."""
         estimates = self._estimates(response)
         read = self._hypothesis(estimates, contrasts, values, joint=False)
-        return estimates.table(level, read.matrix, read.targets).set_axis(
-            pd.Index(read.labels, name="contrast")
-        )
+        index, columns = index_of(read.labels, "contrast"), index_of(TABLE_COLUMNS, estimates.single_tests)
+        return pd.DataFrame(estimates.table(level, read.matrix, read.targets), index, columns)
 
     def confidence_region(
         self, terms: Sequence[str] | None = None, level: float = 0.95, *, response: Given = None

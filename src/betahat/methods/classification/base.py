@@ -11,6 +11,7 @@ from betahat.core.errors import listing
 from betahat.core.path import LogitPath
 from betahat.data.dataset import class_labels
 from betahat.data.table import Given, level_name
+from betahat.inference.estimates import index_of
 from betahat.methods.base import Method, parameters
 from betahat.methods.fit import Fit
 
@@ -84,9 +85,13 @@ class LogOddsFit(ClassificationFit):
     @property
     def log_odds_functions(self) -> Matrix:
         """The intercept and coefficients of each class against the reference."""
-        lines = np.column_stack([self.intercept, self.coef])
-        lines = (np.vstack([0 * lines, lines]) if len(lines) == 1 else lines)[self.schema.class_order]
-        return np.asarray(lines[1:] - lines[0])
+        lines, order = self._functions, self.schema.class_order
+        lines = np.concatenate([0 * lines, lines]) if len(lines) == 1 else lines
+        return np.asarray(lines[order[1:]] - lines[order[0]])
+
+    @property
+    def _functions(self) -> Matrix:
+        return np.concatenate([self.intercept[:, None], self.coef], axis=1)
 
     def _odds_of(self) -> str:
         names = self.schema.class_names
@@ -97,13 +102,12 @@ class LogOddsFit(ClassificationFit):
         if len(self.coef) == 1:
             table = pd.DataFrame({"estimate": self.log_odds_functions[0]}, index=self._parameter_index())
             return table.rename_axis(columns=self._odds_of())
-        values = np.column_stack([self.intercept, self.coef])
-        return pd.DataFrame({"estimate": values.ravel()}, index=self._parameter_index(self.classes))
+        return pd.DataFrame({"estimate": self._functions.ravel()}, index=self._parameter_index(self.classes))
 
     def _parameter_index(self, classes: Sized = (), intercept: bool = True) -> "pd.Index":
         terms = ["Intercept"] * intercept + self.columns
         if len(classes) < 2:
-            return pd.Index(terms, name="term")
+            return index_of(terms, "term")
         return pd.MultiIndex.from_product([classes, terms], names=["class", "term"])
 
     @property
@@ -114,11 +118,8 @@ class LogOddsFit(ClassificationFit):
         if len(self.coef) == 1:
             table = self.coef_table()
         else:
-            values, names = (
-                np.column_stack([self.intercept, self.coef]).T,
-                map(level_name, self.schema.classes),
-            )
-            table = pd.DataFrame(values, index=self._parameter_index(), columns=list(names))
+            names = [level_name(level) for level in self.schema.classes]
+            table = pd.DataFrame(self._functions.T, index=self._parameter_index(), columns=names)
         return table[table.any(axis=1)] if len(table) > 30 else table
 
 

@@ -13,7 +13,7 @@ from betahat.core.qr import damped_cholesky, invert_upper
 from betahat.families.binomial import family_of_classes
 from betahat.inference import sandwich
 from betahat.inference.aliasing import note_aliases
-from betahat.inference.estimates import Basis
+from betahat.inference.estimates import Basis, column_moments
 from betahat.sample.passes import run
 from betahat.sample.problem import FEW_COLUMNS, Problem
 from betahat.sample.routes import Part
@@ -74,7 +74,7 @@ def fit_together(parts: list[Part], intercept: bool, penalised: bool) -> list[So
 def _widened(frame: OrthonormalFrame, coef: Matrix, n_columns: int) -> Matrix:
     """Along the last axis, with zeros for the aliased columns."""
     wide = np.zeros((*coef.shape[:-1], 1 + n_columns))
-    wide[..., np.append(0, 1 + frame.kept)] = coef
+    wide[..., 0], wide[..., 1 + frame.kept] = coef[..., 0], coef[..., 1:]
     return wide
 
 
@@ -105,9 +105,6 @@ def describe(
     likelihood, frame, n_columns = solution.likelihood, solution.likelihood.frame, rows.n_columns
     n = likelihood.null.weight if weight_type == "frequency" else problem.n_rows
     n_functions, complete = len(solution.coef), solution.outcome is Outcome.PERFECT
-    escapes = np.zeros((n_functions * frame.rank, 0))
-    if solution.outcome is Outcome.STALLED:
-        escapes = run(separation.escapes(solution), rows)
     picks = np.eye(rows.n_classes)[order, 1:]
     contrasts = (picks[1:] - picks[0])[:n_functions, :n_functions]
 
@@ -115,7 +112,11 @@ def describe(
         by_class = directions.reshape(n_functions, frame.rank * directions.shape[1])
         return np.asarray((contrasts @ by_class).reshape(directions.shape))
 
-    finite = _finite(frame, against_reference(escapes), n_functions, n_columns) & (not complete)
+    escapes = np.zeros((n_functions * frame.rank, 0))
+    finite = np.full((n_functions, 1 + n_columns), not complete)
+    if solution.outcome is Outcome.STALLED:
+        escapes = run(separation.escapes(solution), rows)
+        finite = _finite(frame, against_reference(escapes), n_functions, n_columns)
     finite[:, 1 + problem.qr.aliased] = True
     finite[:, 0] |= not problem.intercept
 
@@ -143,7 +144,9 @@ def describe(
     root, information_root, unbounded = np.zeros((finite.size, 1)), None, np.zeros((finite.size, 0))
     if basis and not complete and escapes.shape[1] < len(escapes):
         inner = _inverse_root(solution.hessian, escapes)
-        root, unbounded = in_columns(inner), in_columns(escapes / np.sqrt(likelihood.null.weight))
+        root = in_columns(inner)
+        if escapes.size:
+            unbounded = in_columns(escapes / np.sqrt(likelihood.null.weight))
         if covariance != "classical":
             scores = partial(_scores, likelihood, solution.coef, inner, covariance in ("hc2", "hc3"))
             meat = sandwich.sandwich_root(
@@ -153,10 +156,11 @@ def describe(
     null = likelihood.null
     # With every slope zero the leverages add up to the rank, and Firth's penalty gives each class half.
     totals = null.totals + penalised * frame.rank / 2 * (null.totals > 0)
-    ratio = null.family.null_model(totals, frame.has_intercept).loss - solution.loss - solution.penalty
+    reference = null.family.null_model(totals, frame.has_intercept) if penalised else null
+    ratio = reference.loss - solution.loss - solution.penalty
     return LogisticFit(
         2 * float(solution.loss), 2 * null.loss, 2 * max(float(ratio), 0.0), null.totals, frame.rank,
-        problem.qr.aliased, basis, root, information_root, finite, unbounded, _moments(problem),
+        problem.qr.aliased, basis, root, information_root, finite, unbounded, column_moments(problem),
         covariance, sandwich.degrees_of_freedom(covariance, rows, np.inf), n, weight_type,
     )  # fmt: skip
 
@@ -218,15 +222,4 @@ def _separation_note(rows: Rows, finite: Mask, complete: bool) -> str:
     return (
         f"Complete separation: {cause}a combination of {columns} classifies every row, so the likelihood "
         f"has no maximum. The estimates are arbitrary and have no Wald test. {remedy}"
-    )
-
-
-def _moments(problem: Problem) -> Matrix:
-    deviation = np.sqrt(problem.variance)
-    return np.array(
-        [
-            np.append(problem.scaling.centre, problem.y_centre),
-            np.append(problem.scaling.deviation, deviation),
-            np.append(problem.correlation / deviation, 1.0),
-        ]
     )

@@ -113,8 +113,7 @@ class LogisticRegressionFit(InferenceFit, LogOddsFit):
             values = self.log_odds_functions[:, 1 - self.has_intercept :].ravel()
             table = pd.DataFrame({"estimate": values, **empty}, index=self._index())
             return table.rename_axis(columns=self._odds_of())
-        table = self._table(level)
-        table.columns.name = f"{self._odds_of()}, {table.columns.name}"
+        table = self._table(level, subject=f"{self._odds_of()}, ")
         return table if self._finite.all() else table.assign(std_error=table["std_error"].where(self._finite))
 
     def odds_ratios(self, level: float = 0.95) -> "pd.DataFrame":

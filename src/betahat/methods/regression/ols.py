@@ -16,7 +16,7 @@ from betahat.data.pairing import names_of, square_by_name
 from betahat.data.table import Given
 from betahat.inference import sandwich
 from betahat.inference.aliasing import note_aliases
-from betahat.inference.estimates import Basis, mean_errors
+from betahat.inference.estimates import Basis, column_moments, mean_errors
 from betahat.inference.least_squares import SumsOfSquares, whitened_summary
 from betahat.methods.base import Final, parameters
 from betahat.methods.candidate import Candidate
@@ -99,14 +99,9 @@ class OLSMethod(SmootherMethod, InferentialMethod):
         self.mention_groups(final)
         part, note, chosen = final.part, final.note, self._solved(final.part).path
         problem, rows, squares = self.problem(part), part.rows, self._sums_of_squares(part)
-        scaling, aliased = problem.scaling, problem.qr.aliased
-        moments = np.empty((3, problem.n_columns + len(problem.variances)))
-        columns, responses = moments[:, : problem.n_columns], moments[:, problem.n_columns :]
-        columns[0], columns[1] = scaling.centre, scaling.deviation
-        responses[0], responses[1], responses[2] = problem.y_centre, np.sqrt(problem.variances), np.nan
-        columns[2] = problem.correlation / (responses[1, 0] or np.nan)
-        sizes, response_sizes = np.abs(columns[0]) + columns[1], np.abs(responses[0]) + responses[1]
-        rounding = 4 * EPSILON * (response_sizes + np.abs(chosen.coef) @ sizes)
+        moments, aliased = column_moments(problem), problem.qr.aliased
+        sizes = np.abs(moments[0]) + moments[1]
+        rounding = 4 * EPSILON * (sizes[rows.n_columns :] + np.abs(chosen.coef) @ sizes[: rows.n_columns])
         is_perfect = np.sqrt(squares.residual / problem.weight) <= rounding
         basis, roots, df = None, None, squares.df_resid
         kind = sandwich.chosen_kind(

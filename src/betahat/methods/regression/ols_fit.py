@@ -14,7 +14,7 @@ from betahat.data.new_rows import row_labels
 from betahat.data.pairing import check_rows
 from betahat.data.table import Given, in_memory, unmasked
 from betahat.inference.diagnostics import influence
-from betahat.inference.estimates import TABLE_COLUMNS, Basis, Estimates
+from betahat.inference.estimates import TABLE_COLUMNS, Basis, Estimates, index_of
 from betahat.inference.least_squares import SumsOfSquares
 from betahat.inference.significance import Test, critical_value
 from betahat.methods.inferential import InferenceFit, table_of_tests
@@ -102,7 +102,7 @@ class LeastSquaresFit(SmootherFit, InferenceFit):
         return classical if result.roots is None else classical.robust(basis.transform @ result.roots[k])
 
     def _index(self) -> "pd.Index":
-        return pd.Index(["Intercept"] * self.has_intercept + self.columns, name="term")
+        return index_of(["Intercept"] * self.has_intercept + self.columns, "term")
 
     def variance_interval(self, level: float = 0.95) -> Matrix:
         """The chi-square interval for sigma^2 (ESL 3.11), as (lower, upper)."""
