@@ -192,3 +192,11 @@ def test_an_interrupt_ends_a_search_that_would_take_years():
             assert "KeyboardInterrupt" in process.communicate(timeout=60)[1]
         finally:
             process.kill()
+
+
+def test_the_baseline_is_no_method_to_fit():
+    assert "baseline" not in run("fit --help").stdout
+    refusal = run("fit --example diabetes --method baseline", status=2).stderr
+    assert "There is no method 'baseline'. Choose from: ols, " in refusal
+    assert refusal.count("baseline") == 1
+    assert "baseline" in run("compare --example diabetes --methods ols,baseline --repeats 1").stdout

@@ -19,13 +19,13 @@ from betahat.cli import options as o
 from betahat.cli.options import option
 from betahat.core.errors import Options
 from betahat.core.output import remove_temporary_files
-from betahat.methods.registry import CLASSES, NUMBER, REGISTRY
+from betahat.methods.registry import CLASSES, NUMBER, offered
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
 def _names(task: str) -> str:
-    return ", ".join(entry.name for entry in REGISTRY if entry.task == task)
+    return ", ".join(offered(task))
 
 
 def _show_version(wanted: bool) -> None:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from betahat import storage
 from betahat.cli import inputs
 from betahat.cli.results import model_document, print_json
-from betahat.core.errors import InputError, check_choice, listing
+from betahat.core.errors import InputError, check_choice, listing, unknown
 from betahat.core.threads import use_threads
 from betahat.data.dataset import Dataset, with_dataset
 from betahat.data.encoding.schema import Selection
@@ -36,6 +36,8 @@ def run(arguments: SimpleNamespace) -> None:
     if arguments.task is not None:
         check_choice("--task", arguments.task, ("regression", "classification"))
     name = arguments.method and registry.entries(arguments.method)[0].name
+    if name == "baseline":
+        raise unknown("method", arguments.method, registry.offered(registry.NUMBER, registry.CLASSES))
     table = inputs.training_table(arguments)
     classify = arguments.task == "classification" if arguments.task else None
     classify = registry.classifies(name) if name and classify is None else classify

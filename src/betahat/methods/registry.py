@@ -97,11 +97,16 @@ REGISTRY = [
 # fmt: on
 
 
+def offered(*tasks: str) -> list[str]:
+    """The names that users choose from. The baseline is only ever part of a comparison."""
+    return list(dict.fromkeys(e.name for e in REGISTRY if e.task in tasks and e.name != "baseline"))
+
+
 def entries(name: str) -> list[Entry]:
     """Of the predictor with this name, however it is spelt: one for each task that it has."""
-    spelt, predictors = name.strip().lower().replace("-", "_"), [e for e in REGISTRY if e.task != NOTHING]
-    if not (found := [entry for entry in predictors if entry.name == spelt]):
-        raise unknown("method", name, dict.fromkeys(entry.name for entry in predictors))
+    spelt = name.strip().lower().replace("-", "_")
+    if not (found := [entry for entry in REGISTRY if entry.name == spelt and entry.task != NOTHING]):
+        raise unknown("method", name, offered(NUMBER, CLASSES))
     return found
 
 
