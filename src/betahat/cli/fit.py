@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 from betahat import storage
 from betahat.cli import inputs
+from betahat.cli.options import TUNING_VALUES
 from betahat.cli.results import model_document, print_json
 from betahat.core.errors import InputError, check_choice, listing, unknown
 from betahat.core.threads import use_threads
@@ -20,7 +21,6 @@ from betahat.methods.fit import Fit
 from betahat.report.progress import progress_bar
 from betahat.report.summary import summary
 
-_TUNING_VALUES = ("alpha", "df", "l1_ratio", "q", "gamma", "n_features", "n_components", "n_neighbors")
 _PARAMETER_OF = {
     "tune": "tune",
     "metric": "metric",
@@ -85,17 +85,12 @@ def _candidate(name: str, classify: bool, arguments: SimpleNamespace) -> Candida
         registry.entry_for(name, classify).method, formula=arguments.formula, n_jobs=arguments.jobs
     )
     known = model.parameters
-    given = {
-        key: _value(getattr(arguments, key)) for key in _TUNING_VALUES if getattr(arguments, key) is not None
-    }
-    given |= {
-        key: getattr(arguments, flag)
-        for flag, key in _PARAMETER_OF.items()
-        if getattr(arguments, flag) is not None
-    }
+    flags = {flag: value for flag, value in vars(arguments).items() if value is not None}
+    given = {each.name: _value(flags[each.name]) for each in TUNING_VALUES if each.name in flags}
+    given |= {key: flags[flag] for flag, key in _PARAMETER_OF.items() if flag in flags}
     if arguments.seed is not None and "random_state" in known:
         given["random_state"] = arguments.seed
-    for setting in arguments.settings or ():
+    for setting in arguments.set or ():
         key, equals, text = setting.partition("=")
         if not equals:
             raise InputError(f"--set takes NAME=VALUE, not {setting!r}.")

@@ -24,12 +24,8 @@ logger = logging.getLogger("betahat")
 
 def split_list(given: Sequence[str] | None, whole: Collection[str] = ()) -> list[str]:
     """Items from repeated options and commas. One of the `whole` names is not split."""
-    items = (
-        item
-        for text in given or ()
-        for item in ([text] if text in whole else map(str.strip, text.split(",")))
-    )
-    return [item for item in items if item]
+    pieces = ([text] if text in whole else map(str.strip, text.split(",")) for text in given or ())
+    return [item for items in pieces for item in items if item]
 
 
 def open_scan(files: Sequence[str], arguments: SimpleNamespace, expected: Expectation | None = None) -> Scan:
@@ -112,12 +108,10 @@ def training_table(arguments: SimpleNamespace) -> object:
     if arguments.formula is not None:
         inputs = parse_formula(arguments.formula, tuple(name for name in needed if name not in named)).inputs
         for name in inputs:
+            if name not in needed and name in columns:
+                raise InputError(f"The formula uses {name!r}, which --drop leaves out.")
             if name not in needed:
-                raise (
-                    InputError(f"The formula uses {name!r}, which --drop leaves out.")
-                    if name in columns
-                    else unknown("column", name, columns)
-                )
+                raise unknown("column", name, columns)
         needed = [name for name in needed if name in named or name in inputs]
     return table[needed] if arguments.example else loaded(table, needed, arguments)
 

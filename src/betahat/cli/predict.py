@@ -29,11 +29,8 @@ def run(arguments: SimpleNamespace) -> None:
     schema = model.schema
     encoder, scan = schema.encoder, inputs.open_scan(arguments.file, arguments, schema.expectation)
     named = [*scan.columns, *scan.row_labels]
-    keep = list(
-        dict.fromkeys(
-            str(inputs.column_named(name, named)) for name in inputs.split_list(arguments.keep, named)
-        )
-    )
+    asked = inputs.split_list(arguments.keep, named)
+    keep = list(dict.fromkeys(str(inputs.column_named(name, named)) for name in asked))
     if encoder.by_name or set(encoder.inputs) <= set(scan.columns):
         needed = encoder.inputs
     elif len(needed := [name for name in scan.columns if name not in keep]) != len(encoder.inputs):
@@ -73,23 +70,15 @@ def _check_requests(model: Fit, arguments: SimpleNamespace) -> None:
 
 def _predictions(model: Given, X: "pd.DataFrame", arguments: SimpleNamespace) -> "pd.DataFrame":
     values, schema = model.predict(X), model.schema
+    if schema.classes:
+        names = {level: level_name(level) for level in schema.classes}
+        values = pd.Series(values, dtype=object).map(names).to_numpy()
+    columns = {"prediction": values if values.ndim == 1 else values[:, 0]}
     if values.ndim > 1:
-        columns = {"prediction": values[:, 0]} | {
-            f"prediction_{name}": v for name, v in zip(schema.response_names, values.T, strict=True)
-        }
-    elif schema.classes:
-        columns = {
-            "prediction": pd.Series(values, dtype=object)
-            .map({level: level_name(level) for level in schema.classes})
-            .to_numpy()
-        }
-    else:
-        columns = {"prediction": values}
+        columns |= {f"prediction_{name}": values[:, k] for k, name in enumerate(schema.response_names)}
     if arguments.probabilities or (arguments.interval and schema.classes):
-        columns |= {
-            f"probability_{level_name(level)}": p
-            for level, p in zip(schema.classes, model.predict_proba(X).T, strict=True)
-        }
+        shares = model.predict_proba(X)
+        columns |= {f"probability_{name}": shares[:, k] for k, name in enumerate(names.values())}
     if arguments.interval:
         kind = {} if schema.classes else {"kind": arguments.interval}
         limits = model.predict_interval(X, level=arguments.level, **kind).drop(columns="fit")

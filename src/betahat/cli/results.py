@@ -15,6 +15,7 @@ _STATISTICS = (
     "df sigma r_squared adjusted_r_squared df_resid rank aliased log_likelihood aic bic deviance "
     "null_deviance separated selected certified classes"
 )
+_FINDINGS = "task response metric n_rows n_dropped filled pooled best simplest verdict left_out notes"
 
 
 def print_json(document: dict[str, object]) -> None:
@@ -42,20 +43,7 @@ def model_document(fit: Fit) -> dict[str, object]:
 
 
 def comparison_document(result: Findings) -> dict[str, object]:
-    names = (
-        "task",
-        "response",
-        "metric",
-        "n_rows",
-        "n_dropped",
-        "filled",
-        "pooled",
-        "best",
-        "simplest",
-        "verdict",
-        "left_out",
-        "notes",
-    )
+    names = _FINDINGS.split()
     document = {name: conclusion(result) if name == "verdict" else getattr(result, name) for name in names}
     document |= {"table": result.table.to_dict("index"), "coefficients": result.coefficients.to_dict()}
     return document | ({} if result.confusion is None else {"confusion": result.confusion.to_dict("index")})
