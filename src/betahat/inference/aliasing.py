@@ -3,7 +3,7 @@
 Everything follows from the combinations of columns that vanish (Searle, 1971, chapter 5).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,20 +20,23 @@ ROUNDING = 1e-7
 
 @dataclass(frozen=True)
 class Aliasing:
-    aliased: Indices
-    combinations: Matrix  # columns x aliased, in the units of the data
-    deviations: Vector
-    term_of_column: Indices
-    members: Sequence[frozenset[str]]  # the variables of each term
+    basis: Basis
+    deviations: Vector  # of the columns; any more are ignored
+    layout: Layout
+
+    @property
+    def term_of_column(self) -> Indices:
+        return self.layout.term_of_column
 
     @lazy
     def _scales(self) -> Vector:
-        return np.asarray(self.deviations + (self.deviations == 0))
+        deviations = self.deviations[: self.layout.n_columns]
+        return np.asarray(deviations + (deviations == 0))
 
     @lazy
     def _null(self) -> Matrix:
         """The combinations, of standardised columns and with the largest entry one."""
-        null = self.combinations * self._scales[:, None]
+        null = self.basis.aliases * self._scales[:, None]
         null /= np.abs(null).max(axis=0, initial=0.0)
         return np.where(np.abs(null) > ROUNDING, null, 0.0)
 
@@ -60,13 +63,14 @@ class Aliasing:
         A term that loses a few columns, as to an empty cell, has only gained reference levels, so it and its
         margins keep their meaning. So do the terms beside one that is left out whole.
         """
+        aliased, members = self.basis.aliased, self.layout.members()
         found = np.isin(self.term_of_column, self.determined_terms)
-        kept_terms = np.delete(self.term_of_column, self.aliased)
-        for term in np.intersect1d(self.term_of_column[self.aliased], kept_terms):
-            is_margin = np.array([other <= self.members[term] for other in self.members])
-            shared = self._null[:, self.term_of_column[self.aliased] == term].any(axis=1)
+        kept_terms = np.delete(self.term_of_column, aliased)
+        for term in np.intersect1d(self.term_of_column[aliased], kept_terms):
+            is_margin = np.array([other <= members[term] for other in members])
+            shared = self._null[:, self.term_of_column[aliased] == term].any(axis=1)
             found |= shared & ~is_margin[self.term_of_column]
-        return np.setdiff1d(found.nonzero()[0], self.aliased)
+        return np.setdiff1d(found.nonzero()[0], aliased)
 
     def restrictions(self, tested: Mask, absent: Mask) -> tuple[Matrix, Matrix]:
         """Estimable combinations of the coefficients that vanish once some columns are dropped.
@@ -88,14 +92,8 @@ class Aliasing:
         return basis
 
 
-def aliasing_of(basis: Basis, deviations: Vector, layout: Layout) -> Aliasing:
-    return Aliasing(
-        basis.aliased,
-        basis.aliases,
-        deviations[: layout.n_columns],
-        layout.term_of_column,
-        layout.members(),
-    )
+def _joined(reasons: list[str], total: int) -> str:
+    return "; ".join(reasons) + f"; and {total - len(reasons):,} more" * (total > len(reasons))
 
 
 def _confounding_note(aliasing: Aliasing, layout: Layout) -> str:
@@ -106,10 +104,9 @@ def _confounding_note(aliasing: Aliasing, layout: Layout) -> str:
         extent = "is determined" if term in aliasing.determined_terms else "is in part determined"
         sources = listing((layout.term_names[other] for other in aliasing.sources(term)), 4)
         reasons.append(f"{layout.term_names[term]} {extent} by {sources}")
-    more = f"; and {len(terms) - 6:,} more" * (len(terms) > 6)
     return (
         f" No test of {listing(layout.names[j] for j in aliasing.confounded)}, whose estimates are "
-        f"arbitrary: {'; '.join(reasons)}{more}."
+        f"arbitrary: {_joined(reasons, len(terms))}."
     )
 
 
@@ -122,11 +119,6 @@ def note_aliases(problem: Problem, basis: Basis, layout: Layout, note: Callable[
         alone = "is constant" if problem.scaling.centre[column] else "is always zero"
         reasons.append(f"{layout.names[column]} " + (f"is a combination of {sources}" if sources else alone))
     if reasons:
-        more = (
-            f"; and {len(triangle.aliased) - len(reasons):,} more"
-            if len(triangle.aliased) > len(reasons)
-            else ""
-        )
         count = counted(len(triangle.aliased), "column")
-        others = _confounding_note(aliasing_of(basis, problem.scaling.deviation, layout), layout)
-        note(f"{count} aliased, with coefficient 0: {'; '.join(reasons)}{more}.{others}")
+        others = _confounding_note(Aliasing(basis, problem.scaling.deviation, layout), layout)
+        note(f"{count} aliased, with coefficient 0: {_joined(reasons, len(triangle.aliased))}.{others}")

@@ -27,28 +27,23 @@ def influence(
     }
 
 
-def _inverse_root(basis: Basis) -> tuple[Indices, Matrix]:
-    """The kept columns, and a triangular root of the inverse of their centred cross-products."""
+def _correlation_roots(basis: Basis) -> tuple[Indices, Matrix, Matrix]:
+    """The kept columns, and roots of their correlation matrix and of its inverse."""
     kept = np.setdiff1d(np.arange(len(basis.centre)), basis.aliased)
-    return kept, basis.transform[1 + kept, basis.transform.shape[1] - len(kept) :]
-
-
-def _unit_columns(inverse_root: Matrix) -> tuple[Matrix, Matrix]:
-    """Roots of the correlation matrix and of its inverse."""
+    inverse_root = basis.transform[1 + kept, basis.transform.shape[1] - len(kept) :]
     root = np.linalg.inv(inverse_root)
     lengths = np.sqrt(column_squares(root))
-    return root / lengths, inverse_root * lengths[:, None]
+    return kept, root / lengths, inverse_root * lengths[:, None]
 
 
 def variance_inflation(basis: Basis, term_of_column: Indices, term_names: Sequence[str]) -> pd.DataFrame:
     """The generalised VIF of each term (Fox and Monette, 1992): the usual one, for a single column."""
-    kept, inverse_root = _inverse_root(basis)
-    roots = _unit_columns(inverse_root)
+    kept, root, inverse_root = _correlation_roots(basis)
     counts = np.bincount(term_of_column[kept], minlength=len(term_names))
     inflation = np.full(len(term_names), np.inf)
     for term in counts.nonzero()[0]:
         inside = term_of_column[kept] == term
-        blocks = (roots[0][:, inside], roots[1][inside].T)
+        blocks = (root[:, inside], inverse_root[inside].T)
         inflation[term] = np.exp(2 * sum(np.log(np.abs(upper_factor(b).diagonal())).sum() for b in blocks))
     scaled = inflation ** (1 / (2 * np.maximum(counts, 1)))
     return pd.DataFrame(
@@ -58,5 +53,5 @@ def variance_inflation(basis: Basis, term_of_column: Indices, term_names: Sequen
 
 def condition_number(basis: Basis) -> float:
     """Of the kept columns, centred and scaled, so that it does not depend on units."""
-    kept, inverse_root = _inverse_root(basis)
-    return float(np.linalg.cond(_unit_columns(inverse_root)[0])) if len(kept) else 1.0
+    kept, root, _ = _correlation_roots(basis)
+    return float(np.linalg.cond(root)) if len(kept) else 1.0

@@ -4,7 +4,7 @@ Least squares and logistic regression share this. The covariance is kept as a sq
 centred columns, so that neither collinearity nor a large mean cancels any digits of a standard error.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import isinf
@@ -101,9 +101,8 @@ class Basis:
         """Whether the data determine each combination of the columns' coefficients and the intercept."""
         shift = np.outer(constants, self.centre)
         sizes = 1e-7 * np.abs(combinations - shift) + 1e-13 * np.abs(shift)
-        return np.asarray(
-            (np.abs((combinations - shift) @ self.aliases) <= sizes @ np.abs(self.aliases)).all(axis=1)
-        )
+        leaks = np.abs((combinations - shift) @ self.aliases)
+        return np.asarray((leaks <= sizes @ np.abs(self.aliases)).all(axis=1))
 
 
 @dataclass(frozen=True)
@@ -197,16 +196,10 @@ class Estimates:
         untestable[:, 1 + self.basis.aliased] = False
         return np.asarray((combinations[:, untestable.ravel()] != 0).any(axis=1))
 
-    def check_estimable(self, combinations: Matrix, labels: Sequence[str], aliased: str) -> None:
+    def estimable(self, combinations: Matrix) -> Mask:
         shaped = combinations.reshape(-1, self.values.shape[1])
-        estimable = (
-            self.basis.estimable(shaped[:, 1:], shaped[:, 0]).reshape(len(combinations), -1).all(axis=1)
-        )
-        if not estimable.all():
-            raise InputError(
-                f"{labels[int(estimable.argmin())]} is not estimable: the data cannot separate it from "
-                f"{aliased}. Drop a redundant column, or test a combination that the data determine."
-            )
+        by_function = self.basis.estimable(shaped[:, 1:], shaped[:, 0])
+        return np.asarray(by_function.reshape(len(combinations), -1).all(axis=1))
 
     def wald(self, name: str, combinations: Matrix, targets: Vector, given: Matrix | None = None) -> Test:
         """Test independent restrictions, with those in `given` taken to hold already."""
@@ -227,11 +220,8 @@ class Estimates:
                 f"There is no confidence region for {listing(terms)}, since their covariance cannot be "
                 "estimated in full. Choose fewer terms; summary() notes any fault of the fit."
             )
-        square = (
-            special.chdtri(count, 1 - level)
-            if isinf(self.df)
-            else count * special.fdtri(count, self.df, level)
-        )
+        df = self.df
+        square = special.chdtri(count, 1 - level) if isinf(df) else count * special.fdtri(count, df, level)
         return Ellipsoid(terms, combinations @ self.values.ravel(), upper, float(np.sqrt(square)))
 
     def spread_at(self, X: Predictors) -> Matrix:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from betahat.core.arrays import EPSILON, Matrix, Vector, slices
-from betahat.core.errors import InputError, listing, warn
+from betahat.core.errors import InputError, listing
 from betahat.inference.estimates import upper_factor
 from betahat.sample.rows import Block, Rows, add_up
 
@@ -44,7 +44,7 @@ def sandwich_root(
     frequencies: bool,
     n: float,
     estimated_scale: bool,
-    note: Callable[[str], None] = warn,
+    note: Callable[[str], None],
 ) -> Matrix:
     """A root of the covariance, in those coordinates. A frequency weight makes its row several rows."""
     if kind == "cluster":
@@ -61,11 +61,8 @@ def sandwich_root(
             left = 1 - found.leverage * (1.0 if frequencies else weights)
             alone = [block.label(int(row)) for row in (left < 1e-10).nonzero()[0]]
             scale = scale / np.where(left < 1e-10, np.inf, left) ** (0.5 if kind == "hc2" else 1.0)
-        scaled = (
-            found.gradients
-            if block.weights is None and found.leverage is None
-            else found.gradients * scale[:, None]
-        )
+        is_plain = block.weights is None and found.leverage is None
+        scaled = found.gradients if is_plain else found.gradients * scale[:, None]
         return [scaled.T @ scaled, alone]
 
     length = max(1024, PIECE_VALUES // (rows.n_columns + 1))

@@ -98,20 +98,15 @@ def goodness_of_fit(observed: object, expected: object = None, *, n_estimated: i
     counts, expected = _aligned(observed, expected)
     if not isinstance(n_estimated, int | np.integer) or n_estimated < 0:
         raise InputError(f"n_estimated must be a whole number, not {n_estimated!r}.")
-    if (
-        counts.size < 2
-        or not (np.isfinite(counts) & (counts >= 0) & (counts == counts.round())).all()
-        or not counts.any()
-    ):
+    are_counts = np.isfinite(counts) & (counts >= 0) & (counts == counts.round())
+    if counts.size < 2 or not are_counts.all() or not counts.any():
         raise InputError("observed must be two or more counts: whole numbers, not negative and not all zero.")
     df = counts.size - 1 - n_estimated
-    if expected is None:
-        wanted = (
-            stats.contingency.expected_freq(counts)
-            if counts.ndim > 1
-            else np.full(counts.shape, counts.mean())
-        )
-        df -= sum(counts.shape) - counts.ndim if counts.ndim > 1 else 0
+    if expected is None and counts.ndim > 1:
+        wanted = stats.contingency.expected_freq(counts)
+        df -= sum(counts.shape) - counts.ndim
+    elif expected is None:
+        wanted = np.full(counts.shape, counts.mean())
     else:
         wanted = expected
         if wanted.shape != counts.shape:

@@ -2,8 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Protocol
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from betahat.core.wording import number
 from betahat.data.pairing import by_name, is_labelled, names_of
 from betahat.data.table import Given
 from betahat.inference import diagnostics, sandwich
-from betahat.inference.aliasing import Aliasing, aliasing_of
+from betahat.inference.aliasing import Aliasing
 from betahat.inference.estimates import TABLE_COLUMNS, Basis, Ellipsoid, Estimates, index_of
 from betahat.inference.hypotheses import Hypothesis, read_hypothesis
 from betahat.inference.significance import Test
@@ -23,19 +22,15 @@ from betahat.methods.fit import Fit
 from betahat.sample.rows import Block
 
 
-class InferenceStatistics(Protocol):
+@dataclass(frozen=True, kw_only=True)
+class InferenceStatistics:
     """What both keep of the rows."""
 
-    @property
-    def aliased(self) -> Indices: ...
-    @property
-    def basis(self) -> Basis | None: ...
-    @property
-    def moments(self) -> Matrix: ...
-    @property
-    def covariance(self) -> str: ...
-    @property
-    def df(self) -> float: ...
+    aliased: Indices
+    basis: Basis | None  # None where there are too few rows for inference
+    moments: Matrix  # as `column_moments` gives them, by which the training data are known again
+    covariance: str
+    df: float  # for tests
 
 
 @parameters
@@ -102,24 +97,30 @@ class InferenceFit(Fit, ABC):
 
     @property
     def _aliasing(self) -> Aliasing:
-        return aliasing_of(self.basis(), self.statistics.moments[1], self.schema.encoder)
+        return Aliasing(self.basis(), self.statistics.moments[1], self.schema.encoder)
 
-    @property
-    def _confounded(self) -> Indices | None:
-        return self._aliasing.confounded if len(self.statistics.aliased) else None
+    @abstractmethod
+    def _values(self, response: Given = None) -> Matrix:
+        """The intercept and coefficients of each linear function."""
 
     @abstractmethod
     def _estimates(self, response: Given = None) -> Estimates:
         """Raises where the fit allows no inference."""
 
+    def _with_root(self, values: Matrix, root: Matrix, testable: Mask) -> Estimates:
+        confounded = self._aliasing.confounded if len(self.statistics.aliased) else None
+        return Estimates(values, self.basis(), root, self.statistics.df, testable, confounded)
+
     @abstractmethod
     def _index(self) -> "pd.Index":
         """The labels of the parameters that `_estimates` has, without an intercept that the model lacks."""
 
-    def _shown(self, estimates: Estimates) -> Indices:
-        """Their places among the parameters."""
-        places = np.arange(estimates.values.size).reshape(estimates.values.shape)
-        return places[:, 1 - self.has_intercept :].ravel()
+    def _shown(self, values: Matrix) -> Vector:
+        """Of a value for each function and parameter, those that `_index` labels."""
+        return values[:, 1 - self.has_intercept :].ravel()
+
+    def _places(self, estimates: Estimates) -> Indices:
+        return self._shown(np.arange(estimates.values.size).reshape(estimates.values.shape))
 
     @property
     def has_intercept(self) -> bool:
@@ -128,12 +129,14 @@ class InferenceFit(Fit, ABC):
     def _names(self) -> list[str]:
         return names_of(self._index())
 
-    def _table(self, level: float, response: Given = None, subject: str = "") -> "pd.DataFrame":
+    def _table(self, level: float, response: Given = None, subject: str | None = None) -> "pd.DataFrame":
+        if self.statistics.basis is None:
+            table = pd.DataFrame({"estimate": self._shown(self._values(response))}, self._index())
+            return table.reindex(columns=TABLE_COLUMNS).rename_axis(columns=subject)
         estimates = self._estimates(response)
-        columns = index_of(TABLE_COLUMNS, subject + estimates.single_tests)
-        return pd.DataFrame(
-            estimates.table(level)[self._shown(estimates)], self._index(), columns, copy=False
-        )
+        values, title = estimates.table(level), f"{subject}, " * bool(subject) + estimates.single_tests
+        columns = index_of(TABLE_COLUMNS, title)
+        return pd.DataFrame(values[self._places(estimates)], self._index(), columns, copy=False)
 
     @property
     def aliased(self) -> list[str]:
@@ -147,17 +150,10 @@ class InferenceFit(Fit, ABC):
 
     def _covariance(self, response: Given = None) -> "pd.DataFrame":
         estimates = self._estimates(response)
-        root = estimates.own_spread()[self._shown(estimates)]
+        root = estimates.own_spread()[self._places(estimates)]
         return pd.DataFrame(root @ root.T, index=self._index(), columns=self._index())
 
-    def _hypothesis(
-        self,
-        estimates: Estimates,
-        hypothesis: Given,
-        values: Given,
-        joint: bool,
-        labels: Sequence[str] | None = None,
-    ) -> Hypothesis:
+    def _hypothesis(self, estimates: Estimates, hypothesis: Given, values: Given, joint: bool) -> Hypothesis:
         rows = hypothesis.index if isinstance(hypothesis, pd.DataFrame) else ()
         values = by_name(values, names_of(rows), "values")
         names = self._names()
@@ -166,12 +162,19 @@ class InferenceFit(Fit, ABC):
         read = read_hypothesis(by_name(hypothesis, names, "the hypothesis", absent=0.0), values, names)
         if isinstance(hypothesis, pd.DataFrame) and is_labelled(hypothesis.index):
             read = replace(read, labels=names_of(hypothesis.index))
-        read = read.independent() if joint else read
+        return self._estimable(estimates, read.independent() if joint else read)
+
+    def _estimable(self, estimates: Estimates, read: Hypothesis) -> Hypothesis:
+        """The same about all the parameters. It is refused unless the data determine it."""
         matrix = np.zeros((len(read.matrix), estimates.values.size))
-        matrix[:, self._shown(estimates)] = read.matrix
-        labels = list(map(repr, read.labels if labels is None else labels))
-        estimates.check_estimable(matrix, labels, f"the aliased {listing(self.aliased)}")
-        return Hypothesis(matrix, read.targets, read.labels)
+        matrix[:, self._places(estimates)] = read.matrix
+        if not (estimable := estimates.estimable(matrix)).all():
+            raise InputError(
+                f"{read.labels[estimable.argmin()]!r} is not estimable: the data cannot separate it from the "
+                f"aliased {listing(self.aliased)}. Drop a redundant column, or test a combination that the "
+                "data determine."
+            )
+        return replace(read, matrix=matrix)
 
     def test(self, hypothesis: Given, values: Given = None, *, response: Given = None) -> Test:
         """The joint Wald test of linear restrictions: for least squares, the F test (ESL 3.13).
@@ -202,7 +205,9 @@ class InferenceFit(Fit, ABC):
         for name in set(chosen) - set(names):
             raise unknown("coefficient", name, names)
         picks = np.eye(len(names))[[names.index(name) for name in chosen]]
-        matrix = self._hypothesis(estimates, picks, None, joint=False, labels=chosen).matrix
+        matrix = self._estimable(
+            estimates, replace(read_hypothesis(picks, None, names), labels=chosen)
+        ).matrix
         return estimates.region(chosen, matrix, level)
 
     def term_tests(self, kind: str, response: Given = None) -> list[Test]:
@@ -211,13 +216,9 @@ class InferenceFit(Fit, ABC):
         encoder = self.schema.encoder
         members, tests = encoder.members(), []
         for term, name in enumerate(encoder.term_names):
-            later = range(term + 1, len(members))
-            absent = (
-                later
-                if kind == "sequential"
-                else [i for i, other in enumerate(members) if other > members[term]]
-            )
-            tests.append(self.test_of_terms(name, [term], list(absent), response))
+            containing = [i for i, other in enumerate(members) if other > members[term]]
+            absent = range(term + 1, len(members)) if kind == "sequential" else containing
+            tests.append(self.test_of_terms(name, [term], absent, response))
         return tests
 
     def test_of_terms(
@@ -255,9 +256,8 @@ class InferenceFit(Fit, ABC):
         differs = np.abs(np.sqrt(shares @ values**2) - deviation) > slack
         if needs_response and not differs.any() and slack[first] < 1e-3 * deviation[first]:
             found = (shares * values[:, first] / deviation[first]) @ values
-            differs = (
-                np.abs(found - correlation * deviation) > slack + slack[first] / deviation[first] * deviation
-            )
+            slack += slack[first] / deviation[first] * deviation
+            differs = np.abs(found - correlation * deviation) > slack
         if differs.any():
             name = [*self.columns, *self.schema.response_names][differs.argmax()]
             raise InputError(
@@ -266,7 +266,7 @@ class InferenceFit(Fit, ABC):
             )
         return block
 
-    def _assumptions(self, weights: str, *others: str) -> list[str]:
+    def _assumptions(self, weights: str, other: str) -> list[str]:
         """The summary's lines on what its tests rest on."""
         kind = self.covariance_type
         robust = f"{kind.upper()} standard errors"
@@ -274,12 +274,12 @@ class InferenceFit(Fit, ABC):
             df = self.statistics.df
             robust = f"standard errors robust to {number(df + 1)} clusters (t tests, {number(df)} df)"
         assumed = [robust] * self.is_robust + [f"{weights} weights"] * bool(self.schema.weights)
-        assumed += filter(None, others)
+        assumed += [other] * bool(other)
         return [f"With {' and '.join(assumed)}"] * bool(assumed)
 
     def _without_variance(self, estimates: Estimates, otherwise: Mask | bool = True) -> list[str]:
         """The summary's line on the coefficients that a robust covariance cannot test."""
-        lost = (otherwise & ~estimates.testable).ravel()[self._shown(estimates)]
+        lost = self._shown(otherwise & ~estimates.testable)
         names = listing(np.array(self._names())[lost])
         return [f"No test of {names}: the robust variance is zero, for want of residuals"] * bool(names)
 
@@ -298,9 +298,8 @@ class InferenceFit(Fit, ABC):
         def flagged(rows: Predictors) -> Matrix:
             values = function(rows)
             shapes.append(values.shape[1:])
-            return np.column_stack(
-                [values.reshape(len(values), -1), basis.estimable(dense(rows), np.ones(len(values)))]
-            )
+            estimable = basis.estimable(dense(rows), np.ones(len(values)))
+            return np.column_stack([values.reshape(len(values), -1), estimable])
 
         flagged(np.zeros((1, len(basis.centre))))
         values = super().map_rows(X, flagged)
@@ -315,6 +314,10 @@ class InferenceFit(Fit, ABC):
     def wald_table(self, kind: str) -> "pd.DataFrame":
         law = "chi-square" if np.isinf(self.statistics.df) else "F"
         return table_of_tests(self.term_tests(kind), f"Wald {law} tests")
+
+
+def criteria_line(log_likelihood: float, aic: float, bic: float) -> str:
+    return f"Log-likelihood: {number(log_likelihood, 6)}, AIC: {number(aic, 6)}, BIC: {number(bic, 6)}"
 
 
 def table_of_tests(tests: Sequence[Test], title: str) -> "pd.DataFrame":

@@ -52,10 +52,8 @@ def _write_columns(columns: Mapping[str, ColumnReading]) -> list[Json]:
 def _read_columns(entries: Json) -> dict[str, ColumnReading]:
     found = [(_WORDS.read(entry["names"]), _COLUMN_READINGS[entry["kind"]].read(entry)) for entry in entries]
     for _, reading in found:
-        if (
-            getattr(reading, "decimal", None) not in (None, ".", ",")
-            or getattr(reading, "formats", None) == ()
-        ):
+        decimal, formats = getattr(reading, "decimal", None), getattr(reading, "formats", None)
+        if decimal not in (None, ".", ",") or formats == ():
             raise ValueError("a column's decimal mark or date format is not one")
     return {name: reading for names, reading in found for name in names}
 
@@ -72,11 +70,9 @@ def _read_level(level: Json) -> object:
 
 
 def _write_level(level: object) -> Json:
-    return (
-        {"special": "missing" if level is Special.GAP else "pooled"}
-        if isinstance(level, Special)
-        else ANY.write(level)
-    )
+    if isinstance(level, Special):
+        return {"special": "missing" if level is Special.GAP else "pooled"}
+    return ANY.write(level)
 
 
 def _variable(**fields: Json) -> Variable:
@@ -117,20 +113,14 @@ _SETTINGS = record(
 def write_encoding(schema: Schema) -> dict[str, Json]:
     encoder = schema.encoder
     places = {variable.name: place for place, variable in enumerate(encoder.variables)}
-    terms = [
-        term
-        if isinstance(term, str)
-        else {
-            "variables": [places[v.name] for v in term.variables],
-            "every_level": list(map(bool, term.every_level)),
-        }
-        for term in encoder.terms
-    ]
-    means = (
-        None
-        if encoder.means is None
-        else np.array([encoder.means.get(name, np.nan) for name in encoder.inputs])
-    )
+
+    def written(term: Term) -> Json:
+        members = [places[variable.name] for variable in term.variables]
+        return {"variables": members, "every_level": sequence(FLAG).write(term.every_level)}
+
+    terms = [term if isinstance(term, str) else written(term) for term in encoder.terms]
+    known = encoder.means
+    means = None if known is None else np.array([known.get(name, np.nan) for name in encoder.inputs])
     return {
         "terms": len(terms) if encoder.is_plain and not encoder.by_name else terms,
         "variables": sequence(_VARIABLE).write(encoder.variables),
@@ -166,27 +156,18 @@ def read_encoding(section: Json, reading: Reading) -> Schema:
     responses = sequence(_VARIABLE).read(section["responses"])
     if not all(0 <= response.reference < len(response.levels or "0") for response in responses):
         raise ValueError("its reference is none of its classes")
-    return Schema(
-        encoder,
-        responses,
-        optional(TEXT).read(section["weights"]),
-        reading,
-    )
+    return Schema(encoder, responses, optional(TEXT).read(section["weights"]), reading)
 
 
 def _check_factor(variable: Variable) -> None:
     if variable.levels is None:
         return
     size, width = len(variable.levels), len(variable.suffixes)
-    has_coding = (
-        (0 <= variable.reference < size == width + 1)
-        if variable.contrasts is None
-        else variable.contrasts.shape == (size, width)
-    )
+    if variable.contrasts is None:
+        has_coding = 0 <= variable.reference < size == width + 1
+    else:
+        has_coding = variable.contrasts.shape == (size, width)
+    has_shares = variable.shares is None or variable.shares.shape == (size,)
     known = [*variable.levels, *variable.pooled]
-    if (
-        not has_coding
-        or len(set(known)) < len(known)
-        or getattr(variable.shares, "shape", (size,)) != (size,)
-    ):
+    if not has_coding or not has_shares or len(set(known)) < len(known):
         raise ValueError(f"the levels and columns of {variable.text} do not fit together")

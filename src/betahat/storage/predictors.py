@@ -10,18 +10,23 @@ from betahat.solvers.discriminant.linear import CentredPath
 from betahat.solvers.discriminant.quadratic import QuadraticPath, SpheredClasses
 from betahat.solvers.discriminant.shapes import Shape
 from betahat.solvers.neighbours.path import NeighbourPath
-from betahat.storage.values import ARRAY, COUNT, FLAG, NUMBER, TEXT, Codec, Json, by_name, record, sequence
+from betahat.storage.values import (
+    ARRAY,
+    COUNT,
+    FLAG,
+    NUMBER,
+    TEXT,
+    Codec,
+    Entries,
+    Json,
+    by_name,
+    record,
+    sequence,
+)
 
-_CANDIDATES: dict[str, Codec | tuple[str, Codec]] = {
-    "tuning_values": ("parameters", by_name(ARRAY)),
-    "shortfall": TEXT,
-}
-_LINEAR: dict[str, Codec | tuple[str, Codec]] = {
-    **_CANDIDATES,
-    "coefficients": ("coef", ARRAY),
-    "intercepts": ("intercept", ARRAY),
-}
-_CENTRED: dict[str, Codec | tuple[str, Codec]] = {**_LINEAR, "centre": ARRAY, "at_centre": ARRAY}
+_CANDIDATES: Entries = {"tuning_values": ("parameters", by_name(ARRAY)), "shortfall": TEXT}
+_LINEAR: Entries = {**_CANDIDATES, "coefficients": ("coef", ARRAY), "intercepts": ("intercept", ARRAY)}
+_CENTRED: Entries = {**_LINEAR, "centre": ARRAY, "at_centre": ARRAY}
 _CLASS = record(Shape, mean=ARRAY, axes=ARRAY, variances=ARRAY, is_estimated=FLAG)
 _COVARIANCES = record(
     SpheredClasses, basis=COUNT, scales=("sphering", ARRAY), classes=("shapes", sequence(_CLASS, list))
@@ -30,40 +35,35 @@ _ROWS = Codec(
     lambda rows: sequence(ARRAY).write(rows) if isinstance(rows, list) else ARRAY.write(rows),
     lambda rows: sequence(ARRAY, list).read(rows) if isinstance(rows, list) else ARRAY.read(rows),
 )
-
+_QUADRATIC: Entries = {
+    **_CANDIDATES,
+    "centre": ARRAY,
+    "log_priors": ARRAY,
+    "bases": sequence(ARRAY, list),
+    "covariances": ("families", sequence(_COVARIANCES, list)),
+    "alphas": ARRAY,
+    "covariance_of": ("family_of", ARRAY),
+}
+_NEIGHBOURS: Entries = {
+    **_CANDIDATES,
+    "rows": ("points", _ROWS),
+    "column_scales": ("multiplier", ARRAY),
+    "tie_tolerance": ("relative_slack", NUMBER),
+    "weights": ARRAY,
+    "totals": ARRAY,
+    "origin": NUMBER,
+    "prior_votes": ("smoothing", NUMBER),
+}
 _OTHER_COUNTS = record(dict, **_CANDIDATES, prior_votes=("smoothing", NUMBER))
 
 # By kind and link.
-_PREDICTORS: dict[tuple[str, str], tuple[type, dict[str, Codec | tuple[str, Codec]]]] = {
+_PREDICTORS: dict[tuple[str, str], tuple[type, Entries]] = {
     ("linear", "identity"): (LinearPath, _LINEAR),
     ("linear", "logit"): (LogitPath, _LINEAR),
     ("centred_linear", "logit"): (CentredPath, _CENTRED),
     ("centred_linear", "identity"): (IndicatorPath, _CENTRED),
-    ("quadratic", "logit"): (
-        QuadraticPath,
-        {
-            **_CANDIDATES,
-            "centre": ARRAY,
-            "log_priors": ARRAY,
-            "bases": sequence(ARRAY, list),
-            "covariances": ("families", sequence(_COVARIANCES, list)),
-            "alphas": ARRAY,
-            "covariance_of": ("family_of", ARRAY),
-        },
-    ),
-    ("neighbours", "identity"): (
-        NeighbourPath,
-        {
-            **_CANDIDATES,
-            "rows": ("points", _ROWS),
-            "column_scales": ("multiplier", ARRAY),
-            "tie_tolerance": ("relative_slack", NUMBER),
-            "weights": ARRAY,
-            "totals": ARRAY,
-            "origin": NUMBER,
-            "prior_votes": ("smoothing", NUMBER),
-        },
-    ),
+    ("quadratic", "logit"): (QuadraticPath, _QUADRATIC),
+    ("neighbours", "identity"): (NeighbourPath, _NEIGHBOURS),
 }
 
 
@@ -103,14 +103,10 @@ def _check_neighbours(path: NeighbourPath, n_columns: int) -> None:
         path.sites.check_format(full_check=True)
     n_rows = len(path.weights)
     sizes = (path.sites.shape, path.multiplier.shape, path.weights.shape, path.totals.shape[:-1])
-    values = [
-        path.points if isinstance(path.points, np.ndarray) else path.points[0],
-        path.multiplier,
-        path.totals,
-    ]
+    stored = path.points if isinstance(path.points, np.ndarray) else path.points[0]
     if (
         sizes != ((n_rows, n_columns), (n_columns,), (n_rows,), (n_rows,))
-        or not all(np.isfinite(each).all() for each in values)
+        or not all(np.isfinite(each).all() for each in (stored, path.multiplier, path.totals))
         or not ((path.weights > 0).all() and (path.grid > 0).all())
     ):
         raise ValueError("its training rows do not fit together")

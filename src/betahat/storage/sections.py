@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from betahat.core.errors import InputError
-from betahat.data.readings import Reading
 from betahat.data.table import Given
 from betahat.methods.candidate import Candidate
 from betahat.methods.fit import Fit
@@ -58,16 +57,13 @@ def sections_of(fit: Fit) -> Sections:
 def fit_of(sections: Sections) -> Fit:
     method = {entry.public_name: entry for entry in REGISTRY}[sections["method"]["class"]].method
     candidate = Candidate.of(method, **by_name(ANY).read(sections["method"]["parameters"]))
-    schema = read_encoding(
-        sections["encoding"], READING.read(sections["reading"]) if "reading" in sections else Reading()
-    )
+    reading = READING.read(sections.get("reading", {}))
+    schema = read_encoding(sections["encoding"], reading)
     path = chosen = read_predictor(sections["predictor"], schema.encoder.n_columns)
     df = np.array([NUMBER.read(sections["predictor"]["df"])])
     if "path" in sections:
-        path, df = (
-            read_path(sections["path"], chosen, schema.encoder.n_columns),
-            ARRAY.read(sections["path"]["df"]),
-        )
+        path = read_path(sections["path"], chosen, schema.encoder.n_columns)
+        df = ARRAY.read(sections["path"]["df"])
     section, codec = STATISTICS[method.record.statistics_kind]
     fit = method.record(
         candidate.method,

@@ -3,7 +3,7 @@
 from betahat.inference.estimates import Basis
 from betahat.inference.least_squares import SumsOfSquares
 from betahat.methods.classification.discriminants import ClassStatistics
-from betahat.methods.classification.likelihood import LogisticFit
+from betahat.methods.classification.likelihood import LikelihoodStatistics
 from betahat.methods.regression.ols_fit import LeastSquaresStatistics
 from betahat.solvers.discriminant.linear import Canonical
 from betahat.storage.values import (
@@ -13,6 +13,7 @@ from betahat.storage.values import (
     NUMBER,
     TEXT,
     Codec,
+    Entries,
     by_name,
     optional,
     record,
@@ -20,56 +21,46 @@ from betahat.storage.values import (
 )
 
 _BASIS = optional(record(Basis, centre=ARRAY, transform=ARRAY, aliased=ARRAY, null_space=("aliases", ARRAY)))
+_INFERENCE: Entries = {
+    "aliased": ARRAY,
+    "basis": _BASIS,
+    "column_moments": ("moments", ARRAY),
+    "covariance": TEXT,
+    "test_df": ("df", NUMBER),
+}
+_SQUARES = record(SumsOfSquares, total=ARRAY, residual=ARRAY, n=NUMBER, rank=COUNT, log_precision=NUMBER)
 _LEAST_SQUARES = record(
     LeastSquaresStatistics,
-    sums_of_squares=(
-        "squares",
-        record(SumsOfSquares, total=ARRAY, residual=ARRAY, n=NUMBER, rank=COUNT, log_precision=NUMBER),
-    ),
-    aliased=ARRAY,
-    basis=_BASIS,
+    sums_of_squares=("squares", _SQUARES),
     covariance_roots=("roots", optional(sequence(ARRAY, list))),
-    test_df=("df", NUMBER),
     is_perfect=ARRAY,
-    column_moments=("moments", ARRAY),
     is_generalized=FLAG,
-    covariance=TEXT,
+    **_INFERENCE,
 )
 _LIKELIHOOD = record(
-    LogisticFit,
+    LikelihoodStatistics,
     deviance=NUMBER,
     null_deviance=NUMBER,
     likelihood_ratio=NUMBER,
     class_weights=ARRAY,
     rank=COUNT,
-    aliased=ARRAY,
-    basis=_BASIS,
     covariance_root=("root", ARRAY),
     classical_root=("information_root", optional(ARRAY)),
     is_finite=("finite", ARRAY),
     separating_directions=("escapes", ARRAY),
-    column_moments=("moments", ARRAY),
-    covariance=TEXT,
-    test_df=("df", NUMBER),
     n=NUMBER,
     weight_type=TEXT,
+    **_INFERENCE,
 )
-_CLASSES = record(
-    ClassStatistics,
-    class_means=("means", ARRAY),
-    priors=ARRAY,
-    canonical=optional(
-        record(
-            Canonical,
-            centre=ARRAY,
-            scalings=ARRAY,
-            shift=ARRAY,
-            centroids=ARRAY,
-            between_variances=("between", ARRAY),
-        )
-    ),
+_CANONICAL = record(
+    Canonical,
+    centre=ARRAY,
+    scalings=ARRAY,
+    shift=ARRAY,
+    centroids=ARRAY,
+    between_variances=("between", ARRAY),
 )
-
+_CLASSES = record(ClassStatistics, class_means=("means", ARRAY), priors=ARRAY, canonical=optional(_CANONICAL))
 
 # For each kind that a record names: the section, and its contents.
 STATISTICS: dict[str, tuple[str, Codec]] = {

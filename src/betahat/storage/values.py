@@ -27,6 +27,9 @@ class Codec:
     read: Callable[[Json], Held]
 
 
+Entries: TypeAlias = dict[str, Codec | tuple[str, Codec]]  # as `record` takes them
+
+
 def expect(value: Json, *kinds: type) -> Json:
     if type(value) not in kinds:
         raise ValueError(f"it has {str(value)[:30]!r} in place of a {kinds[0].__name__}")
@@ -44,9 +47,9 @@ def _write_array(array: Matrix) -> dict[str, Json]:
     kind = {"f": "number", "i": "integer", "u": "integer", "b": "boolean"}[array.dtype.kind]
     by_column = array.flags.f_contiguous and not array.flags.c_contiguous
     flat = array.ravel("F" if by_column else "C")
-    written: dict[str, Json] = {"type": kind, "shape": list(array.shape)} | (
-        {"order": "F"} if by_column else {}
-    )
+    written: dict[str, Json] = {"type": kind, "shape": list(array.shape)}
+    if by_column:
+        written["order"] = "F"
     if 2 * np.count_nonzero(flat) < len(flat):
         written["indices"], flat = flat.nonzero()[0].tolist(), flat[flat != 0]
     values = flat.tolist()

@@ -1,12 +1,11 @@
 """How `Logistic` fits a training set, and what it keeps of the final fit."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from betahat.core.arrays import Indices, Mask, Matrix, Vector, column_squares
+from betahat.core.arrays import Mask, Matrix, Vector, column_squares
 from betahat.core.errors import InputError, listing
 from betahat.core.path import ABSENT, LogitPath
 from betahat.core.qr import damped_cholesky, invert_upper
@@ -14,6 +13,8 @@ from betahat.families.binomial import family_of_classes
 from betahat.inference import sandwich
 from betahat.inference.aliasing import note_aliases
 from betahat.inference.estimates import Basis, column_moments
+from betahat.methods.base import Final
+from betahat.methods.inferential import InferenceStatistics
 from betahat.sample.passes import run
 from betahat.sample.problem import FEW_COLUMNS, Problem
 from betahat.sample.routes import Part
@@ -25,24 +26,22 @@ from betahat.solvers.glm.newton import Outcome, Solution
 
 MOST_PARAMETERS = 5000  # their Hessian takes 200 MB
 COPIED_VALUES = 2**22  # a smaller training set is copied once, and not picked out at each pass
+STOPPED_SHORT = (
+    "The iteration stopped short of the maximum likelihood. Look for extreme values in the columns."
+)
 
 
 @dataclass(frozen=True)
-class LogisticFit:
+class LikelihoodStatistics(InferenceStatistics):
     deviance: float
     null_deviance: float
     likelihood_ratio: float  # against the model with no columns; of the penalised likelihoods, for Firth's
     class_weights: Vector
     rank: int  # of each linear function, its intercept included
-    aliased: Indices
-    basis: Basis | None  # None where there are too many columns for inference
     root: Matrix  # of the covariance that was asked for, as `Estimates` takes it, against the reference
     information_root: Matrix | None  # of the classical one, where that is another
     finite: Mask  # functions x (1 + columns): False where separation leaves no estimate
     escapes: Matrix  # like `root`: the directions of quasi-complete separation
-    moments: Matrix  # of each column and the class number: mean, deviation, and correlation with the last
-    covariance: str
-    df: float  # for tests
     n: float  # observations: the total weight if it counts rows, and otherwise the rows
     weight_type: str
 
@@ -56,18 +55,12 @@ def check_size(rows: Rows) -> None:
         )
 
 
-def fit_part(part: Part, intercept: bool, penalised: bool) -> Solution:
-    rows, subset = part.rows, part.subset
-    if subset and rows.in_memory and rows.n_rows * rows.n_columns <= COPIED_VALUES:
-        rows, subset = MemoryRows(rows.layout, part.block(), rows.n_classes), None
-    family, problem = family_of_classes(rows.n_classes), part.problem(intercept, True)
-    return maximum_likelihood(family, rows, [problem], [subset], penalised)[0]
-
-
-def fit_together(parts: list[Part], intercept: bool, penalised: bool) -> list[Solution]:
-    """For rows that are costly to read: each pass serves every training set."""
-    rows, problems = parts[0].rows, (part.problem(intercept, True) for part in parts)
-    subsets = [part.subset for part in parts]
+def fit_parts(parts: list[Part], intercept: bool, penalised: bool) -> list[Solution]:
+    """Each pass over the rows serves every training set."""
+    rows, subsets = parts[0].rows, [part.subset for part in parts]
+    if len(parts) == 1 and subsets[0] and rows.in_memory and rows.n_rows * rows.n_columns <= COPIED_VALUES:
+        rows, subsets = MemoryRows(rows.layout, parts[0].block(), rows.n_classes), [None]
+    problems = (part.problem(intercept, True) for part in parts)
     return maximum_likelihood(family_of_classes(rows.n_classes), rows, problems, subsets, penalised)
 
 
@@ -83,29 +76,24 @@ def path_of(solution: Solution, n_columns: int) -> LogitPath:
     coef = np.zeros((len(class_weights), 1 + n_columns))
     coef[class_weights == 0, 0] = ABSENT
     coef[class_weights.nonzero()[0][1:]] = _widened(frame, recentred(solution.coef, -frame.centre), n_columns)
-    shortfall = (
-        "The iteration stopped short of the maximum likelihood. Look for extreme values in the columns."
-    )
-    return LogitPath.of(
-        {}, coef[None, :, 1:], coef[None, :, 0], shortfall * (solution.outcome is Outcome.EXHAUSTED)
-    )
+    shortfall = STOPPED_SHORT * (solution.outcome is Outcome.EXHAUSTED)
+    return LogitPath.of({}, coef[None, :, 1:], coef[None, :, 0], shortfall)
 
 
 def describe(
-    solution: Solution,
-    problem: Problem,
-    rows: Rows,
-    order: list[int],
-    covariance: str,
-    weight_type: str,
-    penalised: bool,
-    note: Callable[[str], None],
-) -> LogisticFit:
-    """The solution is against the first class, and the result against the first in `order`."""
-    likelihood, frame, n_columns = solution.likelihood, solution.likelihood.frame, rows.n_columns
+    solution: Solution, problem: Problem, final: Final, covariance: str, weight_type: str, penalised: bool
+) -> LikelihoodStatistics:
+    """The solution is against the first class, and the result against the reference."""
+    likelihood, frame, rows, note = (
+        solution.likelihood,
+        solution.likelihood.frame,
+        final.part.rows,
+        final.note,
+    )
+    n_columns = rows.n_columns
     n = likelihood.null.weight if weight_type == "frequency" else problem.n_rows
     n_functions, complete = len(solution.coef), solution.outcome is Outcome.PERFECT
-    picks = np.eye(rows.n_classes)[order, 1:]
+    picks = np.eye(rows.n_classes)[final.schema.class_order, 1:]
     contrasts = (picks[1:] - picks[0])[:n_functions, :n_functions]
 
     def against_reference(directions: Matrix) -> Matrix:
@@ -134,10 +122,8 @@ def describe(
 
     def in_columns(directions: Matrix) -> Matrix:
         assert basis is not None
-        coef = (
-            against_reference(directions).T.reshape(directions.shape[1], n_functions, frame.rank)
-            @ frame.transform.T
-        )
+        steps = against_reference(directions).T.reshape(directions.shape[1], n_functions, frame.rank)
+        coef = steps @ frame.transform.T
         coef = _widened(frame, recentred(coef, basis.centre[frame.kept] - frame.centre), n_columns)
         return coef.reshape(len(coef), finite.size).T
 
@@ -158,10 +144,11 @@ def describe(
     totals = null.totals + penalised * frame.rank / 2 * (null.totals > 0)
     reference = null.family.null_model(totals, frame.has_intercept) if penalised else null
     ratio = reference.loss - solution.loss - solution.penalty
-    return LogisticFit(
+    return LikelihoodStatistics(
         2 * float(solution.loss), 2 * null.loss, 2 * max(float(ratio), 0.0), null.totals, frame.rank,
-        problem.qr.aliased, basis, root, information_root, finite, unbounded, column_moments(problem),
-        covariance, sandwich.degrees_of_freedom(covariance, rows, np.inf), n, weight_type,
+        root, information_root, finite, unbounded, n, weight_type,
+        aliased=problem.qr.aliased, basis=basis, moments=column_moments(problem), covariance=covariance,
+        df=sandwich.degrees_of_freedom(covariance, rows, np.inf),
     )  # fmt: skip
 
 
@@ -170,18 +157,16 @@ def _basis(problem: Problem, frame: OrthonormalFrame) -> Basis:
     basis = Basis.of(problem)
     if not frame.centre.any() or len(basis.aliased):
         return basis
-    return replace(
-        basis, centre=frame.centre, transform=recentred(basis.transform.T, frame.centre - basis.centre).T
-    )
+    transform = recentred(basis.transform.T, frame.centre - basis.centre).T
+    return replace(basis, centre=frame.centre, transform=transform)
 
 
 def _finite(frame: OrthonormalFrame, escapes: Matrix, n_functions: int, n_columns: int) -> Mask:
     """Whether each coefficient stays as it is along every escape."""
     readings = recentred(frame.transform.T, -frame.centre).T
     moves = np.linalg.norm(readings @ escapes.reshape(n_functions, frame.rank, escapes.shape[1]), axis=2)
-    return np.asarray(
-        _widened(frame, moves > separation.FLAT * np.linalg.norm(readings, axis=1), n_columns) == 0
-    )
+    drifts = moves > separation.FLAT * np.linalg.norm(readings, axis=1)
+    return np.asarray(_widened(frame, drifts, n_columns) == 0)
 
 
 def _inverse_root(hessian: Matrix, escapes: Matrix) -> Matrix:
@@ -206,11 +191,7 @@ def _scores(
 
 def _separation_note(rows: Rows, finite: Mask, complete: bool) -> str:
     names = np.array(rows.layout.names, dtype=object)
-    remedy = (
-        "Use firth=True, or PenalizedLogistic."
-        if rows.n_classes == 2
-        else "Use a penalty: PenalizedLogistic."
-    )
+    remedy = ("Use firth=True, or" if rows.n_classes == 2 else "Use a penalty:") + " PenalizedLogistic."
     columns = listing(names[~finite[:, 1:].all(axis=0)])
     if not complete:
         return (

@@ -9,7 +9,7 @@ from betahat.inference import sandwich
 from betahat.methods.base import Final, parameters
 from betahat.methods.classification import likelihood
 from betahat.methods.classification.base import ClassifierMethod
-from betahat.methods.classification.likelihood import LogisticFit
+from betahat.methods.classification.likelihood import LikelihoodStatistics
 from betahat.methods.classification.logistic_fit import LogisticRegressionFit
 from betahat.methods.inferential import InferentialMethod
 from betahat.sample.folds import Subset
@@ -65,13 +65,13 @@ class LogisticMethod(ClassifierMethod, InferentialMethod):
         sample.whole.problem(setting[0], True)
         if not sample.rows.in_memory and (wanted := [subset for subset in subsets if subset not in known]):
             parts = [Part(sample, subset) if subset else sample.whole for subset in wanted]
-            known.update(zip(wanted, likelihood.fit_together(parts, *setting), strict=True))
+            known.update(zip(wanted, likelihood.fit_parts(parts, *setting), strict=True))
 
     def _solution(self, part: Part) -> Solution:
         self._check(part.rows)
         setting = self._setting(part.rows)
         return self._streamed(part.sample).get(part.subset) or part.kept(
-            ("logistic", setting), lambda: likelihood.fit_part(part, *setting)
+            ("logistic", setting), lambda: likelihood.fit_parts([part], *setting)[0]
         )
 
     def path(self, part: Part, grid: Grid) -> Path:
@@ -80,16 +80,10 @@ class LogisticMethod(ClassifierMethod, InferentialMethod):
     def degrees_of_freedom(self, part: Part, path: Path) -> Vector:
         return np.array([(part.rows.n_classes - 1.0) * self._solution(part).likelihood.frame.rank])
 
-    def statistics(self, final: Final) -> LogisticFit:
+    def statistics(self, final: Final) -> LikelihoodStatistics:
         self.mention_groups(final)
-        part, note = final.part, final.note
+        part, kind = final.part, self._kind(final.part.rows)
         intercept, firth = self._setting(part.rows)
-        problem, kind, order = (
-            part.problem(intercept, True),
-            self._kind(part.rows),
-            final.schema.class_order,
-        )
         weights = self.weight_type or ("frequency" if kind == "classical" else "sampling")
-        return likelihood.describe(
-            self._solution(part), problem, part.rows, order, kind, weights, firth, note
-        )
+        solution, problem = self._solution(part), part.problem(intercept, True)
+        return likelihood.describe(solution, problem, final, kind, weights, firth)

@@ -1,5 +1,6 @@
 """What a fitted logistic regression tells: tests, odds ratios, intervals and diagnostics (ESL 4.4)."""
 
+from dataclasses import replace
 from math import inf, isinf
 
 import numpy as np
@@ -17,8 +18,8 @@ from betahat.families.binomial import family_of_classes
 from betahat.inference.estimates import Estimates
 from betahat.inference.significance import Test, critical_value
 from betahat.methods.classification.base import LogOddsFit
-from betahat.methods.classification.likelihood import LogisticFit, fit_part
-from betahat.methods.inferential import InferenceFit, table_of_tests
+from betahat.methods.classification.likelihood import LikelihoodStatistics, fit_parts
+from betahat.methods.inferential import InferenceFit, criteria_line, table_of_tests
 from betahat.sample.routes import Sample
 from betahat.sample.rows import Block, MemoryRows
 from betahat.solvers.glm.separation import FLAT
@@ -26,7 +27,7 @@ from betahat.tuning.criteria import information
 
 
 class LogisticRegressionFit(InferenceFit, LogOddsFit):
-    statistics: LogisticFit
+    statistics: LikelihoodStatistics
 
     statistics_kind = "likelihood"
 
@@ -34,29 +35,24 @@ class LogisticRegressionFit(InferenceFit, LogOddsFit):
     def _is_firths(self) -> bool:
         return bool(getattr(self.method, "firth", False))
 
-    def _estimates(self, response: Given = None) -> Estimates:
+    def _values(self, response: Given = None) -> Matrix:
         if response is not None:
             raise InputError(
                 "Logistic has one response. With several classes, name a coefficient as class:term."
             )
+        return self.log_odds_functions
+
+    def _classical(self, response: Given = None) -> Estimates:
         result = self.statistics
         root = result.root if result.information_root is None else result.information_root
-        classical = Estimates(
-            self.log_odds_functions, self.basis(), root, result.df, result.finite, self._confounded
-        )
+        return self._with_root(self._values(response), root, result.finite)
+
+    def _estimates(self, response: Given = None) -> Estimates:
+        result, classical = self.statistics, self._classical(response)
         return classical if result.information_root is None else classical.robust(result.root)
 
     def _index(self) -> "pd.Index":
         return self._parameter_index(self._compared_classes, self.has_intercept)
-
-    @property
-    def _is_sampled(self) -> bool:
-        return self.statistics.weight_type == "sampling" and self.schema.weights is not None
-
-    @property
-    def _finite(self) -> Vector:
-        """For each row of the coefficient table."""
-        return self.statistics.finite[:, 1 - self.has_intercept :].ravel()
 
     @property
     def deviance(self) -> float:
@@ -104,25 +100,19 @@ class LogisticRegressionFit(InferenceFit, LogOddsFit):
     @property
     def covariance(self) -> "pd.DataFrame":
         """The covariance matrix of the coefficients, of the kind that `covariance` names."""
-        return super().covariance.where(np.outer(self._finite, self._finite))
+        finite = self._shown(self.statistics.finite)
+        return super().covariance.where(np.outer(finite, finite))
 
     def coef_table(self, level: float = 0.95) -> "pd.DataFrame":
         """Log odds against the reference, with Wald tests and intervals; by class, if there are many."""
-        if self.statistics.basis is None:
-            empty = dict.fromkeys(["std_error", "statistic", "p_value", "conf_low", "conf_high"], np.nan)
-            values = self.log_odds_functions[:, 1 - self.has_intercept :].ravel()
-            table = pd.DataFrame({"estimate": values, **empty}, index=self._index())
-            return table.rename_axis(columns=self._odds_of())
-        table = self._table(level, subject=f"{self._odds_of()}, ")
-        return table if self._finite.all() else table.assign(std_error=table["std_error"].where(self._finite))
+        table, finite = self._table(level, subject=self._odds_of()), self._shown(self.statistics.finite)
+        return table if finite.all() else table.assign(std_error=table["std_error"].where(finite))
 
     def odds_ratios(self, level: float = 0.95) -> "pd.DataFrame":
         """`odds_ratio`, `conf_low` and `conf_high`: the factor on the odds for each unit of a column."""
-        table = self.coef_table(level)[["estimate", "conf_low", "conf_high"]]
+        table = self.coef_table(level).rename(columns={"estimate": "odds_ratio"})
         with np.errstate(over="ignore"):
-            return (
-                np.exp(table).rename(columns={"estimate": "odds_ratio"}).rename_axis(columns=self._odds_of())
-            )
+            return np.exp(table[["odds_ratio", "conf_low", "conf_high"]]).rename_axis(columns=self._odds_of())
 
     def likelihood_ratio_test(self) -> Test:
         """The overall test that every coefficient but the intercepts is zero. Firth's is penalised.
@@ -141,7 +131,7 @@ class LogisticRegressionFit(InferenceFit, LogOddsFit):
         aliasing or separation leaves those undetermined.
         """
         estimates, line, result = self._estimates(), self.chosen, self.statistics
-        escapes = Estimates(estimates.values, estimates.basis, result.escapes, inf, result.finite)
+        escapes = replace(estimates, root=result.escapes)
         critical, order = critical_value(level, result.df), self.schema.class_order
         n_classes = len(order)
 
@@ -159,16 +149,13 @@ class LogisticRegressionFit(InferenceFit, LogOddsFit):
                     margin[_lengths(slopes, drift) > FLAT * sizes] = np.nan
                 elif not result.finite.all():
                     margin[:] = np.nan
-                found += [special.expit(logs[:, k] - rest + side * margin) for side in (-1, 1)]
-                found.insert(-2, np.exp(logs[:, k]))
+                lower, upper = (special.expit(logs[:, k] - rest + side * margin) for side in (-1, 1))
+                found += [np.exp(logs[:, k]), lower, upper]
             return np.column_stack(found)
 
-        names = ["fit", "lower", "upper"]
-        columns = (
-            names
-            if n_classes == 2
-            else pd.MultiIndex.from_product([self.classes, names], names=["class", None])
-        )
+        columns = pd.Index(["fit", "lower", "upper"])
+        if n_classes > 2:
+            columns = pd.MultiIndex.from_product([self.classes, columns], names=["class", None])
         return pd.DataFrame(self.map_rows(X, limits), index=row_labels(X), columns=columns)
 
     def diagnostics(self, X: Given, y: Given = None, sample_weight: Given = None) -> "pd.DataFrame":
@@ -182,13 +169,12 @@ class LogisticRegressionFit(InferenceFit, LogOddsFit):
 
     def diagnose(self, block: Block, k: int = 0) -> "pd.DataFrame":
         """Pregibon's (1981) measures, in the form of Lesaffre and Albert (1989) for several classes."""
-        result, weights, n_functions = self.statistics, block.row_weights, len(self.statistics.finite)
+        weights, n_functions = block.row_weights, len(self.statistics.finite)
         order = self.schema.class_order
         classes, scores = np.argsort(order)[block.classes], self.chosen.predict(block.X)[:, 0, order].T
         family = family_of_classes(len(order))
         fitted = family.evaluate(np.ascontiguousarray(scores[1:] - scores[0]), family.targets(classes))
-        root = result.root if result.information_root is None else result.information_root
-        spread = Estimates(self.log_odds_functions, self.basis(), root, inf, result.finite).spread_at(block.X)
+        spread = self._classical().spread_at(block.X)
         covariance = weights[:, None, None] * spread @ spread.transpose(0, 2, 1)
         shares, residuals = fitted.means.T[:, :, None], fitted.residuals.T[:, :, None]
         hat = shares * (np.eye(n_functions) - shares.transpose(0, 2, 1)) @ covariance
@@ -226,11 +212,10 @@ class LogisticRegressionFit(InferenceFit, LogOddsFit):
 
     def nested_test(self, smaller: InferenceFit, df: int) -> Test:
         assert isinstance(smaller, LogisticRegressionFit)
-        for fit in (self, smaller):
-            fit.check_likelihood()
-        return Test.of_squares(
-            "Nested models (likelihood ratio)", max(smaller.deviance - self.deviance, 0.0), df
-        )
+        self.check_likelihood()
+        smaller.check_likelihood()
+        gain = max(smaller.deviance - self.deviance, 0.0)
+        return Test.of_squares("Nested models (likelihood ratio)", gain, df)
 
     def anova(self, kind: str, data: Given) -> "pd.DataFrame":
         """Given the training data, likelihood ratios from refits."""
@@ -247,7 +232,7 @@ class LogisticRegressionFit(InferenceFit, LogOddsFit):
                 X = block.X[:, np.isin(encoder.term_of_column, list(terms))]
                 rows = MemoryRows(positional(X.shape[1]), Block(X, block.y, block.weights), n_classes)
                 with use_threads(self.method.n_jobs):
-                    found = fit_part(Sample(rows).whole, self.has_intercept, False)
+                    (found,) = fit_parts([Sample(rows).whole], self.has_intercept, False)
                 known[terms] = 2 * found.loss, (n_classes - 1) * found.likelihood.frame.rank
             return known[terms]
 
@@ -267,22 +252,20 @@ class LogisticRegressionFit(InferenceFit, LogOddsFit):
 
     def facts(self) -> list[str]:
         names, result, facts = self.schema.class_names, self.statistics, super().facts()[:1]
+        is_sampled = result.weight_type == "sampling" and self.schema.weights is not None
         facts += [f"Modelling the log odds of each class against {names[0]!r}"] * (len(names) > 2)
-        if not self._is_sampled:
+        if not is_sampled:
             facts.append(
                 f"Deviance: {number(self.deviance, 6)} on {number(self.df_resid, 10)} degrees of freedom, "
                 f"null deviance: {number(self.null_deviance, 6)}"
             )
         if not self.is_robust or result.basis is not None:
             facts += self._overall()
-        if not self._is_sampled:
-            facts.append(
-                f"Log-likelihood: {number(self.log_likelihood, 6)}, AIC: {number(self.aic, 6)}, "
-                f"BIC: {number(self.bic, 6)}"
-            )
+        if not is_sampled:
+            facts.append(criteria_line(self.log_likelihood, self.aic, self.bic))
         if result.information_root is not None:
             facts += self._without_variance(self._estimates(), result.finite)
-        return facts + self._assumptions(result.weight_type, "Firth's penalty" * bool(self._is_firths))
+        return facts + self._assumptions(result.weight_type, "Firth's penalty" * self._is_firths)
 
     def _overall(self) -> list[str]:
         test = self.likelihood_ratio_test()

@@ -1,6 +1,5 @@
 """Least squares with full inference (ESL 3.2): the fit. What follows from it is in `ols_fit`."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import isclose
 
@@ -104,9 +103,8 @@ class OLSMethod(SmootherMethod, InferentialMethod):
         rounding = 4 * EPSILON * (sizes[rows.n_columns :] + np.abs(chosen.coef) @ sizes[: rows.n_columns])
         is_perfect = np.sqrt(squares.residual / problem.weight) <= rounding
         basis, roots, df = None, None, squares.df_resid
-        kind = sandwich.chosen_kind(
-            self.covariance, rows, rows.is_weighted and self.weight_type == "sampling"
-        )
+        is_sampled = rows.is_weighted and self.weight_type == "sampling"
+        kind = sandwich.chosen_kind(self.covariance, rows, is_sampled)
         if df <= 0:
             note(self._saturation(problem, squares))
         else:
@@ -117,12 +115,11 @@ class OLSMethod(SmootherMethod, InferentialMethod):
                 cause = "The fit is perfect" if squares.total[k] else "The response is constant"
                 note(f"{cause}, so there are no tests{owner}: the residuals are only rounding error.")
             if kind != "classical":
-                roots = [
-                    self._robust_root(rows, problem, basis, coef, k, squares.n, kind, note)
-                    for k, coef in enumerate(chosen.coef)
-                ]
+                roots = [self._robust_root(final, basis, k, squares.n, kind) for k in range(len(is_perfect))]
                 df = sandwich.degrees_of_freedom(kind, rows, df)
-        return LeastSquaresStatistics(squares, aliased, basis, roots, df, is_perfect, moments, False, kind)
+        return LeastSquaresStatistics(
+            squares, roots, is_perfect, aliased=aliased, basis=basis, moments=moments, covariance=kind, df=df
+        )
 
     def _sums_of_squares(self, part: Part) -> SumsOfSquares:
         problem = self.problem(part)
@@ -149,17 +146,8 @@ class OLSMethod(SmootherMethod, InferentialMethod):
             + ". Use more rows, or Ridge or Lasso."
         )
 
-    def _robust_root(
-        self,
-        rows: Rows,
-        problem: Problem,
-        basis: Basis,
-        coef: Vector,
-        k: int,
-        n: float,
-        kind: str,
-        note: Callable[[str], None],
-    ) -> Matrix:
+    def _robust_root(self, final: Final, basis: Basis, k: int, n: float, kind: str) -> Matrix:
+        problem, coef = self.problem(final.part), self._solved(final.part).path.coef[k]
         errors, response_errors = np.split(mean_errors(problem), [problem.n_columns])
         centre, line = problem.y_centre[k], np.append(response_errors[k] - errors @ coef, coef)
         needs_leverage = kind in ("hc2", "hc3")
@@ -172,7 +160,7 @@ class OLSMethod(SmootherMethod, InferentialMethod):
             return sandwich.Scores(coordinates, leverage)
 
         frequencies = self.weight_type == "frequency"
-        return sandwich.sandwich_root(rows, scores, kind, frequencies, n, True, note)
+        return sandwich.sandwich_root(final.part.rows, scores, kind, frequencies, n, True, final.note)
 
 
 @parameters
@@ -196,9 +184,7 @@ def fit_generalized(candidate: Candidate, covariance: Given, X: Given, y: Given)
     """Aitken's estimator, given the covariance of the errors up to a factor."""
     method = candidate.method
     assert isinstance(method, OLSMethod)
-    matrix = np.asarray(
-        _by_rows(covariance, X, y) if isinstance(covariance, pd.DataFrame) else covariance, np.float64
-    )
+    matrix = np.asarray(_by_rows(covariance, X, y), np.float64)
 
     def fit_to(dataset: Dataset) -> Fit:
         block, kept = dataset.rows.whole, dataset.kept
@@ -222,8 +208,10 @@ def _varies(problem: Problem) -> Mask:
     return np.asarray(Scaling.of(problem.y_centre, problem.variances, False).multiplier > 0)
 
 
-def _by_rows(covariance: "pd.DataFrame", *data: object) -> object:
+def _by_rows(covariance: Given, *data: object) -> object:
     """In the order of the rows, where those have labels."""
+    if not isinstance(covariance, pd.DataFrame):
+        return covariance
     index = next((each.index for each in data if isinstance(each, pd.Series | pd.DataFrame)), None)
     index = covariance.index if index is None else index
     if covariance.index.equals(index) and covariance.columns.equals(index):

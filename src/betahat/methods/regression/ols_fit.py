@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from betahat.core.arrays import Indices, Mask, Matrix, Predictors, Vector, column_squares
+from betahat.core.arrays import Mask, Matrix, Predictors, Vector, column_squares
 from betahat.core.errors import InputError, check_choice, listing, unknown
 from betahat.core.threads import use_threads
 from betahat.core.wording import number, p_value
@@ -14,28 +14,21 @@ from betahat.data.new_rows import row_labels
 from betahat.data.pairing import check_rows
 from betahat.data.table import Given, in_memory, unmasked
 from betahat.inference.diagnostics import influence
-from betahat.inference.estimates import TABLE_COLUMNS, Basis, Estimates, index_of
+from betahat.inference.estimates import Estimates, index_of
 from betahat.inference.least_squares import SumsOfSquares
 from betahat.inference.significance import Test, critical_value
-from betahat.methods.inferential import InferenceFit, table_of_tests
+from betahat.methods.inferential import InferenceFit, InferenceStatistics, criteria_line, table_of_tests
 from betahat.methods.regression.base import one_or_all
 from betahat.methods.regression.smoothing import SmootherFit
 from betahat.sample.rows import Block
 
 
 @dataclass(frozen=True)
-class LeastSquaresStatistics:
-    """All that inference needs of the rows."""
-
+class LeastSquaresStatistics(InferenceStatistics):
     squares: SumsOfSquares
-    aliased: Indices
-    basis: Basis | None  # None where no degree of freedom is left
-    roots: list[Matrix] | None  # of each response's covariance, in that basis; None for the classical one
-    df: float  # for tests
+    roots: list[Matrix] | None  # of each response's covariance, in the basis; None for the classical one
     is_perfect: Mask
-    moments: Matrix  # each column's and response's centre, deviation and correlation with y: see `anova`
-    is_generalized: bool
-    covariance: str
+    is_generalized: bool = False
 
 
 def _statistic(values: Callable[[SumsOfSquares, bool], Vector], doc: str) -> property:
@@ -90,16 +83,17 @@ class LeastSquaresFit(SmootherFit, InferenceFit):
         tables = [table(k) for k in range(len(names))]
         return tables[0] if len(tables) == 1 else pd.concat(tables, keys=names, names=["response"])
 
-    def _parameter_values(self, k: int) -> Vector:
-        return np.append(self.chosen.intercept[k], self.chosen.coef[k])
+    def _values(self, response: Given = None) -> Matrix:
+        k = self.response_place(response)
+        return np.append(self.chosen.intercept[k], self.chosen.coef[k])[None]
 
     def _estimates(self, response: Given = None) -> Estimates:
-        k, result, basis = self.response_place(response), self.statistics, self.basis()
-        values = self._parameter_values(k)[None]
-        root = basis.transform * np.sqrt(result.squares.variance[k])
-        testable = np.full(values.shape, not result.is_perfect[k])
-        classical = Estimates(values, basis, root, result.df, testable, self._confounded)
-        return classical if result.roots is None else classical.robust(basis.transform @ result.roots[k])
+        k, result, transform = self.response_place(response), self.statistics, self.basis().transform
+        testable = np.full((1, len(transform)), not result.is_perfect[k])
+        classical = self._with_root(
+            self._values(k), transform * np.sqrt(result.squares.variance[k]), testable
+        )
+        return classical if result.roots is None else classical.robust(transform @ result.roots[k])
 
     def _index(self) -> "pd.Index":
         return index_of(["Intercept"] * self.has_intercept + self.columns, "term")
@@ -120,14 +114,7 @@ class LeastSquaresFit(SmootherFit, InferenceFit):
 
     def coef_table(self, level: float = 0.95) -> "pd.DataFrame":
         """Estimates, standard errors, t tests and intervals: by term, and first by response if several."""
-
-        def table(k: int) -> "pd.DataFrame":
-            if self.statistics.basis is not None:
-                return self._table(level, k)
-            values = self._parameter_values(k)[1 - self.has_intercept :]
-            return pd.DataFrame({"estimate": values}, self._index()).reindex(columns=TABLE_COLUMNS)
-
-        return self._by_response(table)
+        return self._by_response(lambda k: self._table(level, k))
 
     def predict_interval(
         self,
@@ -152,9 +139,7 @@ class LeastSquaresFit(SmootherFit, InferenceFit):
 
         fit, variance = self.map_rows(X, fit_and_variance).T
         if kind == "prediction":
-            variance = variance + self.statistics.squares.variance[k] / _precisions(
-                X, sample_weight, len(fit)
-            )
+            variance += self.statistics.squares.variance[k] / _precisions(X, sample_weight, len(fit))
         margin = critical_value(level, estimates.df) * np.sqrt(variance)
         return pd.DataFrame({"fit": fit, "lower": fit - margin, "upper": fit + margin}, index=row_labels(X))
 
@@ -191,9 +176,8 @@ class LeastSquaresFit(SmootherFit, InferenceFit):
     def nested_test(self, smaller: InferenceFit, df: int) -> Test:
         assert isinstance(smaller, LeastSquaresFit)
         variance = np.nan if self.statistics.is_perfect[0] else self.sigma**2
-        return Test.of_squares(
-            "Nested models", max(smaller.rss - self.rss, 0.0) / variance, df, self.df_resid
-        )
+        squares = max(smaller.rss - self.rss, 0.0) / variance
+        return Test.of_squares("Nested models", squares, df, self.df_resid)
 
     def anova(self, kind: str, data: Given) -> "pd.DataFrame":
         if self.is_robust:
@@ -214,14 +198,11 @@ class LeastSquaresFit(SmootherFit, InferenceFit):
         return table[["estimate"]] if self.statistics.basis is None else table
 
     def facts(self) -> list[str]:
-        result, schema = self.statistics, self.schema
-        names = [] if result.basis is None else schema.response_names
-        facts = [
-            f"{name}: " * (len(names) > 1) + fact for k, name in enumerate(names) for fact in self._quality(k)
-        ]
-        return facts + self._assumptions(
-            self._weight_type, "a known error covariance" * result.is_generalized
-        )
+        names = [] if self.statistics.basis is None else self.schema.response_names
+        owners = [f"{name}: " * (len(names) > 1) for name in names]
+        facts = [owner + fact for k, owner in enumerate(owners) for fact in self._quality(k)]
+        known = "a known error covariance" * self.statistics.is_generalized
+        return facts + self._assumptions(self._weight_type, known)
 
     def _quality(self, k: int) -> Iterator[str]:
         squares, test = self.statistics.squares, self.f_test(k)
@@ -237,8 +218,8 @@ class LeastSquaresFit(SmootherFit, InferenceFit):
             yield f"{name}: {number(test.statistic)} on {freedom}, p-value: {p_value(test.p_value)}"
         if not self.statistics.is_perfect[k]:
             yield from self._without_variance(self._estimates(k))
-            aic, bic = (number(squares.information(rule)[k], 6) for rule in ("aic", "bic"))
-            yield f"Log-likelihood: {number(squares.log_likelihood[k], 6)}, AIC: {aic}, BIC: {bic}"
+            aic, bic = (squares.information(rule)[k] for rule in ("aic", "bic"))
+            yield criteria_line(squares.log_likelihood[k], aic, bic)
 
 
 def _precisions(X: Given, weights: Given, n_rows: int) -> Vector:
