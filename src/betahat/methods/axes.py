@@ -35,12 +35,9 @@ class Axis:
             values = np.array([given] if np.isscalar(given) else list(np.atleast_1d(given)), dtype=np.float64)
         except (TypeError, ValueError):
             values = np.zeros(0)
-        valid = (
-            np.isfinite(values)
-            & (values >= low)
-            & (values <= (min(high, 2.0**53) if self.integer else high))
-            & (values == values.round() if self.integer else True)
-        )
+        valid = np.isfinite(values) & (values >= low) & (values <= high)
+        if self.integer:
+            valid &= (values <= 2.0**53) & (values == values.round())
         if isinstance(given, str) or values.ndim != 1 or not len(values) or not valid.all():
             kind = "whole number" if self.integer else "number"
             limits = f"from {low:g} to {high:g}" if np.isfinite(high) else f"of at least {low:g}"

@@ -75,11 +75,8 @@ class NeighbourFit(Fit):
         The result has a row for each of `at`, by default the training rows, and a column for each training
         row that was used. The model holds those, so `X` and `sample_weight` are only checked against them.
         """
-        chosen, site_of_row, weights = (
-            self.chosen,
-            self.statistics["place_of_row"],
-            self.statistics["row_weights"],
-        )
+        chosen = self.chosen
+        site_of_row, weights = self.statistics["place_of_row"], self.statistics["row_weights"]
 
         def of_rows(rows: Predictors) -> Matrix:
             return np.asarray(chosen.site_shares(rows)[:, site_of_row] * weights)
@@ -210,9 +207,8 @@ class _NeighboursMethod(TunedMethod):
         y, weights = block.y[numbers, 0], block.row_weights[numbers] / (unit := _unit(part))
 
         def predict(rows: slice) -> Matrix:
-            return fold.predict_left_out(
-                numbers[rows], weights[rows], sites.row_totals[numbers[rows]].toarray() / unit
-            )
+            totals = sites.row_totals[numbers[rows]].toarray() / unit
+            return fold.predict_left_out(numbers[rows], weights[rows], totals)
 
         if not metric.by_row:
             error = metric.mean(y, predict(slice(None)), weights / weights.sum())

@@ -42,11 +42,8 @@ def load(path: str | PathLike[str]) -> Fit:
         raise InputError(f"Cannot read {label}: {error.strerror}.") from error
     except (ValueError, RecursionError):
         raise InputError(f"{label} is not a saved model, or is cut short: it is not valid JSON.") from None
-    if (
-        not isinstance(document, dict)
-        or document.get("format") != FORMAT
-        or type(document.get("version")) is not int
-    ):
+    is_ours = isinstance(document, dict) and document.get("format") == FORMAT
+    if not is_ours or type(document.get("version")) is not int:
         raise InputError(f"{label} is not a model saved by betahat.")
     if document["version"] > VERSION:
         raise InputError(

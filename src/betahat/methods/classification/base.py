@@ -46,10 +46,8 @@ class ClassificationFit(Fit):
         schema = self.schema
         names, are_numbers = schema.class_names, not isinstance(schema.classes[0], str)
         if len(names) == 2:
-            return [
-                f"Classification: modelling the probability of {names[1]!r}, against {names[0]!r}",
-                *super().facts(),
-            ]
+            subject = f"Classification: modelling the probability of {names[1]!r}, against {names[0]!r}"
+            return [subject, *super().facts()]
         taken = f", one for each of the numbers {listing(map(level_name, schema.classes))}" * are_numbers
         return [f"Classification into {len(names)} classes{taken}", *super().facts()]
 

@@ -103,9 +103,8 @@ def note_singular_classes(classes: Sequence[object], part: Part, note: Callable[
     sphered, causes = pooled.axes * pooled.sphering() * ~pooled.separates, []
     for level, count, shape in zip(classes, class_scatter(part).counts, flats.shapes, strict=True):
         axes = shape.axes[:, shape.variances >= REGULAR]
-        if count and (
-            n_flat := round(np.count_nonzero(~pooled.separates) - (axes[~pooled.separates] ** 2).sum())
-        ):
+        n_flat = round(np.count_nonzero(~pooled.separates) - (axes[~pooled.separates] ** 2).sum())
+        if count and n_flat:
             flat = sphered - (sphered @ axes) @ axes.T
             causes.append(
                 f"class {level_name(level)!r} ({counted(count, 'row')}) has next to no variance in "

@@ -87,9 +87,8 @@ class LDAFit(DiscriminantFit, LogOddsFit):
     @property
     def log_odds(self) -> "pd.DataFrame":
         """The (K - 1)(p + 1) parameters of the log odds against the reference (ESL 4.9), a row a class."""
-        return pd.DataFrame(
-            self.log_odds_functions, pd.Index(self._compared_classes, name="class"), self._parameter_index()
-        )
+        classes = pd.Index(self._compared_classes, name="class")
+        return pd.DataFrame(self.log_odds_functions, classes, self._parameter_index())
 
     def transform(self, X: Given) -> Matrix:
         """The canonical coordinates, `(X - priors_ @ means_) @ scalings_`."""

@@ -100,9 +100,8 @@ class PenalizedLogisticMethod(TunedMethod, ClassifierMethod):
             coef[run, modelled - binary] = slopes
             levels = logits.intercept - slopes @ problem.scaling.centre
             if len(present) > 2 and problem.intercept:
-                levels = _with_exact_shares(
-                    levels, np.count_nonzero(slopes, axis=2) == 0, np.log(part.class_weights()[present])
-                )
+                flat = ~slopes.any(axis=2)
+                levels = _with_exact_shares(levels, flat, np.log(part.class_weights()[present]))
             intercept[run, modelled] = levels - levels.mean(axis=1, keepdims=True) * (len(present) > 2)
             if not logits.converged:
                 shortfall = UNCONVERGED + SEPARATED * (not grid["alpha"].all())
@@ -123,9 +122,8 @@ class PenalizedLogisticMethod(TunedMethod, ClassifierMethod):
 
         def along(run: slice) -> Vector:
             penalty = self._penalty(part, grid_at(path.parameters, run))
-            return degrees_of_freedom(
-                problem, _family(present), classes, penalty, Functions(coef[run], intercept[run], True)
-            )
+            functions = Functions(coef[run], intercept[run], True)
+            return degrees_of_freedom(problem, _family(present), classes, penalty, functions)
 
         return np.concatenate([along(run) for run in runs(path.parameters)])
 

@@ -89,12 +89,8 @@ class TunedLinearMethod(TunedMethod, LinearMethod):
 
     def criterion(self, part: Part, path: Path) -> Curve:
         problem = self.problem(part)
-        score = training_score(path, part, SQUARED_ERROR)
-        mean_square, df, n = (
-            score.means[0],
-            self.degrees_of_freedom(part, path) + problem.intercept,
-            part.size,
-        )
+        mean_square, n = training_score(path, part, SQUARED_ERROR).means[0], part.size
+        df = self.degrees_of_freedom(part, path) + problem.intercept
         if n <= 1 + df.min() or np.isnan(df).any():
             raise InputError(
                 f"tune={self.tune!r} needs known degrees of freedom, and more rows than them. Use tune='cv'."
@@ -106,10 +102,8 @@ class TunedLinearMethod(TunedMethod, LinearMethod):
         else:
             if self.is_automatic():
                 self._noise(problem, n)
-            likelihood = criteria.gaussian_log_likelihood(
-                np.maximum(mean_square, 1e-26 * problem.variance), n
-            )
-            error = criteria.information(self.tune, likelihood, df + 1, n)
+            floored = np.maximum(mean_square, 1e-26 * problem.variance)
+            error = criteria.information(self.tune, criteria.gaussian_log_likelihood(floored, n), df + 1, n)
         return Curve(error, np.full(len(error), np.nan))
 
     def _noise(self, problem: Problem, n: float) -> float:
@@ -142,9 +136,9 @@ def per_column(name: str, given: Given, layout: Layout, default: float) -> Vecto
                 values[places[key]] = value
         elif given is not None:
             values[:] = given
-    except (TypeError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
+    except InputError:
+        raise
+    except (TypeError, ValueError):
         values[:] = np.nan
     if np.isnan(values).any():
         raise InputError(

@@ -53,9 +53,8 @@ class PCRMethod(_ComponentMethod, TunedSmootherMethod):
 
     def smoother(self, part: Part, grid: Grid) -> Smoother:
         problem = self.problem(part)
-        return Smoother.of(
-            problem, problem.spectrum, filters.leading_shares(problem.spectrum, grid["n_components"])
-        )
+        shares = filters.leading_shares(problem.spectrum, grid["n_components"])
+        return Smoother.of(problem, problem.spectrum, shares)
 
 
 @parameters

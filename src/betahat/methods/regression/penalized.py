@@ -40,10 +40,8 @@ def column_penalty(grid: Grid, factor: Given, bounds: Given, layout: Layout, sca
     factors = per_column("penalty_factor", factor, layout, 1.0)
     if bounds is not None and (not isinstance(bounds, tuple | list) or len(bounds) != 2):
         raise InputError(f"bounds must be a pair (lower, upper), such as (0, None), not {bounds!r}.")
-    lower, upper = (
-        per_column("bounds", b, layout, end)
-        for b, end in zip(bounds or (None, None), (-np.inf, np.inf), strict=True)
-    )
+    least, most = bounds or (None, None)
+    lower, upper = per_column("bounds", least, layout, -np.inf), per_column("bounds", most, layout, np.inf)
     if (factors < 0).any() or (lower > 0).any() or (upper < 0).any():
         raise InputError("penalty_factor cannot be negative, and bounds must allow a coefficient of zero.")
     excluded, units = np.isinf(factors), scaling.multiplier + (scaling.multiplier == 0)
@@ -90,9 +88,8 @@ class _PenalizedMethod(TunedLinearMethod):
 
     def automatic_grid(self, part: Part, setting: dict[str, float]) -> Vector:
         problem = self.problem(part)
-        penalty = self._penalty(
-            part, {name: np.array([value]) for name, value in {"alpha": 1.0, **setting}.items()}
-        )
+        point = {name: np.array([value]) for name, value in {"alpha": 1.0, **setting}.items()}
+        penalty = self._penalty(part, point)
         largest = largest_strength(problem, penalty) / max(setting.get("l1_ratio", 1.0), LEAST_L1_RATIO)
         return penalties(largest, problem.has_least_squares)
 
@@ -122,10 +119,8 @@ class _PenalizedMethod(TunedLinearMethod):
     def path(self, part: Part, grid: Grid) -> Path:
         problem, parts, shortfall, solved = self.problem(part), [], "", {}
         for run in runs(grid):
-            penalty, relax = (
-                self._penalty(part, grid_at(grid, run)),
-                grid["relax"][run.start] if "relax" in grid else 0,
-            )
+            penalty = self._penalty(part, grid_at(grid, run))
+            relax = grid["relax"][run.start] if "relax" in grid else 0
             if (key := (penalty.strength.tobytes(), penalty.ridge.tobytes(), penalty.q)) not in solved:
                 solution = penalized_path(problem, penalty)
                 relaxed = refitted(problem, penalty, solution.coef) if "relax" in grid else None
@@ -164,9 +159,8 @@ class LassoMethod(_PenalizedMethod):
         return np.asarray((1 - relax) * df + relax * counts)
 
     def _penalty(self, part: Part, grid: Grid) -> Penalty:
-        return column_penalty(
-            grid, self.penalty_factor, self.bounds, part.rows.layout, self.problem(part).scaling
-        )
+        scaling = self.problem(part).scaling
+        return column_penalty(grid, self.penalty_factor, self.bounds, part.rows.layout, scaling)
 
 
 @parameters
@@ -184,12 +178,8 @@ class ElasticNetMethod(LassoMethod):
         if not self.is_automatic():
             return grid
         l1, l2 = grid["l1_ratio"], (1 - grid["l1_ratio"]) / (np.sqrt(self.problem(part).variance) or 1.0)
-        return {
-            **grid,
-            "alpha": grid["alpha"] * (l1 + l2),
-            "l1_ratio": l1 / (l1 + l2),
-            L2_RATIO: l2 / (l1 + l2),
-        }
+        total = l1 + l2
+        return {**grid, "alpha": grid["alpha"] * total, "l1_ratio": l1 / total, L2_RATIO: l2 / total}
 
 
 @parameters
@@ -215,10 +205,8 @@ class GroupLassoMethod(_PenalizedMethod):
 
     def _penalty(self, part: Part, grid: Grid) -> Penalty:
         layout = part.rows.layout
-        groups, factors = (
-            self._group_of_column(layout),
-            per_column("penalty_factor", self.penalty_factor, layout, 1.0),
-        )
+        groups = self._group_of_column(layout)
+        factors = per_column("penalty_factor", self.penalty_factor, layout, 1.0)
         sizes = np.bincount(groups)
         of_group = np.zeros(len(sizes))
         of_group[groups] = factors
@@ -243,9 +231,8 @@ class BridgeMethod(_PenalizedMethod):
     def _penalty(self, part: Part, grid: Grid) -> Penalty:
         if (q := float(grid["q"][0])) == 0:
             raise InputError("q must be positive. The limit at q = 0 is BestSubset.")
-        return replace(
-            Penalty.elastic(grid["alpha"], float(q != 2), part.rows.n_columns), q=1.0 if q == 2 else q
-        )
+        penalty = Penalty.elastic(grid["alpha"], float(q != 2), part.rows.n_columns)
+        return penalty if q == 2 else replace(penalty, q=q)
 
     def automatic_grid(self, part: Part, setting: dict[str, float]) -> Vector:
         problem, q = self.problem(part), setting["q"]
@@ -257,9 +244,8 @@ class BridgeMethod(_PenalizedMethod):
         share = 2 * (1 - q) / (2 - q) if q < 1 else 1e-2 / len(sizes)
         largest = (sizes * (share * sizes / curvature) ** (1 - q)).max() * (q / (2 - q) if q < 1 else 1.0)
         depth = 1e-4 ** (2 - q) if q < 1 else 1e-4 * share ** (q - 1)
-        alphas = (
-            largest * (1 + 1e-9) * np.geomspace(1, depth if problem.has_least_squares else 100 * depth, 100)
-        )
+        depth *= 1 if problem.has_least_squares else 100
+        alphas = largest * (1 + 1e-9) * np.geomspace(1, depth, N_PENALTIES)
         return np.append(alphas[:-1], 0.0) if problem.has_least_squares else np.asarray(alphas)
 
     def extension(self, part: Part, grid: Grid, best: int) -> Grid | None:

@@ -72,10 +72,8 @@ class RidgeMethod(TunedSmootherMethod):
         def compute() -> StandardForm:
             problem, prior = self.problem(part), None
             if self.prior_mean is not None:
-                multiplier = problem.scaling.multiplier
-                prior = per_column("prior_mean", self.prior_mean, part.rows.layout, 0.0) / (
-                    multiplier + (multiplier == 0)
-                )
+                units = problem.scaling.multiplier + (problem.scaling.multiplier == 0)
+                prior = per_column("prior_mean", self.prior_mean, part.rows.layout, 0.0) / units
             return standard_form(problem, self._matrix(part.rows.layout.names), prior)
 
         return part.kept(("ridge", self), compute)
@@ -86,10 +84,8 @@ class RidgeMethod(TunedSmootherMethod):
         given: Given = square_by_name(self.penalty_matrix, names, "penalty_matrix")
         size = len(names)
         matrix = np.asarray(dense(given) if hasattr(given, "toarray") else given, dtype=np.float64)
-        if (
-            matrix.shape != (size, size)
-            or not np.abs(matrix - matrix.T).max() <= 1e-10 * np.abs(matrix).max()
-        ):
+        is_square = matrix.shape == (size, size)
+        if not (is_square and np.abs(matrix - matrix.T).max() <= 1e-10 * np.abs(matrix).max()):
             raise InputError(
                 f"penalty_matrix must be symmetric and {size} by {size}. To penalise |Db|^2, pass D.T @ D."
             )
@@ -114,7 +110,7 @@ class RidgeMethod(TunedSmootherMethod):
         if "df" not in grid:
             return np.asarray(grid["alpha"] / self.problem(part).weight)
         form = self._form(part)
-        least, most = len(form.free), len(form.free) + len(form.spectrum.variances)
+        least, most = len(form.free), self.fullest(part)
         if part.subset is None and not (least <= grid["df"][0] and grid["df"][-1] <= most):
             raise InputError(f"df must be from {least} to {most} for these columns, not {self.df!r}.")
         return filters.penalties_for_df(form.spectrum.variances, grid["df"] - least)
@@ -140,9 +136,8 @@ class RidgeMethod(TunedSmootherMethod):
         return np.asarray(len(self._form(part).free) + self._shares(part, path.parameters).sum(axis=1))
 
     def fullest(self, part: Part) -> float:
-        return (
-            0.0 if self.df is None else len(self._form(part).free) + len(self._form(part).spectrum.variances)
-        )
+        form = self._form(part) if self.df is not None else None
+        return len(form.free) + len(form.spectrum.variances) if form else 0.0
 
     def smoother(self, part: Part, grid: Grid) -> Smoother:
         form = self._form(part)

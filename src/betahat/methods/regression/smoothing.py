@@ -79,7 +79,6 @@ class TunedSmootherMethod(TunedLinearMethod, SmootherMethod):
         if undefined.all():
             raise InputError("Leave-one-out is undefined here, since a row has leverage one. Use tune='cv'.")
         mean = total / smoother.weight
-        variance = ratio(
-            np.maximum(squares / smoother.weight - mean**2, 0.0), self.problem(part).n_rows - 1, np.nan
-        )
+        spread = np.maximum(squares / smoother.weight - mean**2, 0.0)
+        variance = ratio(spread, self.problem(part).n_rows - 1, np.nan)
         return Curve(np.where(undefined, np.inf, unit * mean), unit * np.sqrt(variance))

@@ -72,14 +72,8 @@ class _SelectorMethod(TunedLinearMethod):
     def _forced(self, part: Part) -> Mask:
         names = list(part.rows.layout.term_names)
         forced = np.zeros(len(names), dtype=bool)
-        given = (
-            ()
-            if self.forced is None
-            else [self.forced]
-            if isinstance(self.forced, str | Integral)
-            else self.forced
-        )
-        for term in given:
+        given = [self.forced] if isinstance(self.forced, str | Integral) else self.forced
+        for term in () if given is None else given:
             position = isinstance(term, int | np.integer) and 0 <= int(term) < len(names)
             if not position and not (isinstance(term, str) and term in names):
                 raise unknown("term", term, names)
@@ -98,9 +92,8 @@ class _SelectorMethod(TunedLinearMethod):
                 )
             most = min(most, self.max_features)
         elif not problem.has_least_squares:
-            most = min(
-                most, least + min(self._most_when_wide, max(1, problem.n_observations // self._rows_per_term))
-            )
+            affordable = max(1, problem.n_observations // self._rows_per_term)
+            most = min(most, least + min(self._most_when_wide, affordable))
         return np.arange(least, most + 1)
 
     def path(self, part: Part, grid: Grid) -> Path:
@@ -121,11 +114,8 @@ class _SelectorMethod(TunedLinearMethod):
 
     def edge_warning(self, part: Part, grid: Grid, best: int, df: Vector) -> str:
         size, rows = grid["n_features"][best], self.problem(part).n_rows
-        if (
-            self.is_automatic()
-            and self.max_features is None
-            and size == grid["n_features"][-1] < min(self.fullest(part), rows // 2)
-        ):
+        is_our_limit = self.is_automatic() and self.max_features is None
+        if is_our_limit and size == grid["n_features"][-1] < min(self.fullest(part), rows // 2):
             return f"The best size, {size}, is the largest that was tried. Set max_features to try more."
         return super().edge_warning(part, grid, best, df)
 
