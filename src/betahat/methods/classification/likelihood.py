@@ -144,10 +144,12 @@ def describe(
     totals = null.totals + penalised * frame.rank / 2 * (null.totals > 0)
     reference = null.family.null_model(totals, frame.has_intercept) if penalised else null
     ratio = reference.loss - solution.loss - solution.penalty
+    moments = column_moments(problem)
+    moments[2, -1] = 1.0  # of the class number with itself
     return LikelihoodStatistics(
         2 * float(solution.loss), 2 * null.loss, 2 * max(float(ratio), 0.0), null.totals, frame.rank,
         root, information_root, finite, unbounded, n, weight_type,
-        aliased=problem.qr.aliased, basis=basis, moments=column_moments(problem), covariance=covariance,
+        aliased=problem.qr.aliased, basis=basis, moments=moments, covariance=covariance,
         df=sandwich.degrees_of_freedom(covariance, rows, np.inf),
     )  # fmt: skip
 
