@@ -26,7 +26,9 @@ def dense(matrix: Predictors) -> Matrix:
 
 def slices(length: int, longest: int, start: int = 0) -> list[slice]:
     """Cut a range into the fewest near-equal slices of at most `longest`."""
-    count = max(1, -(-length // max(1, longest)))
+    if length <= max(1, longest):
+        return [slice(start, start + length)]
+    count = -(-length // max(1, longest))
     return [slice(start + length * i // count, start + length * (i + 1) // count) for i in range(count)]
 
 

@@ -61,6 +61,7 @@ def _answers(questions: list[tuple[Question, Subset | None]], block: Block) -> A
 def _merged(runs: Iterable[Answers]) -> Answers:
     total: Answers = []
     for sums in runs:
-        pairs = zip(total, sums, strict=True)
-        total = [add_up((a, b)) if a and b else a or b for a, b in pairs] if total else sums
+        if total:
+            sums = [add_up((a, b)) if a and b else a or b for a, b in zip(total, sums, strict=True)]
+        total = sums
     return total
