@@ -1,5 +1,6 @@
 """Reference classes, sampling weights, clusters and determined terms, against tests/reference/guards.R."""
 
+from contextlib import suppress
 from itertools import permutations
 
 import dask.dataframe as dd
@@ -162,3 +163,14 @@ def test_a_level_that_another_term_determines_has_no_test():
     jobs = DATA.assign(job=np.where(DATA["person"] == "p03", "z", DATA["a"]))
     tested = bh.OLS("y ~ job + person").fit(jobs).coef_table()["p_value"].notna()
     assert tested[["job[T.a2]", "job[T.a3]", "job[T.z]"]].tolist() == [True, True, False]
+
+
+def test_tables_share_no_labels():
+    model = bh.OLS("progression ~ bmi").fit(bh.load_example("diabetes"))
+    table = model.coef_table()
+    table.index.name, table.columns.name = "mine", "mine"
+    with suppress(ValueError):  # newer versions of pandas refuse
+        table.index.values[0], table.columns.values[0] = "const", "beta"
+    again = model.coef_table()
+    assert (again.index[0], again.columns[0]) == ("Intercept", "estimate")
+    assert (again.index.name, again.columns.name) == ("term", "t tests")

@@ -205,10 +205,8 @@ class InferenceFit(Fit, ABC):
         for name in set(chosen) - set(names):
             raise unknown("coefficient", name, names)
         picks = np.eye(len(names))[[names.index(name) for name in chosen]]
-        matrix = self._estimable(
-            estimates, replace(read_hypothesis(picks, None, names), labels=chosen)
-        ).matrix
-        return estimates.region(chosen, matrix, level)
+        read = replace(read_hypothesis(picks, None, names), labels=chosen)
+        return estimates.region(chosen, self._estimable(estimates, read).matrix, level)
 
     def term_tests(self, kind: str, response: Given = None) -> list[Test]:
         """A Wald test of each term: after those before it, or after all but those that contain it."""

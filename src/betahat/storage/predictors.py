@@ -10,19 +10,9 @@ from betahat.solvers.discriminant.linear import CentredPath
 from betahat.solvers.discriminant.quadratic import QuadraticPath, SpheredClasses
 from betahat.solvers.discriminant.shapes import Shape
 from betahat.solvers.neighbours.path import NeighbourPath
-from betahat.storage.values import (
-    ARRAY,
-    COUNT,
-    FLAG,
-    NUMBER,
-    TEXT,
-    Codec,
-    Entries,
-    Json,
-    by_name,
-    record,
-    sequence,
-)
+from betahat.storage.values import ARRAY, COUNT, FLAG, NUMBER, TEXT, Codec, Json, by_name, record, sequence
+
+Entries = dict[str, Codec | tuple[str, Codec]]  # as `record` takes them
 
 _CANDIDATES: Entries = {"tuning_values": ("parameters", by_name(ARRAY)), "shortfall": TEXT}
 _LINEAR: Entries = {**_CANDIDATES, "coefficients": ("coef", ARRAY), "intercepts": ("intercept", ARRAY)}

@@ -13,7 +13,6 @@ from betahat.storage.values import (
     NUMBER,
     TEXT,
     Codec,
-    Entries,
     by_name,
     optional,
     record,
@@ -21,7 +20,7 @@ from betahat.storage.values import (
 )
 
 _BASIS = optional(record(Basis, centre=ARRAY, transform=ARRAY, aliased=ARRAY, null_space=("aliases", ARRAY)))
-_INFERENCE: Entries = {
+_INFERENCE: dict[str, Codec | tuple[str, Codec]] = {
     "aliased": ARRAY,
     "basis": _BASIS,
     "column_moments": ("moments", ARRAY),

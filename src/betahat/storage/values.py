@@ -27,9 +27,6 @@ class Codec:
     read: Callable[[Json], Held]
 
 
-Entries: TypeAlias = dict[str, Codec | tuple[str, Codec]]  # as `record` takes them
-
-
 def expect(value: Json, *kinds: type) -> Json:
     if type(value) not in kinds:
         raise ValueError(f"it has {str(value)[:30]!r} in place of a {kinds[0].__name__}")

@@ -84,13 +84,8 @@ def describe(
     solution: Solution, problem: Problem, final: Final, covariance: str, weight_type: str, penalised: bool
 ) -> LikelihoodStatistics:
     """The solution is against the first class, and the result against the reference."""
-    likelihood, frame, rows, note = (
-        solution.likelihood,
-        solution.likelihood.frame,
-        final.part.rows,
-        final.note,
-    )
-    n_columns = rows.n_columns
+    likelihood, frame = solution.likelihood, solution.likelihood.frame
+    rows, n_columns, note = final.part.rows, problem.n_columns, final.note
     n = likelihood.null.weight if weight_type == "frequency" else problem.n_rows
     n_functions, complete = len(solution.coef), solution.outcome is Outcome.PERFECT
     picks = np.eye(rows.n_classes)[final.schema.class_order, 1:]
@@ -135,14 +130,13 @@ def describe(
             unbounded = in_columns(escapes / np.sqrt(likelihood.null.weight))
         if covariance != "classical":
             scores = partial(_scores, likelihood, solution.coef, inner, covariance in ("hc2", "hc3"))
-            meat = sandwich.sandwich_root(
-                rows, scores, covariance, weight_type == "frequency", n, False, note
-            )
+            frequencies = weight_type == "frequency"
+            meat = sandwich.sandwich_root(rows, scores, covariance, frequencies, n, False, note)
             root, information_root = root @ meat, root
-    null = likelihood.null
-    # With every slope zero the leverages add up to the rank, and Firth's penalty gives each class half.
-    totals = null.totals + penalised * frame.rank / 2 * (null.totals > 0)
-    reference = null.family.null_model(totals, frame.has_intercept) if penalised else null
+    null = reference = likelihood.null
+    if penalised:  # with no slope the leverages add up to the rank, and Firth's penalty gives each class half
+        totals = null.totals + frame.rank / 2 * (null.totals > 0)
+        reference = null.family.null_model(totals, frame.has_intercept)
     ratio = reference.loss - solution.loss - solution.penalty
     moments = column_moments(problem)
     moments[2, -1] = 1.0  # of the class number with itself

@@ -68,13 +68,15 @@ class LogisticMethod(ClassifierMethod, InferentialMethod):
             known.update(zip(wanted, likelihood.fit_parts(parts, *setting), strict=True))
 
     def _solution(self, part: Part) -> Solution:
-        self._check(part.rows)
         setting = self._setting(part.rows)
-        return self._streamed(part.sample).get(part.subset) or part.kept(
-            ("logistic", setting), lambda: likelihood.fit_parts([part], *setting)[0]
-        )
+
+        def compute() -> Solution:
+            return self._streamed(part.sample).get(part.subset) or likelihood.fit_parts([part], *setting)[0]
+
+        return part.kept(("logistic", setting), compute)
 
     def path(self, part: Part, grid: Grid) -> Path:
+        self._check(part.rows)
         return likelihood.path_of(self._solution(part), part.rows.n_columns)
 
     def degrees_of_freedom(self, part: Part, path: Path) -> Vector:

@@ -100,7 +100,7 @@ class PenalizedLogisticMethod(TunedMethod, ClassifierMethod):
             coef[run, modelled - binary] = slopes
             levels = logits.intercept - slopes @ problem.scaling.centre
             if len(present) > 2 and problem.intercept:
-                flat = ~slopes.any(axis=2)
+                flat = np.count_nonzero(slopes, axis=2) == 0
                 levels = _with_exact_shares(levels, flat, np.log(part.class_weights()[present]))
             intercept[run, modelled] = levels - levels.mean(axis=1, keepdims=True) * (len(present) > 2)
             if not logits.converged:

@@ -39,6 +39,7 @@ REFINED_INFLATION = 1e4
 class _Solved:
     path: LinearPath  # one point for each response
     rss: Vector
+    tss: Vector
 
 
 @parameters
@@ -74,7 +75,7 @@ class OLSMethod(SmootherMethod, InferentialMethod):
             for k in varies.nonzero()[0].tolist() if self._refines(part, problem) else ():
                 refined = refine(part.rows, problem, k, path.coef[k], path.intercept[k])
                 path.coef[k], path.intercept[k], rss[k] = refined.coef, refined.intercept, refined.rss
-            return _Solved(path, rss)
+            return _Solved(path, rss, problem.variances * varies * problem.weight)
 
         return part.kept(("least squares", self.fit_intercept), compute)
 
@@ -127,9 +128,10 @@ class OLSMethod(SmootherMethod, InferentialMethod):
         if part.rows.is_weighted and self.weight_type == "frequency":
             whole = round(problem.weight)
             n = whole if isclose(problem.weight, whole, rel_tol=1e-13) else problem.weight
-        total, rank = problem.variances * _varies(problem) * problem.weight, problem.qr.rank
-        residual = np.minimum(self._solved(part).rss, total) if rank else total
-        return SumsOfSquares(total, residual, n, rank + problem.intercept, self._log_precision(part.rows))
+        solved, rank = self._solved(part), problem.qr.rank
+        residual = np.minimum(solved.rss, solved.tss) if rank else solved.tss
+        precision = self._log_precision(part.rows)
+        return SumsOfSquares(solved.tss, residual, n, rank + problem.intercept, precision)
 
     @staticmethod
     def _saturation(problem: Problem, squares: SumsOfSquares) -> str:

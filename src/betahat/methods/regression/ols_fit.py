@@ -90,9 +90,8 @@ class LeastSquaresFit(SmootherFit, InferenceFit):
     def _estimates(self, response: Given = None) -> Estimates:
         k, result, transform = self.response_place(response), self.statistics, self.basis().transform
         testable = np.full((1, len(transform)), not result.is_perfect[k])
-        classical = self._with_root(
-            self._values(k), transform * np.sqrt(result.squares.variance[k]), testable
-        )
+        root = transform * np.sqrt(result.squares.variance[k])
+        classical = self._with_root(self._values(k), root, testable)
         return classical if result.roots is None else classical.robust(transform @ result.roots[k])
 
     def _index(self) -> "pd.Index":
