@@ -111,10 +111,8 @@ def test_compare(file):
 
 
 def test_the_demo_prints_a_verdict_and_writes_a_report(tmp_path):
-    assert (
-        "The best predictor of progression" in run("compare --example diabetes --report report.html").stdout
-    )
-    assert "The best predictor of progression" in (tmp_path / "report.html").read_text()
+    assert " to predict progression. " in run("compare --example diabetes --report report.html").stdout
+    assert " to predict progression. " in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize(

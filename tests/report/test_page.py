@@ -15,8 +15,8 @@ import pytest
 from matplotlib.figure import Figure
 
 import betahat as bh
-from betahat.report import comparison_checks as page_checks
-from betahat.report import comparison_page, verdict
+from betahat.report import comparison_diagnostics as page_checks
+from betahat.report import comparison_page, comparison_sections
 from betahat.report.blocks import Bullets, Paragraph, Tabular
 from betahat.report.comparison_sections import sections
 
@@ -60,7 +60,7 @@ def html(regression, tmp_path_factory):
 
 
 def test_the_verdict_comes_first_and_what_was_dropped_last(regression, html):
-    middle = ["Ranking", "Coefficients", "Tuning", "Bias and variance", "Diagnostics"]
+    middle = ["Ranking", "Importance", "Coefficients", "Tuning", "Bias and variance", "Diagnostics"]
     assert headings(html) == ["Verdict", *middle, "Dropped and assumed"]
     assert regression.notes[0] in unescape(html).split("<h2>Dropped and assumed")[1]
     assert html.count('<tr class="marked">') == regression.table["tied"].sum()
@@ -85,12 +85,12 @@ def test_the_explanation_follows_the_numbers():
         {"variance": [3.0, 1, 0], "bias2_plus_noise": [7.0, 19, 50]}, ["knn", "ols", "baseline"]
     )
     parts["error"] = parts.sum(axis=1)
-    sentence = page_checks.explanation(parts, {"ols": False}, "error")
+    sentence = page_checks.explanation(parts, ["ols"], "error")
     assert "Variance is 30% of the error of knn" in sentence
     assert "loses here through bias" in sentence
-    assert "loses" not in page_checks.explanation(parts, {"ols": True}, "error")
+    assert "loses" not in page_checks.explanation(parts, [], "error")
     parts.loc["knn", "variance"] = np.nan
-    assert "knn cannot be split" in page_checks.explanation(parts, {}, "error")
+    assert "knn cannot be split" in page_checks.explanation(parts, [], "error")
 
 
 def test_the_ranking_plot_shows_each_error_and_the_ties(regression):
@@ -98,7 +98,7 @@ def test_the_ranking_plot_shows_each_error_and_the_ties(regression):
     assert [text.get_text() for text in ax.get_yticklabels()] == list(table.index)
     tied, worse = (line.get_xdata().tolist() for line in ax.lines[1:])
     assert (tied, worse) == (list(table["error"][table["tied"]]), list(table["error"][~table["tied"]]))
-    with pytest.raises(ValueError, match="one of 'ranking', 'bias_variance'"):
+    with pytest.raises(ValueError, match="one of 'ranking', 'importance', 'bias_variance'"):
         regression.plot("roc")
 
 
@@ -117,6 +117,7 @@ def test_classes_get_confusions_roc_and_calibration(n_classes):
     assert headings(html) == [
         "Verdict",
         "Ranking",
+        "Importance",
         "Coefficients",
         "Bias and variance",
         "Diagnostics",
@@ -130,7 +131,7 @@ def test_classes_get_confusions_roc_and_calibration(n_classes):
 def test_thousands_of_columns_make_a_short_page():
     html = bh.compare(noisy_table(40, 5000), "y", methods=["ridge"], cv=3).to_html()
     assert "the 25 of 5,000" in html
-    assert html.count("<tr") < 40
+    assert html.count("<tr") < 60
     assert len(html) < 1_500_000
 
 
@@ -146,7 +147,7 @@ def test_streamed_rows_are_thinned_and_may_be_gone(tmp_path):
 
 def test_a_section_is_added_once_for_the_terminal_and_the_page(monkeypatch):
     blocks = [Paragraph("<a>"), Bullets("<b>", ["<c>"]), Tabular([["", "<d>"], ["<e>", "<f>"]], "<g>", "<h>")]
-    for module in (verdict, comparison_page):
+    for module in (comparison_sections, comparison_page):
         monkeypatch.setattr(module, "sections", lambda found, terse: sections(found, terse) | {"New": blocks})
     result = bh.compare(noisy_table(40, 2), "y", methods=["ols"], cv=3, repeats=1)
     terminal, html = str(result), result.to_html()

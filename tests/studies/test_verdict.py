@@ -1,5 +1,8 @@
 """Signal and the recommendation. benchmarks/verdicts.py measures their error rates at length."""
 
+import re
+from html import unescape
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -94,3 +97,44 @@ def test_methods_with_their_own_formulas_share_rows_and_folds(missing):
     assert "plus" in result.to_html()
     with pytest.raises(bh.InputError, match="different responses"):
         bh.compare(rows, methods={"one": bh.OLS("y ~ a"), "other": bh.OLS("b ~ a")})
+
+
+def test_the_verdict_answers_in_order_and_the_page_says_the_same():
+    result = bh.compare(bh.load_example("diabetes"), "progression", repeats=1)
+    lines = result.verdict.splitlines()
+    assert lines[0].startswith(f"Use {result.best} to predict progression.")
+    assert [line.partition(":")[0] for line in lines[1:]] == [
+        "How good",
+        "Why",
+        "Simpler choice",
+        "Check first",
+    ]
+    assert len(str(result).split("\n\n")[1].splitlines()) <= 16
+    page = " ".join(unescape(re.sub("<.*?>", " ", result.to_html())).split())
+    assert all(line in page and line in " ".join(str(result).split()) for line in lines)
+    errors, figures = result.table["error"], result.performance["estimate"]
+    assert figures["rmse"] ** 2 == pytest.approx(errors.iloc[0])
+    assert figures["r_squared"] == pytest.approx(1 - errors.iloc[0] / errors["baseline"])
+    np.testing.assert_allclose(result.table["gap"], errors - errors.iloc[0], atol=1e-9)
+
+
+def test_the_intervals_cover_what_new_rows_give():
+    covered, new = [], dense(999, 20_000)
+    for seed in range(40):
+        result = bh.compare(*dense(seed, 200), methods=["ols"], repeats=1, test=new)
+        table, rmse = result.table, result.performance.loc["rmse"]
+        gap = table["test_error"].iloc[1] - table["test_error"].iloc[0]
+        covered.append(rmse["conf_low"] < table["test_error"].iloc[0] ** 0.5 < rmse["conf_high"])
+        covered.append(table["gap_low"].iloc[1] < gap < table["gap_high"].iloc[1])
+    assert np.reshape(covered, (-1, 2)).mean(axis=0).min() >= 0.9
+
+
+@pytest.mark.parametrize(("marker", "words"), [("a", "Adding a helps"), ("z", "Adding z does not")])
+def test_formulas_are_told_apart_by_what_they_add(marker, words):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.standard_normal((500, 3)), columns=["age", "a", "z"])
+    rows["dead"] = rng.logistic(size=500) < rows.age + rows.a
+    methods = {"base": bh.Logistic("dead ~ age"), "plus": bh.Logistic(f"dead ~ age + {marker}")}
+    result = bh.compare(rows, methods=methods)
+    assert words in result.verdict
+    assert set(result.performance.index) == {"accuracy", "auc", "log_loss"}

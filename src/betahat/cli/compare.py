@@ -6,8 +6,8 @@ from betahat import storage
 from betahat.cli import inputs
 from betahat.cli.results import comparison_document, print_json
 from betahat.core.errors import InputError
+from betahat.report.comparison_sections import as_text
 from betahat.report.progress import progress_bar
-from betahat.report.verdict import as_text
 from betahat.studies import lineup
 from betahat.studies.compare import Study
 
@@ -16,7 +16,9 @@ def run(arguments: SimpleNamespace) -> None:
     inputs.check_outputs([arguments.report, arguments.save], [*(arguments.file or ()), arguments.test])
     if arguments.test and arguments.train_column:
         raise InputError("Give --train-column or --test, not both.")
-    table = inputs.training_table(arguments)
+    if sum(map(bool, (arguments.time, arguments.rows_in_order, arguments.no_time))) > 1:
+        raise InputError("Give only one of --time, --rows-in-order and --no-time.")
+    table = inputs.training_table(arguments, with_unused=True)
     test = inputs.open_scan([arguments.test], arguments) if arguments.test else None
     names = inputs.split_list(arguments.methods)
     study = Study(
@@ -26,7 +28,9 @@ def run(arguments: SimpleNamespace) -> None:
         metric=arguments.metric,
         missing=arguments.incomplete,
         min_level_rows=arguments.min_level_rows,
-        cv=10 if arguments.folds is None else arguments.folds,
+        drop=arguments.unused,
+        time=arguments.time or arguments.rows_in_order or (False if arguments.no_time else None),
+        cv=arguments.folds,
         repeats=arguments.repeats,
         tune=arguments.tune,
         random_state=arguments.seed or 0,
@@ -39,6 +43,8 @@ def run(arguments: SimpleNamespace) -> None:
         if arguments.save:
             storage.save(result.fits[result.best], arguments.save)
             inputs.logger.info(f"Saved the best model, {result.best}, as {arguments.save}.")
+            for message in result.checks["message"][result.checks["kind"].isin(["leak", "groups"])][:1]:
+                inputs.logger.info(f"Before you use it: {message}")
         if arguments.report:
             from betahat.report.comparison_page import to_html
 

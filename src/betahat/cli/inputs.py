@@ -5,13 +5,15 @@ import os
 import stat
 import sys
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import TextIO
 
-from betahat.core.errors import InputError, listing, unknown
+from betahat.core.errors import InputError, listing, recorded_warnings, unknown
 from betahat.core.output import check_destination
 from betahat.data.examples import RESPONSES, load_example
+from betahat.data.excerpt import MOST_SPARE_COLUMNS
 from betahat.data.formula.terms import parse_formula
 from betahat.data.readings import Dates, Expectation
 from betahat.data.sources.files.opening import find_files, paths_of
@@ -20,6 +22,8 @@ from betahat.data.sources.files.scanning import Scan
 from betahat.data.sources.scans import ClusterScan, LoadedScan, ScanView
 
 logger = logging.getLogger("betahat")
+
+ROLES = ("target", "weights", "groups", "train_column", "time")
 
 
 def split_list(given: Sequence[str] | None, whole: Collection[str] = ()) -> list[str]:
@@ -82,8 +86,11 @@ def _identity(file: str | TextIO) -> tuple[int, int] | None:
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
-def training_table(arguments: SimpleNamespace) -> object:
-    """Only the columns that are needed. The names in `arguments` are replaced by the file's own spelling."""
+def training_table(arguments: SimpleNamespace, with_unused: bool = False) -> object:
+    """The names in `arguments` are replaced by the file's own spelling.
+
+    `with_unused` adds some of the columns that no model needs, and lists them in `arguments.unused`.
+    """
     if arguments.example is not None and arguments.file:
         raise InputError("Give a file or --example, not both.")
     if arguments.example is not None:
@@ -98,10 +105,10 @@ def training_table(arguments: SimpleNamespace) -> object:
             "Give either --target, the column to predict, or --formula. The columns are "
             f"{listing(columns, 20)}."
         )
-    roles = [role for role in ("target", "weights", "groups", "train_column") if hasattr(arguments, role)]
+    roles = [role for role in ROLES if hasattr(arguments, role)]
     for role in roles:
         setattr(arguments, role, column_named(getattr(arguments, role), columns + labels))
-    named = {getattr(arguments, role) for role in roles}
+    named = {getattr(arguments, role) for role in roles if role != "time"}
     dropped = {column_named(name, columns + labels) for name in split_list(arguments.drop, columns)}
     needed = [name for name in columns if name not in dropped or name in named]
     needed += [name for name in labels if name in named]
@@ -113,25 +120,36 @@ def training_table(arguments: SimpleNamespace) -> object:
             if name not in needed:
                 raise unknown("column", name, columns)
         needed = [name for name in needed if name in named or name in inputs]
-    return table[needed] if arguments.example else loaded(table, needed, arguments)
+    unused = [name for name in columns if name not in needed][:MOST_SPARE_COLUMNS] * with_unused
+    if (time := getattr(arguments, "time", None)) and time not in needed:
+        needed, unused = [*needed, time], [name for name in unused if name != time]
+    else:
+        time = None
+    data = table[needed + unused] if arguments.example else loaded(table, needed, arguments, unused)
+    arguments.unused = [name for name in data.columns if name in unused or name == time]
+    return data
 
 
-def loaded(scan: Scan, columns: list[str], arguments: SimpleNamespace) -> object:
+def loaded(
+    scan: Scan, columns: list[str], arguments: SimpleNamespace, unused: Sequence[str] = ()
+) -> ScanView | LoadedScan:
     if arguments.scheduler:
         if "-" in arguments.file:
             raise InputError("Dask's workers cannot read standard input. Give files that they can see.")
-        return ClusterScan(scan, columns)
+        return ClusterScan(scan, [*columns, *unused])
     if arguments.stream is None and scan.is_large:
         logger.info("The file is large, so it is read in chunks. Use --no-stream to load it whole.")
-        return ScanView(scan, columns)
+        return ScanView(scan, [*columns, *unused])
     if arguments.stream:
-        return ScanView(scan, columns)
+        return ScanView(scan, [*columns, *unused])
     table = LoadedScan(scan.read(columns), scan.reading(columns))
     for name, reading in table.reading.columns.items():
         if isinstance(reading, Dates):
             logger.info(
                 f"Column {name!r} is read as dates ({reading.formats[0]}), which count as days since 1970."
             )
+    with suppress(InputError), recorded_warnings(silently=True):  # they may have been left out as unreadable
+        table = replace(table, frame=table.frame.join(scan.read(unused))) if unused else table
     return table
 
 

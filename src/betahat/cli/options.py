@@ -76,7 +76,9 @@ _RESULTS = [
 _METRIC = _option(
     TUNING, "--metric", "NAME", "squared_error, absolute_error; log_loss, error_rate, brier, auc."
 )
-_FOLDS = _option(TUNING, "--folds --cv", "K", "The number of cross-validation folds. 10 by default.", int)
+_FOLDS = _option(
+    TUNING, "--folds --cv", "K", "The number of cross-validation folds. 10 by default, or 5 in time.", int
+)
 _SEED = _option(TUNING, "--seed", "N", "Decides the folds. 0 by default.", int)
 _METHODS = f"For a number: {', '.join(offered(NUMBER))}. For classes: {', '.join(offered(CLASSES))}."
 TUNING_VALUES = [
@@ -92,6 +94,9 @@ COMPARE = [
     _METRIC,
     _option(TUNING, "--tune", "RULE", "cv (the default) or cv1se.", default="cv"),
     _FOLDS,
+    _option(TUNING, "--time", "COLUMN", "Dates or numbers: each fold is predicted from earlier rows."),
+    _option(TUNING, "--rows-in-order", None, "The same, by the order of the rows.", bool, False),
+    _option(TUNING, "--no-time", None, "Shuffle the folds, even if errors depend on a date.", bool, False),
     _option(TUNING, "--repeats", "N", "How often to draw the folds. Up to 5 on small data.", int),
     _SEED,
     _option(OUTPUT, "--report", "OUT.html", "Write a report as one page."),

@@ -8,7 +8,7 @@ import pandas as pd
 
 from betahat.data.table import level_name
 from betahat.methods.fit import Fit
-from betahat.report.verdict import conclusion
+from betahat.report.verdict import conclusion, heading
 from betahat.studies.findings import Findings
 
 _STATISTICS = (
@@ -44,8 +44,12 @@ def model_document(fit: Fit) -> dict[str, object]:
 
 def comparison_document(result: Findings) -> dict[str, object]:
     names = _FINDINGS.split()
-    document = {name: conclusion(result) if name == "verdict" else getattr(result, name) for name in names}
+    document = {
+        name: "\n".join(conclusion(result)) if name == "verdict" else getattr(result, name) for name in names
+    }
     document |= {"table": result.table.to_dict("index"), "coefficients": result.coefficients.to_dict()}
+    document |= {name: getattr(result, name).to_dict("index") for name in ("performance", "importance")}
+    document |= {"heading": heading(result), "checks": result.checks.to_dict("records")}
     return document | ({} if result.confusion is None else {"confusion": result.confusion.to_dict("index")})
 
 

@@ -110,4 +110,5 @@ def option(name: str, value: object = None, flag: str | None = None) -> str:
     if not Options.are_flags:
         return f"{name}=" if value is None else f"{name}={value!r}"
     flag = f"--{'no-' * (value is False)}{(flag or name).replace('_', '-')}"
+    value = ",".join(value) if isinstance(value, list) else value
     return flag if value is None or isinstance(value, bool) else f"{flag} {shlex.quote(str(value))}"

@@ -36,6 +36,12 @@ def number(value: object, digits: int = 4) -> str:
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:#.{digits}g}".rstrip(".")
 
 
+def percent(share: float) -> str:
+    """With a decimal only near none or all, so that neither is claimed wrongly."""
+    is_near_end = 0 < abs(share) < 0.095 or 0.99 < share < 1
+    return f"{min(share, 0.999) if share < 1 else share:,.{int(is_near_end)}%}"
+
+
 def p_value(value: float) -> str:
     return "<2e-16" if value < 2e-16 else number(float(value), 3)
 

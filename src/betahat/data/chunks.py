@@ -8,6 +8,11 @@ from betahat.data.table import Table
 from betahat.sample.rows import Result
 
 
+def evenly_spaced(items: Sequence[Result], most: int) -> list[Result]:
+    count = min(most, len(items))
+    return [items[i * (len(items) - 1) // max(count - 1, 1)] for i in range(count)]
+
+
 class ChunkedTable(ABC):
     columns: list[str]
     by_name = True
@@ -30,6 +35,10 @@ class ChunkedTable(ABC):
     @abstractmethod
     def each(self, names: Sequence[str], function: Callable[[Table], Result]) -> list[Result]:
         """A result for each chunk, in order."""
+
+    @abstractmethod
+    def spaced(self, names: Sequence[str], function: Callable[[Table], Result], most: int) -> list[Result]:
+        """A result for a few evenly spaced chunks, without a pass over the rest."""
 
     def in_order(self, names: Sequence[str], function: Callable[[Table], Result]) -> list[Result]:
         """The same, for results that the user will pair with the rows by position."""

@@ -15,7 +15,7 @@ from betahat.core.errors import InputError, Unforeseen, check_choice, counted, l
 from betahat.data.encoding.encoder import positional
 from betahat.data.encoding.filling import by_count
 from betahat.data.encoding.schema import Dropped, Schema, Selection
-from betahat.data.encoding.survey import survey
+from betahat.data.encoding.survey import Survey, survey
 from betahat.data.formula.terms import Factor, Formula, parse_formula
 from betahat.data.formula.transforms import FACTOR_MAKERS
 from betahat.data.limits import MOST_CLASSES
@@ -33,7 +33,20 @@ from betahat.data.sources.frames import FrameSource
 from betahat.data.sources.responses import check_same_response, column_for, named_responses, response_keys
 from betahat.data.sources.scans import is_scan
 from betahat.data.sources.source import source_of
-from betahat.data.table import GROUPS, RESPONSE, WEIGHTS, Given, is_text, level_name, shown, to_column
+from betahat.data.table import (
+    GROUPS,
+    RESPONSE,
+    TIME,
+    WEIGHTS,
+    Given,
+    Table,
+    check_length,
+    is_text,
+    level_name,
+    shown,
+    to_column,
+)
+from betahat.data.times import Clock
 from betahat.sample.rows import Result, Rows
 
 
@@ -54,6 +67,7 @@ class Specification:
     fills_any_table: bool = False  # even one whose response is passed as values
     min_level_rows: int | None = 1  # None to suit the number of rows
     complete: tuple[str, ...] = ()  # further columns that a row must have, unless gaps are filled
+    time: Given = None  # a column's name, or values
 
     def __post_init__(self) -> None:
         if self.missing is not None:
@@ -63,13 +77,14 @@ class Specification:
             raise InputError(f"min_level_rows must be a whole number of rows, not {least!r}.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dataset:
     rows: Rows
     schema: Schema
     kept: Mask | None  # which of the given rows are in use, where some are not
     source: Source | None = None
     may_lose_most: bool = True
+    survey: Survey | None = None  # of a table
 
     @property
     def dropped(self) -> Dropped:
@@ -127,7 +142,7 @@ def prepare(
             "This estimator requires y to be passed, but the target y is None. "
             "Give the response, the name of its column, or a formula."
         )
-    check_rows(X=X, y=y, sample_weight=weights, groups=groups)
+    check_rows(X=X, y=y, sample_weight=weights, groups=groups, time=specification.time)
     if source := source_of(X, is_hopeful):
         dataset = _from_table(source, y, weights, groups, specification)
     else:
@@ -141,21 +156,30 @@ def prepare(
 
 def _from_array(X: Given, y: Given, weights: Given, groups: Given, specification: Specification) -> Dataset:
     names_columns = specification.formula is not None or specification.drop or specification.complete
-    if names_columns or any(isinstance(name, str) for name in (y, weights, groups)):
+    if names_columns or any(isinstance(name, str) for name in (y, weights, groups, specification.time)):
         hint = " Open a file with betahat.scan(path)." if isinstance(X, str) else ""
         raise InputError(
             f"Formulas and column names need a table with named columns, not {type(X).__name__}.{hint}"
         )
     if specification.missing == "fill" and not sparse.issparse(X := to_matrix(X)):
         frame = pd.DataFrame(X, columns=positional(X.shape[1]).names, copy=False)
-        y, weights, groups = (
-            v.reset_index(drop=True) if isinstance(v, pd.Series) else v for v in (y, weights, groups)
+        y, weights, groups, time = (
+            v.reset_index(drop=True) if isinstance(v, pd.Series) else v
+            for v in (y, weights, groups, specification.time)
         )
-        return _from_table(FrameSource(frame, by_name=False), y, weights, groups, specification)
+        return _from_table(
+            FrameSource(frame, by_name=False), y, weights, groups, replace(specification, time=time)
+        )
     responses = {} if y is None else response_columns(y, specification.several_responses)
     if (classify := specification.classify) is None:
         classify = looks_like_classes(to_column(next(iter(responses.values())), RESPONSE))
-    return Dataset(*array_rows(X, responses, weights, groups, classify))
+    rows, schema, kept = array_rows(X, responses, weights, groups, classify)
+    if specification.time is not None:
+        column = to_column(specification.time, TIME)
+        check_length(TIME, column.shape, rows.n_rows if kept is None else len(kept))
+        times = Clock.of(TIME, column)(Table({TIME: column}, pd.RangeIndex(len(column))))
+        rows.everything = replace(rows.everything, times=times if kept is None else times[kept])
+    return Dataset(rows, schema, kept)
 
 
 def _from_table(
@@ -166,7 +190,11 @@ def _from_table(
             raise unknown("column", name, source.columns)
     weights, groups = column_for(source, WEIGHTS, weights), column_for(source, GROUPS, groups)
     named = named_responses(y, source)
-    excluded = {*specification.drop, weights, groups, *named}
+    excluded, clock = {*specification.drop, weights, groups, *named}, None
+    if time := column_for(source, TIME, specification.time):
+        clock = source.first([time], lambda table: Clock.of(time, table.columns[time]))
+        # As a factor, it would have only new levels in every fold.
+        excluded |= {time} if is_text(source.head([time]).columns[time]) else set()
     available = [name for name in source.columns if name not in excluded]
     if specification.formula is None:
         formula = Formula((), tuple((Factor(name),) for name in available))
@@ -215,12 +243,13 @@ def _from_table(
     essential = (*(name for response in formula.responses for name in response.inputs), *beside_formula)
     complete = () if missing == "fill" else specification.complete
     names = tuple(dict.fromkeys([*formula.inputs, *beside_formula, *complete]))
-    selection = Selection(names, weights, missing, essential)
+    optional = (time,) if time and time not in names else ()
+    selection = Selection(names + optional, weights, missing, essential, optional)
     if (classify := specification.classify) is None:
         classify = response_is_classes(source, selection, formula.responses[0])
     found = survey(source, selection, formula, groups, classify, specification.min_level_rows)
-    rows = source.rows(found)
-    dataset = Dataset(rows, found.schema, source.kept, source, may_lose_most=specification.missing == "drop")
+    rows = source.rows(found := replace(found, times=clock) if clock else found)
+    dataset = Dataset(rows, found.schema, source.kept, source, specification.missing == "drop", found)
     dataset.check_losses()
     return dataset
 

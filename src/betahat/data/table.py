@@ -18,7 +18,7 @@ Given: TypeAlias = Any  # an argument as the user passed it, before it is checke
 Column: TypeAlias = Vector | pd.Categorical
 
 # Keys for what is passed beside a table. No column can have these names.
-RESPONSE, WEIGHTS, GROUPS = "\0y", "\0sample_weight", "\0groups"
+RESPONSE, WEIGHTS, GROUPS, TIME = "\0y", "\0sample_weight", "\0groups", "\0time"
 
 LONG_INTEGER = 2**53  # from here on, a float merges neighbouring whole numbers
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}

@@ -9,12 +9,15 @@ from betahat.core.lazy import lazy
 from betahat.data.table import Given
 from betahat.estimators.base import Estimator, candidate_of
 from betahat.estimators.loading import estimator_of
+from betahat.estimators.yardsticks import fitted_estimator, yardstick
 from betahat.methods.candidate import Candidate
 from betahat.report import verdict as words
+from betahat.report.comparison_sections import as_text
 from betahat.report.progress import progress_bar
 from betahat.studies import lineup
 from betahat.studies.compare import Study
 from betahat.studies.findings import Findings
+from betahat.tuning.metrics import AUC, ERROR_RATE
 from betahat.tuning.splits import Seed, Splitting
 
 if TYPE_CHECKING:
@@ -28,7 +31,14 @@ class Comparison(Findings):
     ----------
     table : DataFrame
         One row a method, the best first and `baseline` among them: `error`, `std_error`, `df`, `tied` and
-        `tuning`; for classes `error_rate`, and `auc` for two; given test rows, `test_error`.
+        `tuning`; for classes `error_rate`, and `auc` for two; given test rows, `test_error`. `gap` is the
+        error above the best's, with an interval from `gap_low` to `gap_high`.
+    performance : DataFrame
+        How good the best method is: `rmse` and `r_squared`, or `accuracy` and `auc`. Each has its `estimate`,
+        a 95% interval from `conf_low` to `conf_high`, and the `baseline`'s figure.
+    checks : DataFrame
+        What to look into before trusting the result, the gravest first: the `kind`, the `column` or None, and
+        a `message` with the measured consequence and the option that settles it.
     models : dict
         Each method, tuned and fitted on all the rows.
     fold_errors : DataFrame
@@ -41,7 +51,10 @@ class Comparison(Findings):
 
     @lazy
     def models(self) -> dict[str, Estimator]:
-        return {name: estimator_of(fit) for name, fit in self.fits.items()}
+        return {
+            name: fitted_estimator(fit) if getattr(fit.method, "reads_table", False) else estimator_of(fit)
+            for name, fit in self.fits.items()
+        }
 
     @property
     def heading(self) -> str:
@@ -50,11 +63,11 @@ class Comparison(Findings):
 
     @property
     def verdict(self) -> str:
-        """The best predictor and the simplest model that is about as good, in plain words."""
-        return words.conclusion(self)
+        """What to use, how good it is, why, the simpler choice, and what to check first: a line for each."""
+        return "\n".join(words.conclusion(self))
 
     def __repr__(self) -> str:
-        return words.as_text(self)
+        return as_text(self)
 
     def plot(self, kind: str = "ranking", *, ax: "Axes | None" = None) -> "Axes":
         """Draw the comparison, and return the Matplotlib axes."""
@@ -84,7 +97,8 @@ def compare(
     groups: Given = None,
     train_column: str | None = None,
     test: Given = None,
-    cv: Splitting = 10,
+    time: Given = None,
+    cv: Splitting | None = None,
     repeats: int | None = None,
     tune: str = "cv",
     random_state: Seed = 0,
@@ -99,7 +113,7 @@ def compare(
     formula : str, optional
     methods : list of names or estimators, or a dict of them, optional
         By default, those that can run in good time. A method that is named is never left out. An estimator
-        may have its own formula, for the same response.
+        may have its own formula, for the same response. Any scikit-learn estimator can enter as a yardstick.
     task : "regression" or "classification", optional
         By default, classification if the response is text, has two values, or is a few whole numbers.
     metric : str, optional
@@ -116,7 +130,11 @@ def compare(
         Marks the rows to fit. The others give test errors.
     test : table or (X, y), optional
         Rows for test errors, which play no part in the ranking.
-    cv : int, splitter or list of splits
+    time : column name, values, True or False, optional
+        Each fold is predicted from earlier rows only. True takes the rows to be in order, and False shuffles
+        them. By default a date column is used, if there is one and the errors are dependent along it.
+    cv : int, splitter or list of splits, optional
+        By default 10 folds, or 5 that go forward in time.
     repeats : int, optional
         How often to draw a number of folds. By default up to five times, on small data.
     tune : "cv" or "cv1se"
@@ -134,31 +152,37 @@ def compare(
     if formula is None and isinstance(y, str) and "~" in y and y not in list(getattr(X, "columns", ())):
         formula, y = y, None
     study = Study(
-        named=None if methods is None else _named(methods), formula=formula, task=task, metric=metric,
+        named=None if methods is None else _named(methods, metric), formula=formula, task=task, metric=metric,
         drop=[drop] if isinstance(drop, str) else list(drop), missing=missing, min_level_rows=min_level_rows,
-        cv=list(cv) if isinstance(cv, Iterator) else cv, repeats=repeats, tune=tune,
+        time=time, cv=list(cv) if isinstance(cv, Iterator) else cv, repeats=repeats, tune=tune,
         random_state=random_state, n_jobs=n_jobs,
     )  # fmt: skip
     with progress_bar():
         return Comparison(**vars(study.run(X, y, sample_weight, groups, train_column, test)))
 
 
-def _named(methods: object) -> lineup.Named:
+def _named(methods: object, metric: str | None) -> lineup.Named:
     """From names, estimators, or a mapping of labels to either."""
     methods = methods.split(",") if isinstance(methods, str) else methods
-    methods = [methods] if isinstance(methods, Estimator) else methods
+    methods = [methods] if hasattr(methods, "fit") else methods
     if isinstance(methods, Mapping):
-        return lineup.labelled((str(label), _entrant(method)) for label, method in methods.items())
+        return lineup.labelled((str(label), _entrant(method, metric)) for label, method in methods.items())
     if not isinstance(methods, Iterable):
         raise InputError(
             f"methods must be a list of names or estimators, or a dict of them, not {methods!r}."
         )
-    return lineup.labelled((None, _entrant(method)) for method in methods)
+    return lineup.labelled((None, _entrant(method, metric)) for method in methods)
 
 
-def _entrant(method: object) -> str | Candidate:
-    if isinstance(method, Estimator) and hasattr(method, "predict"):
+def _entrant(method: object, metric: str | None) -> str | Candidate:
+    if isinstance(method, str):
+        return method
+    if isinstance(method, type) or not all(
+        hasattr(method, name) for name in ("fit", "predict", "get_params")
+    ):
+        raise InputError(
+            f"compare takes estimators that predict, or the names of its own, and not {method!r}."
+        )
+    if isinstance(method, Estimator):
         return candidate_of(method)
-    if not isinstance(method, str):
-        raise InputError(f"compare takes betahat's own predictors, or their names, and not {method!r}.")
-    return method
+    return yardstick(method, needs_probabilities=metric not in (ERROR_RATE.name, AUC.name))

@@ -118,6 +118,10 @@ class Method(ABC):
         """The size that would make so many fits take too long, where only a trial can tell."""
         return ""
 
+    def rough(self, chosen: Path, n_rows: int) -> "Method":
+        """A quicker version of itself, for trials on so many rows, given what it chose on all."""
+        return self
+
     def rule(self) -> str | None:
         """How a point is chosen. None where there is nothing to choose."""
         return None

@@ -14,7 +14,7 @@ from betahat.core.path import Grid, Path
 from betahat.core.threads import parallel_map, use_threads
 from betahat.data.table import Given
 from betahat.methods.axes import Axis, Values, thinned_counts
-from betahat.methods.base import Final, TunedMethod, UnitVariance, parameters
+from betahat.methods.base import Final, Method, TunedMethod, UnitVariance, parameters
 from betahat.methods.classification.base import ClassificationFit
 from betahat.methods.fit import Fit
 from betahat.methods.regression.base import RegressionFit
@@ -28,6 +28,7 @@ from betahat.tuning.scoring import PREDICTIONS_AT_ONCE
 
 NEIGHBOURS = Axis("n_neighbors", np.inf, 1, integer=True)
 AUTOMATIC_NEIGHBOURS = 2**22  # about what the automatic grid searches for, over all the rows
+ROUGH_NEIGHBOURS = (40, 100)  # the least and greatest reach of a rough grid
 MOST_STORED_NEIGHBOURS = 2**26  # at 12 bytes each
 RESCALING_MARGIN = 1.15  # lists are so much longer, since a training set's own scales reorder their ends
 
@@ -142,6 +143,12 @@ class _NeighboursMethod(TunedMethod):
         larger = larger[(larger < counts[0]) & (larger <= storable) & (larger > counts[1])]
         return {"n_neighbors": np.union1d(counts, larger)[::-1].copy()} if len(larger) else None
 
+    def rough(self, chosen: Path, n_rows: int) -> Method:
+        """The search grows with the largest k, and the error hardly changes with a large one."""
+        reach = min(int(np.clip(10 * chosen.grid[0], *ROUGH_NEIGHBOURS)), n_rows // 2)
+        counts = np.unique(np.geomspace(1, max(reach, 1), 16).round().astype(np.intp))
+        return replace(self, n_neighbors=counts.tolist()) if self.is_automatic() else self
+
     def grid(self, part: Part) -> Grid:
         grid = super().grid(part)
         if (largest := grid["n_neighbors"][0]) > _whole_rows(part):
@@ -215,7 +222,7 @@ class _NeighboursMethod(TunedMethod):
             return Curve(error, np.full(len(error), np.nan))
 
         def losses(rows: slice) -> Matrix:
-            return metric.mean(y[rows], predict(rows), sparse.eye_array(rows.stop - rows.start, format="csr"))
+            return metric.of_rows(y[rows], predict(rows))
 
         pieces = slices(len(numbers), max(256, PREDICTIONS_AT_ONCE // (len(path) * path.totals.shape[1])))
         return Curve.of_errors(np.concatenate(parallel_map(losses, pieces)), weights)

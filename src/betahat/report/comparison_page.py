@@ -11,22 +11,22 @@ import pandas as pd
 
 from betahat.core.errors import check_choice, counted
 from betahat.core.output import check_destination, written_atomically
-from betahat.core.wording import in_words, number, shortened
+from betahat.core.wording import in_words, shortened
 from betahat.methods.classification.base import LogOddsFit
 from betahat.methods.fit import RULE_NAMES
 from betahat.methods.inferential import InferenceFit
-from betahat.report import comparison_checks as checks
+from betahat.report import comparison_diagnostics as checks
 from betahat.report import html
 from betahat.report import model_plots as plotting
 from betahat.report import verdict as words
 from betahat.report.blocks import Bullets, Element, Gallery, Paragraph, Picture, capitalised, largest
-from betahat.report.comparison_sections import MOST_CLASSES, freedom, sections
+from betahat.report.comparison_sections import MOST_CLASSES, sections
 from betahat.report.comparison_sections import coefficients as coefficient_table
 from betahat.report.plots import classes, errors, estimates
 from betahat.report.plots.pictures import HALF, THIRD, picture, size_for
 from betahat.report.plots.style import Axes
 from betahat.report.row_plots import class_names
-from betahat.studies.checks import decomposition
+from betahat.studies.diagnostics import decomposition
 from betahat.studies.findings import Findings
 from betahat.tuning.ties import LEVEL
 
@@ -34,11 +34,19 @@ MOST_PLOTTED_TERMS, MOST_CURVES, MOST_NOTES = 15, 6, 40
 
 
 def plot(findings: Findings, kind: str = "ranking", ax: Axes | None = None) -> Axes:
-    """Draw a comparison: "ranking" or "bias_variance"; for classes, also "roc" or "calibration"."""
-    others = ("roc", "calibration") if findings.evidence.classes else ()
-    check_choice(f"The kind of plot, for a {findings.task},", kind, ("ranking", "bias_variance", *others))
+    """Draw a comparison."""
+    others = ("roc", "calibration") if findings.evidence.classes else ("predictions",)
+    check_choice(
+        f"The kind of plot, for a {findings.task},", kind, ("ranking", "importance", "bias_variance", *others)
+    )
     if kind == "ranking":
         return errors.ranking(findings.table, findings.evidence.metric.description, ax)
+    if kind == "importance":
+        table = findings.importance.dropna(subset="importance").iloc[:MOST_PLOTTED_TERMS]
+        quantity = f"Rise in {findings.evidence.metric.description} without it"
+        return estimates.coefficients({"": table.rename(columns={"importance": "estimate"})}, quantity, ax)
+    if kind == "predictions":
+        return checks.predictions(findings, ax)
     if kind == "bias_variance":
         return checks.bars(findings, decomposition(findings), ax)
     return checks.probabilities(classes.roc if kind == "roc" else classes.calibration, findings, ax)
@@ -51,6 +59,7 @@ def to_html(findings: Findings, path: str | PathLike[str] | None = None) -> str:
     # Each of these puts prose and pictures around the blocks that its section shares with the terminal.
     additions = {
         "Ranking": _ranking,
+        "Importance": _importance,
         "Coefficients": _coefficients,
         "Tuning": _tuning,
         "Bias and variance": checks.bias_and_variance,
@@ -68,18 +77,18 @@ def to_html(findings: Findings, path: str | PathLike[str] | None = None) -> str:
 
 
 def _facts(findings: Findings) -> list[tuple[str, str, str]]:
-    table, metric = findings.table, capitalised(findings.evidence.metric.description)
-    best, simplest = findings.best, findings.simplest
-    sizes = {
-        name: f"{freedom(df)} degrees of freedom" if np.isfinite(df) else ""
-        for name, df in table["df"].items()
-    }
-    error, margin = number(table.loc[best, "error"]), number(table.loc[best, "std_error"], 2)
+    def method(title: str, name: str) -> tuple[str, str, str]:
+        df = findings.table["df"][name]
+        return title, shortened(name), f"{words.freedom(df)} degrees of freedom" if np.isfinite(df) else ""
+
+    figures = [
+        (capitalised(title), value, f"{low} to {high}" * bool(low))
+        for title, (value, low, high, _) in list(words.figures(findings).items())[:2]
+    ]
     return [
-        ("Lowest error", shortened(best), sizes[best]),
-        (metric, error, f"standard error {margin}" if margin else ""),
-        ("Tied with the best", f"{table['tied'].iloc[1:].sum()} of {len(table) - 1}", "of its rivals"),
-        ("Simplest to trust", shortened(simplest), sizes[simplest]),
+        method("Lowest error", findings.best),
+        *figures,
+        method("Simplest that is as good", findings.simplest),
     ]
 
 
@@ -100,6 +109,19 @@ def _ranking(findings: Findings, shared: list[Element]) -> Iterator[Element]:
             picture("The closest rivals.", "One mark for each fold.", drawn, size_for(len(table)))
         )
     yield Gallery(pictures)
+    yield from shared
+
+
+def _importance(findings: Findings, shared: list[Element]) -> Iterator[Element]:
+    if table := len(findings.importance.dropna(subset="importance")):
+        yield Paragraph(
+            "A column is important if held-out rows are predicted worse by a model that never had it. That "
+            "describes the prediction, given the other columns, and does not show a cause."
+        )
+        size = size_for(min(table, MOST_PLOTTED_TERMS))
+        yield Gallery(
+            [picture("Importance.", "Bars are 95% intervals.", partial(plot, findings, "importance"), size)]
+        )
     yield from shared
 
 
@@ -194,8 +216,9 @@ def _assumptions(findings: Findings, shared: list[Element]) -> Iterator[Element]
         "What the ranking assumes",
         [
             "New rows will come from the same population as these.",
-            "Rows in different folds are independent. Repeated measurements need groups, and a time series "
-            "needs folds that respect time.",
-            "Every column will be known at the time of prediction, and none was derived from the response.",
+            "Rows in different folds are independent, apart from what the checks report. They cannot find "
+            "subjects or times that no column shows.",
+            "Every column will be known at the time of prediction. The checks find a leak only if it all but "
+            "gives the response.",
         ],
     )

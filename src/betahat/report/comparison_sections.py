@@ -1,6 +1,7 @@
 """The sections of a comparison, with the blocks that the terminal and the page both show."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -8,10 +9,12 @@ import pandas as pd
 from betahat.core.arrays import Vector, ratio
 from betahat.core.errors import counted
 from betahat.core.wording import number, shortened
-from betahat.report.blocks import Bullets, Sections, Tabular, capitalised, cells, largest
+from betahat.report import text
+from betahat.report.blocks import Bullets, Paragraph, Sections, Tabular, capitalised, cells, largest
+from betahat.report.verdict import conclusion, excess, freedom, heading
 from betahat.studies.findings import Findings
 
-MOST_TERMS, MOST_TERSE_CLASSES, MOST_CLASSES, MOST_CONFUSIONS = 25, 25, 15, 15
+MOST_TERMS, MOST_TERSE_CLASSES, MOST_CLASSES, MOST_CONFUSIONS, MOST_TERSE_INPUTS = 25, 25, 15, 15, 10
 HEADERS = {
     "": "Method",
     "std_error": "Standard error",
@@ -20,6 +23,7 @@ HEADERS = {
     "auc": "AUC",
     "test_error": "On test rows",
     "test_error_rate": "Test error rate",
+    "gap": "Gap to the best, with its interval",
     "tuning": "Tuned to",
 }
 
@@ -31,7 +35,9 @@ def sections(findings: Findings, terse: bool) -> Sections:
     left_out = [f"{name}: {why}" for name, why in findings.left_out.items()]
     title = f"Left out {counted(len(left_out), 'method')}:" if terse else "Methods left out"
     return {
+        "Checks": [*_checks(findings, terse)],
         "Ranking": [_ranking(findings, terse)],
+        "Importance": [*_importance(findings, terse)],
         "Coefficients": [] if linear.empty else [coefficients(linear, sizes, source, terse)],
         "Tuning": [],
         "Bias and variance": [],
@@ -40,13 +46,60 @@ def sections(findings: Findings, terse: bool) -> Sections:
     }
 
 
-def freedom(df: float) -> str:
-    return number(round(df, 1), 3)
+def as_text(findings: Findings) -> str:
+    opening = [Paragraph(heading(findings)), Paragraph(conclusion(findings))]
+    return text.draw(chain(opening, *sections(findings, terse=True).values()))
+
+
+def _checks(findings: Findings, terse: bool) -> Iterator[Bullets]:
+    """On a terminal, only those that the verdict had no room for."""
+    told = " ".join(conclusion(findings)) * terse
+    lines = [
+        f"{capitalised(kind)}: {message}"
+        for kind, _, message in findings.checks.to_numpy()
+        if message not in told
+    ]
+    if lines:
+        yield Bullets("More checks:" * terse, lines)
+
+
+def _excesses(figures: "pd.DataFrame", error: float) -> list[str]:
+    """Each row's amount and interval, as shares of an error."""
+    pairs = (excess(row, error) for row in figures.to_numpy())
+    return [value + f" ({interval})" * bool(interval) for value, interval in pairs]
+
+
+def _importance(findings: Findings, terse: bool) -> Iterator[Tabular]:
+    if (refits := findings.refits) is None:
+        return
+    table = refits.table.dropna(subset="importance").iloc[: MOST_TERSE_INPUTS if terse else MOST_TERMS]
+    shown = table[["importance"]].assign(share=_excesses(table.iloc[:, :3], refits.error))
+    if any(table["stand_ins"]):
+        shown["stand_ins"] = table["stand_ins"].map(shortened)
+    header, *rows = cells(shown)
+    cut = f" (the first {len(table)} of {len(refits.table):,})" * (len(table) < len(refits.table))
+    meaning = (
+        f"he rise in the {findings.evidence.metric.description} of {shortened(refits.model)}, from "
+        f"{number(refits.error)}, when it is refitted without each column{cut}"
+    )
+    if terse:
+        yield Tabular([header, *rows], f"T{meaning}:", words=[3])
+    else:
+        caption = f"T{meaning}. A column with stand-ins matters more than its own figure shows."
+        yield Tabular(
+            [["Column", "Rise", "As a share, with its 95% interval", "Stand-ins"][: len(header)], *rows],
+            caption=caption if len(header) > 3 else f"T{meaning}.",
+            words=[3],
+        )
 
 
 def _ranking(findings: Findings, terse: bool) -> Tabular:
     table = findings.table
-    rows = cells(table.assign(df=[freedom(df) if df < 100 else number(np.round(df)) for df in table["df"]]))
+    shown = table.assign(
+        df=[freedom(df) if df < 100 else number(np.round(df)) for df in table["df"]],
+        gap=["", *_excesses(table[["gap", "gap_low", "gap_high"]].iloc[1:], table["error"].iloc[0])],
+    )
+    rows = cells(shown.drop(columns=["gap_low", "gap_high"]))
     if terse:
         return Tabular(rows, words=[rows[0].index("tuning")])
     names = HEADERS | {"error": capitalised(findings.evidence.metric.description)}

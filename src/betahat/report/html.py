@@ -91,12 +91,24 @@ def draw(blocks: Iterable[Element]) -> str:
     return str(_tag("div", *_drawn(blocks), css="tex2jax_ignore mathjax_ignore"))
 
 
-def page(title: str, heading: str, verdict: str, facts: Sequence[Sequence[str]], sections: Sections) -> str:
+def _labelled(paragraph: str) -> _Markup:
+    """Its label, if it has a short one, is in bold."""
+    label, colon, rest = paragraph.partition(": ")
+    return (
+        _tag("p", _tag("b", label + colon), rest)
+        if colon and len(label) < LONGEST_UNBROKEN
+        else _tag("p", paragraph)
+    )
+
+
+def page(
+    title: str, heading: str, verdict: Sequence[str], facts: Sequence[Sequence[str]], sections: Sections
+) -> str:
     """`facts` are the headline figures: each a name, a value and a remark. Empty sections are left out."""
     ids = {name: f"section-{place}" for place, name in enumerate(filter(sections.get, sections), 1)}
     main = _tag(
         "main",
-        _tag("section", _tag("h2", "Verdict"), _tag("p", verdict), css="verdict"),
+        _tag("section", _tag("h2", "Verdict"), *map(_labelled, verdict), css="verdict"),
         _tag("dl", *(_tag("div", *map(_tag, ("dt", "dd", "dd"), fact)) for fact in facts)),
         _tag("nav", *(_tag("a", name, href=f"#{ids[name]}") for name in ids)),
         *(_tag("section", _tag("h2", name), *_drawn(sections[name]), id=ids[name]) for name in ids),

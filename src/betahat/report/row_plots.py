@@ -26,7 +26,7 @@ from betahat.report.plots import classes, estimates
 from betahat.report.plots.style import Axes
 from betahat.sample.routes import Sample
 from betahat.sample.rows import BLOCK_VALUES, Block, MemoryRows
-from betahat.studies.checks import residuals, standardized
+from betahat.studies.diagnostics import residuals, standardized
 
 Data: TypeAlias = tuple[Given, ...]  # X, y and weights, or nothing
 

@@ -40,7 +40,7 @@ def _lines(block: Element) -> Iterator[str]:
             yield printable(block.title)
             yield from (_wrapped(line, bullet=True) for line in block.lines)
         case Tabular():
-            yield from (printable(block.title), table(block.rows, (0, *block.words)), _wrapped(block.caption))
+            yield from (_wrapped(block.title), table(block.rows, (0, *block.words)), _wrapped(block.caption))
 
 
 def draw(blocks: Iterable[Element]) -> str:

@@ -1,73 +1,232 @@
-"""A comparison in plain words, and as text for a terminal."""
+"""A comparison in words for a client: what to use, how good it is, why, the simpler choice, what to check."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from betahat.core.arrays import ratio
 from betahat.core.errors import counted
-from betahat.core.wording import in_words, number
-from betahat.report import text
-from betahat.report.blocks import Paragraph
-from betahat.report.comparison_sections import freedom, sections
+from betahat.core.wording import in_words, number, percent, shortened
+from betahat.methods.inferential import InferenceFit
+from betahat.report.blocks import capitalised
 from betahat.studies.findings import Findings
+from betahat.studies.ranking import stated
+
+MOST_REASONS, MOST_NAMED = 3, 5
+MOST_CHECK_CHARACTERS = 750  # so that the verdict fits a screen. The tables have every check
+LEAST_RISE = 0.005  # of the error: a smaller one is no reason
+# A gap that one of these may have caused says nothing about the methods.
+CONFOUNDING = {"leak", "groups", "duplicates", "outlier"}
 
 
-def _verdict(findings: Findings) -> str:
-    table, response, metric = findings.table, findings.response, findings.evidence.metric.description
-    best, simplest, errors = findings.best, findings.simplest, table["error"]
-    gain = min(1 - errors[best] / errors["baseline"], 0.999) if errors["baseline"] > 0 else 0.0
-    if table.loc["baseline", "tied"]:
-        rival = next((name for name in table.index if name != "baseline"), None)
-        closest = f" The best method, {rival}, has {number(errors[rival])}." if rival else ""
-        cause = (
-            "That looks far better, but the folds are too few, or disagree too much, to rule out chance. "
-            "Try more folds or repeats, and look for outliers."
-            if gain > 0.25
+def freedom(df: float) -> str:
+    return number(round(df, 1), 3)
+
+
+def _names(names: Sequence[str], most: int = MOST_NAMED) -> str:
+    return in_words([shortened(name) for name in names], most)
+
+
+def _has_signal(findings: Findings) -> bool:
+    return not findings.table["tied"]["baseline"]
+
+
+def excess(amounts: Sequence[float], error: float) -> tuple[str, str]:
+    """An amount as a share of an error, and the interval that follows it. A huge share is a multiple."""
+    shares = ratio(np.array(amounts, dtype=np.float64), error, np.inf)
+    value, *ends = (percent(share) if abs(share) < 10 else f"{number(share, 2)}x" for share in shares)
+    return value, " to ".join(ends) * bool(np.isfinite(shares).all())
+
+
+def _gap(findings: Findings, name: str) -> str:
+    """How much more error a method has than the best, with the interval."""
+    table = findings.table
+    gap, interval = excess(table.loc[name, ["gap", "gap_low", "gap_high"]], table["error"].iloc[0])
+    return f"{gap} more error" + f" ({interval})" * bool(interval)
+
+
+def _leaks_in(findings: Findings, name: str) -> str:
+    fit, checks = findings.fits[name], findings.checks
+    leaked = list(checks["column"][checks["kind"] == "leak"])
+    used = fit.used_columns if fit.used_columns is not None else np.ones(len(fit.columns), dtype=bool)
+    return _names([column for column in leaked if (fit.schema.encoder.columns_of([column]) & used).any()], 3)
+
+
+def _use(findings: Findings) -> Iterator[str]:
+    table, best, response = findings.table, findings.best, shortened(findings.response)
+    errors, metric = table["error"], findings.evidence.metric
+    if not _has_signal(findings):
+        yield (
+            f"Nothing beats the baseline beyond doubt: no method predicts {response} clearly better than "
+            f"using no predictors, which has {stated(metric, errors['baseline'])}."
+        )
+        for rival in table.index.drop("baseline")[:1]:
+            yield f"The best method, {shortened(rival)}, has {stated(metric, errors[rival])}."
+        yield (
+            "That looks far better, but the folds are too few, or disagree too much, to rule out chance."
+            if errors[best] < 0.75 * errors["baseline"]
             else "Either these columns say little about the response, or there are too few rows to show it."
         )
-        return (
-            f"Nothing beats the baseline beyond doubt: no method predicts {response} clearly better than "
-            f"using no predictors, whose {metric} is {number(errors['baseline'])}.{closest} {cause}"
-        )
-    if best == "baseline":
-        return (
+    elif best == "baseline":
+        yield (
             f"The columns do carry information about {response}, but no method turns it into a lower "
-            f"{metric} than the {number(errors[best])} of using no predictors. Try another metric, and look "
-            "for outliers."
+            f"{metric.description} than the {number(errors[best])} of using no predictors. Try another "
+            "metric."
         )
-    sentences = [
-        f"The best predictor of {response} is {best}: its {metric} on held-out rows is "
-        f"{number(errors[best])}, "
-        f"{gain:.{1 if gain > 0.99 or gain < 0.1 else 0}%} below the {number(errors['baseline'])} of using "
-        "no predictors."
-    ]
-    tied = [name for name in table.index[1:] if table.loc[name, "tied"]]
-    if not tied:
-        return " ".join(
-            [*sentences, "Every other method is clearly worse, so it is also the simplest to trust."]
+    else:
+        kinds, caveat = findings.checks.set_index("kind")["column"], ""
+        if leaked := _leaks_in(findings, best):
+            caveat = f", but only if {leaked} will be known beforehand: it rests on what looks like a leak"
+        elif "groups" in kinds:
+            caveat = f", but only for a {shortened(kinds['groups'])} that is in these rows"
+        yield f"Use {shortened(best)} to predict {response}{caveat}."
+        tied = [name for name in table.index[1:] if table["tied"][name]]
+        yield f"These data cannot tell it from {_names(tied)}." if tied else "The rest are clearly worse."
+        own = table.index.drop([*findings.evidence.yardsticks, "baseline"])
+        for name in own[:1] if best in findings.evidence.yardsticks else ():
+            yield (
+                f"It is a yardstick; the best of betahat's methods, {shortened(name)}, has "
+                f"{_gap(findings, name)}."
+            )
+
+
+def figures(findings: Findings) -> dict[str, tuple[str, ...]]:
+    """Each row of `performance` as text, under its title, with the most familiar first."""
+    known: dict[str, tuple[str, Callable[[float], str]]] = {
+        "rmse": ("RMSE", _short),
+        "r_squared": ("R-squared", _near_one),
+        "accuracy": ("accuracy", percent),
+        "auc": ("AUC", "{:.3f}".format),
+    }
+    known.setdefault(findings.metric, (findings.evidence.metric.description, _short))
+    rows = findings.performance.T
+    return {
+        title: tuple("" if np.isnan(value) else written(value) for value in rows[name])
+        for name, (title, written) in known.items()
+        if name in rows
+    }
+
+
+def _short(value: float) -> str:
+    return number(value, 3)
+
+
+def _near_one(share: float) -> str:
+    return f"{min(share, 0.999) if share < 1 - 1e-12 else share:.{2 + (share > 0.98)}f}"
+
+
+def _quality(findings: Findings) -> Iterator[str]:
+    start = f"On {'later' if findings.evidence.time else 'held-out'} rows its"
+    for place, (title, (value, low, high, baseline)) in enumerate(figures(findings).items()):
+        interval = f" ({'95% interval ' * (not place)}{low} to {high})" * bool(low)
+        against = f", against {baseline}{' with no predictors' * (not place)}" * (
+            title not in ("R-squared", "AUC")
         )
-    sentences.append(f"These data cannot tell it from {in_words(tied)}.")
-    fit, df = findings.fits[simplest], freedom(table.loc[simplest, "df"])
-    size = f"{df} degree{'s' * (df != '1')} of freedom"
-    advice, encoder = "", fit.schema.encoder
-    if fit.used_columns is not None:
-        advice = ": prefer it if the model must be explained"
-        terms = [encoder.term_names[term] for term in np.unique(encoder.term_of_column[fit.used_columns])]
-        size += f" ({in_words(terms)})" if 0 < len(terms) < len(encoder.terms) and len(terms) <= 10 else ""
-    if simplest == best:
-        return " ".join([*sentences, f"No simpler one comes within 1% of its error. It has {size}."])
-    return " ".join([*sentences, f"The simplest within 1% of its error is {simplest}, with {size}{advice}."])
+        yield f"{'Its' if place else start} {title} is {value}{interval}{against}."
+
+
+def _columns_that_matter(findings: Findings) -> Iterator[str]:
+    if (refits := findings.refits) is None or len(table := refits.table) < 2:
+        return
+    clear = table[(table["conf_low"] > 0) & (table["importance"] > LEAST_RISE * refits.error)]
+    if len(clear):
+        rises = [excess([value], refits.error)[0] for value in clear["importance"][:MOST_REASONS]]
+        names = _names(list(clear.index[:MOST_REASONS]))
+        each = "each" if len(rises) > 1 else "it"
+        yield (
+            f"{names} {'matter' if len(rises) > 1 else 'matters'} most: refitted without {each}, "
+            f"{shortened(refits.model)} has {in_words(rises)} more error."
+        )
+    else:
+        yield "No one column clearly lowers the error, given the others."
+    for twins in refits.stand_ins[: 1 if len(clear) else 2]:
+        yield (
+            f"{_names(twins.columns, 4)} stand in for each other: without them all it has "
+            f"{excess([twins.rise], refits.error)[0]} more."
+        )
+
+
+def _reasons(findings: Findings) -> Iterator[str]:
+    """Only where a gap is beyond chance, and nothing else that was measured would explain it."""
+    fits, tied, best = findings.fits, findings.table["tied"], findings.fits[findings.best]
+    rivals = {name: fit for name, fit in fits.items() if name not in (findings.best, "baseline")}
+    terms = set(best.schema.encoder.term_names)
+    others = {name: set(fit.schema.encoder.term_names) for name, fit in rivals.items()}
+    for name in [name for name, own in others.items() if own != terms][:2]:
+        added, lacked = (_names(sorted(each), 3) for each in (terms - others[name], others[name] - terms))
+        rival = f"{shortened(name)} has {_gap(findings, name)}."
+        if added and lacked:
+            yield f"With {lacked} in place of {added}, {rival}"
+        elif added:
+            yield f"Adding {added} {'does not clearly help' if tied[name] else 'helps'}: with less, {rival}"
+        else:
+            yield f"Adding {lacked} does not help: with more, {rival}"
+    if CONFOUNDING & set(findings.checks["kind"]) or findings.best in findings.evidence.yardsticks:
+        return
+    alike = {name: fit for name, fit in rivals.items() if fit.columns == best.columns}
+    linear = [name for name, fit in alike.items() if fit.used_columns is not None]
+    losers = [name for name in linear if not tied[name] and findings.table["gap_low"][name] > 0]
+    if best.used_columns is None and linear and linear[0] in losers:
+        yield (
+            f"Straight lines miss something: the best of them, {shortened(linear[0])}, has "
+            f"{_gap(findings, linear[0])}."
+        )
+    elif best.used_columns is not None:
+        # The unpenalised fit has the least training loss of any linear one, so it can lose only by
+        # overfitting.
+        for name in [name for name in losers if isinstance(fits[name], InferenceFit)][:1]:
+            yield f"Left unrestrained, {shortened(name)} overfits, and has {_gap(findings, name)}."
+
+
+def _simpler(findings: Findings) -> Iterator[str]:
+    table, name = findings.table, findings.simplest
+    if name == findings.best:
+        simpler = table.index[
+            table["df"].round(6) < np.nan_to_num(table["df"][name], nan=np.inf).round(6) - 0.5
+        ]
+        if not len(simpler := simpler.drop("baseline", errors="ignore")):
+            yield f"None: it is the simplest, with {_size(findings, name)}."
+            return
+        size = f" It has {_size(findings, name)}." * bool(np.isfinite(table["df"][name]))
+        yield f"None comes within 1% of its error.{size} The nearest is"
+        name = simpler[0]
+    yield f"{shortened(name)}, with {_size(findings, name)}, which has {_gap(findings, name)}."
+    if leaked := _leaks_in(findings, name):
+        yield f"That too rests on {leaked}."
+
+
+def _size(findings: Findings, name: str) -> str:
+    fit, df = findings.fits[name], freedom(findings.table["df"][name])
+    size, encoder = f"{df or 'unknown'} degree{'s' * (df != '1')} of freedom", fit.schema.encoder
+    if fit.used_columns is None or name != findings.simplest:
+        return size
+    terms = [encoder.term_names[term] for term in np.unique(encoder.term_of_column[fit.used_columns])]
+    return size + f" ({_names(terms, 8)})" * (0 < len(terms) < len(encoder.terms) and len(terms) <= 8)
+
+
+def _cautions(findings: Findings) -> Iterator[str]:
+    checks = findings.checks
+    if checks.empty:
+        yield (
+            "The checks for leaks, dependent or repeated rows, outliers, rare classes and gaps found nothing."
+        )
+    firsts = checks.drop_duplicates("kind")
+    told = firsts[(firsts["message"].map(len).cumsum() <= MOST_CHECK_CHARACTERS) | (firsts.index == 0)]
+    yield from told["message"]
+    rest = checks.drop(told.index)["kind"]
+    more = [f"See also {counted(len(rest), 'more check')} ({', '.join(rest.unique())})."] * bool(len(rest))
+    if closing := [*more, *_repairs(findings.filled, findings.pooled)]:
+        yield " ".join(closing)
 
 
 def _repairs(filled: Mapping[str, int], pooled: Mapping[str, Sequence[object]]) -> Iterator[str]:
     """What was done to the table so that every row could be used."""
     if filled:
-        columns = in_words(sorted(filled, key=lambda name: -filled[name]), 4)
+        columns = _names(sorted(filled, key=lambda name: -filled[name]), 4)
         total = sum(filled.values())
         yield f"{counted(total, 'missing value')} {'was' if total == 1 else 'were'} filled, in {columns}."
     if pooled:
-        yield f"Rare levels of {in_words(list(pooled), 4)} were pooled."
+        yield f"Rare levels of {_names(list(pooled), 4)} were pooled."
 
 
 def heading(findings: Findings) -> str:
@@ -76,26 +235,27 @@ def heading(findings: Findings) -> str:
     kind = (
         f" ({len(classes)} classes)"
         if len(classes) > 2
-        else f" ({classes[1]} against {classes[0]})"
-        if classes
-        else ""
+        else f" ({' against '.join(classes[::-1])})" * bool(classes)
     )
     dropped = f" ({fit.n_dropped:,} more dropped for missing values)" if fit.n_dropped else ""
     repeats = f", repeated {evidence.repeats} times" if evidence.repeats > 1 else ""
+    forward = f", going forward in {shortened(evidence.time)}" if evidence.time else ""
     tested = f" Tested on {counted(evidence.n_test_rows, 'more row')}." if evidence.n_test_rows else ""
+    n_columns = max(len(each.columns) for each in findings.fits.values())
     return (
-        f"{findings.task.capitalize()} of {findings.response}{kind} on "
-        f"{counted(fit.schema.encoder.n_columns, 'column')} and "
+        f"{capitalised(findings.task)} of {findings.response}{kind} on {counted(n_columns, 'column')} and "
         f"{counted(fit.n_rows, 'row')}{dropped}. Ranked by {evidence.metric.description} in nested "
-        f"{evidence.n_folds}-fold cross-validation{repeats}.{tested}"
+        f"{evidence.n_folds}-fold cross-validation{repeats}{forward}.{tested}"
     )
 
 
-def conclusion(findings: Findings) -> str:
-    """The best predictor and the simplest model that is about as good, in plain words."""
-    return " ".join([_verdict(findings), *_repairs(findings.filled, findings.pooled)])
-
-
-def as_text(findings: Findings) -> str:
-    opening = [Paragraph(heading(findings)), Paragraph(conclusion(findings))]
-    return text.draw(chain(opening, *sections(findings, terse=True).values()))
+def conclusion(findings: Findings) -> list[str]:
+    """A paragraph for each question, and one for each further check."""
+    parts = {"": [*_use(findings)]}
+    if _has_signal(findings) and findings.best != "baseline":
+        parts["How good: "] = [*_quality(findings)]
+        parts["Why: "] = [*_columns_that_matter(findings), *_reasons(findings)]
+        parts["Simpler choice: "] = [*_simpler(findings)]
+    first, *others = _cautions(findings)
+    parts["Check first: "] = [first]
+    return [label + " ".join(sentences) for label, sentences in parts.items() if sentences] + others

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.core.arrays import Indices
+from betahat.core.arrays import Indices, Vector
 from betahat.core.lazy import lazy
 from betahat.sample.rows import Block, Rows
 
@@ -63,6 +63,21 @@ class GroupCells(Cells):
 
     def members(self, block: Block) -> list[Indices]:
         return split_by_label(self.cell_of_group[block.groups], self.n_cells)
+
+
+class TimeCells(Cells):
+    """Periods, each of which ends at a cut. A row without a time is in the first, and is never held out."""
+
+    def __init__(self, cuts: Vector) -> None:
+        self.n_cells, self.cuts = len(cuts) + 1, cuts
+
+    def members(self, block: Block) -> list[Indices]:
+        times = times_of(block)
+        return split_by_label(self.cuts.searchsorted(times) * ~np.isnan(times), self.n_cells)
+
+
+def times_of(block: Block) -> Vector:
+    return np.arange(block.start, block.rows.stop, dtype=np.float64) if block.times is None else block.times
 
 
 class ListedCells(Cells):
@@ -157,6 +172,30 @@ class Partition(Round):
     def _split(self, test: int, unused: int) -> Split:
         train = tuple(fold for fold in range(self.cells.n_cells) if fold not in (test, unused))
         return Split(Subset(self.cells, train), Subset(self.cells, (test,)))
+
+
+@dataclass(frozen=True)
+class Forward(Round):
+    """Each period but the first two is predicted from all before it, and tuned on the earlier splits."""
+
+    cells: Cells
+    shares: Sequence[float]  # of the rows, by period
+
+    @lazy
+    def _every_split(self) -> list[Split]:
+        periods = range(1, self.cells.n_cells)
+        return [Split(Subset(self.cells, tuple(range(k))), Subset(self.cells, (k,))) for k in periods]
+
+    @property
+    def splits(self) -> list[Split]:
+        return self._every_split[1:]
+
+    @property
+    def held_out_ratio(self) -> float:
+        return float(sum(self.shares[2:]) / np.cumsum(self.shares)[1:-1].sum())
+
+    def inner(self, outer: int) -> list[Split]:
+        return self._every_split[: outer + 1]
 
 
 @dataclass(frozen=True)

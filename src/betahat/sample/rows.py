@@ -51,6 +51,7 @@ class Block:
     labels: Any = None  # the rows as the user knows them, where not by position
     start: int = 0
     before: Indices | None = None  # how many earlier rows each class has
+    times: Vector | None = None  # where folds go forward in time, and not by the order of the rows
 
     def __len__(self) -> int:
         return len(self.y)
@@ -81,11 +82,12 @@ class Block:
         return self.start + row if self.labels is None else self.labels[row]
 
     def part(self, rows: slice) -> "Block":
-        """Some consecutive rows, with their labels and groups."""
-        weights, groups, labels = (
-            v if v is None else v[rows] for v in (self.weights, self.groups, self.labels)
+        """Some consecutive rows, with their labels, groups and times."""
+        weights, groups, labels, times = (
+            v if v is None else v[rows] for v in (self.weights, self.groups, self.labels, self.times)
         )
-        return Block(self.X[rows], self.y[rows], weights, groups, labels, self.start + rows.start)
+        start = self.start + rows.start
+        return Block(self.X[rows], self.y[rows], weights, groups, labels, start, times=times)
 
     def take(self, members: Selector) -> "Block":
         weights = None if self.weights is None else self.weights[members]
@@ -231,7 +233,9 @@ class MemoryRows(Rows):
     def whole(self) -> Block:
         given = self.everything
         X = given.X if self.is_sparse else given.X[:]
-        return Block(X, given.y, given.weights, given.groups, given.labels, 0, 0 * self.class_counts)
+        return Block(
+            X, given.y, given.weights, given.groups, given.labels, 0, 0 * self.class_counts, given.times
+        )
 
     def weight_total(self, function: Callable[[Vector], Vector]) -> float:
         return float(function(self.everything.row_weights).sum())

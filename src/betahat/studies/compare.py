@@ -1,45 +1,40 @@
 """Fit and tune every method on the same folds, and rank them by nested cross-validation."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from numbers import Integral
 
-import numpy as np
-import pandas as pd
-
-from betahat.core.errors import InputError, check_choice, recorded_warnings, warn
+from betahat.core.errors import InputError, check_choice, option, recorded_warnings
 from betahat.core.path import Path
 from betahat.core.threads import use_threads
 from betahat.core.wording import number
-from betahat.data.dataset import Dataset, Specification, prepare, with_dataset
+from betahat.data.dataset import Dataset, Specification, class_labels, prepare, with_dataset
+from betahat.data.excerpt import excerpt
 from betahat.data.sources.holdout import computed_together, split_by_column
 from betahat.data.table import Given, in_memory
 from betahat.methods.candidate import Candidate
-from betahat.methods.fit import Fit
 from betahat.sample.folds import Round
 from betahat.sample.routes import Sample
 from betahat.sample.rows import Rows
 from betahat.studies import lineup
+from betahat.studies.checks.audit import Audit, Suspicions
+from betahat.studies.checks.probe import Probe
+from betahat.studies.contest import Contest
 from betahat.studies.findings import Evidence, Findings
-from betahat.studies.held_out import held_out_classes, test_scores
-from betahat.studies.ranking import rank
+from betahat.studies.held_out import test_scores
+from betahat.studies.importance import importance
+from betahat.studies.ranking import performance
+from betahat.studies.trial import Trial
 from betahat.tuning import search
 from betahat.tuning.metrics import AUC, ERROR_RATE, LOG_LOSS, SQUARED_ERROR, Metric, metric_named
 from betahat.tuning.scoring import Score
-from betahat.tuning.splits import Folds, Seed, Splitting, make_rounds, partition_of
+from betahat.tuning.splits import Folds, Seed, Splitting, forward_round, make_rounds, partition_of
 
 LEAST_ROWS = 4
+N_FOLDS, N_FORWARD_FOLDS = 10, 5  # short periods would flatter a method that only remembers the latest rows
 # Folds are repeated, at most so often, until so many rows have been held out or so many values read.
 MOST_REPEATS, ENOUGH_ROWS, ENOUGH_VALUES = 5, 1500, 100_000
-
-
-@dataclass(frozen=True, eq=False)
-class Encoded:
-    """The rows under one encoding. Most methods share the same."""
-
-    dataset: Dataset
-    sample: Sample
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +48,8 @@ class Study:
     drop: Sequence[str] = ()
     missing: str | None = None
     min_level_rows: int | None = None
-    cv: Splitting = 10
+    time: Given = None
+    cv: Splitting | None = None
     repeats: int | None = None
     tune: str = "cv"
     random_state: Seed = 0
@@ -65,15 +61,19 @@ class Study:
         check_choice("tune", self.tune, search.CROSS_VALIDATED)
         if self.task is not None:
             check_choice("task", self.task, ("regression", "classification"))
+        self._check_time(groups)
         X, specification = in_memory(X), self._specification(y is None)
         if train_column is not None:
-            if test is not None or not all(isinstance(given, str | None) for given in (y, weights, groups)):
+            if test is not None or not all(
+                isinstance(given, str | None) for given in (y, weights, groups, specification.time)
+            ):
                 raise InputError(
-                    "With train_column, give y, weights and groups as column names, and no other test rows."
+                    "With train_column, give y, weights, groups and time as column names, and no other "
+                    "test rows."
                 )
             X, test = split_by_column(X, train_column)
             specification = replace(specification, drop=[*self.drop, train_column])
-        elif all(isinstance(given, str | None) for given in (y, weights, groups)):
+        elif all(isinstance(given, str | None) for given in (y, weights, groups, specification.time)):
             X, test = computed_together(X, test)
 
         def encode(changed: Specification) -> Dataset:
@@ -89,6 +89,22 @@ class Study:
                 notes.clear()
             work = partial(self._run_on, specification=specification, encode=encode, test=test, notes=notes)
             return with_dataset(X, y, weights, groups, specification, work)
+
+    @property
+    def _goes_forward(self) -> bool:
+        return self.time is not None and self.time is not False
+
+    def _check_time(self, groups: Given) -> None:
+        others = {
+            "groups": groups is not None,
+            "cv": not isinstance(self.cv, Integral | None),
+            "repeats": (self.repeats or 1) > 1,
+        }
+        for name in filter(others.get, others) if self._goes_forward else ():
+            raise InputError(
+                f"{option('time')} makes the folds go forward in time, which this {option(name)} rules out. "
+                "Give only one of them."
+            )
 
     @property
     def _formulas(self) -> list[str]:
@@ -107,6 +123,7 @@ class Study:
             missing=lineup.shared_setting(named, "missing", self.missing, None),
             fills_any_table=True,
             min_level_rows=lineup.shared_setting(named, "min_level_rows", self.min_level_rows, 1),
+            time=None if isinstance(self.time, bool) else self.time,
         )
 
     def _run_on(
@@ -117,21 +134,82 @@ class Study:
         test: Given,
         notes: list[str],
     ) -> Findings:
-        rows, encoder = dataset.rows, dataset.schema.encoder
+        rows = dataset.rows
         if not (rows.n_columns or self._formulas) or rows.count_up_to(LEAST_ROWS) < LEAST_ROWS:
             raise InputError(
                 f"A comparison needs a predictor and at least {LEAST_ROWS} usable rows. There are "
                 f"{rows.n_columns:,} predictors and {rows.n_rows:,} rows."
             )
-        metrics, folds = _metrics(self.metric, rows), _folds(self.cv, self.repeats, rows)
-        rounds = make_rounds(folds, rows, self.random_state, dataset.kept)
-        sample = Sample(rows, partition_of(rounds))
+
+        datasets = self._datasets(dataset, specification, encode)
+        few = excerpt(list(dict.fromkeys(datasets.values())))
+        is_free = self.time is None and isinstance(self.cv, Integral | None) and not rows.n_groups
+        suspicions = Suspicions(Probe(few), checks_time=is_free)
+        if suspicions.dependence and suspicions.dependence.clock:
+            specification = replace(specification, time=suspicions.dependence.clock.name)
+            datasets = self._datasets(dataset := encode(specification), specification, encode)
+            few = excerpt(list(dict.fromkeys(datasets.values())))
+        time = _time_name(self.time is True or specification.time)
+        contest = self._contest(datasets, specification, goes_forward=time is not None)
+        dataset.warn_of_dropped_rows()
+        table, fits, rounds = contest.ranking.table, contest.fits, contest.rounds
+        complete = () if dataset.schema.encoder.fills else specification.complete
+        n_test_rows = 0 if test is None else _add_test_errors(contest, test, complete)
+        table["tuning"] = [_setting(fit.chosen) for fit in fits.values()]
+        trial = Trial.of(contest, few, self.random_state)
+        evidence = Evidence(
+            contest.samples, rounds, contest.tunings, contest.ranking.metric,
+            contest.samples["baseline"].deviations(), contest.held_out_classes(), len(rounds[0].splits),
+            len(rounds), n_test_rows, time, contest.yardsticks, self.n_jobs,
+        )  # fmt: skip
+        audit = Audit(suspicions, trial, contest, is_sampled=suspicions.probe.n_rows < dataset.rows.n_rows)
+        return Findings(
+            table, fits, contest.ranking.by_metric[evidence.metric], contest.left_out, notes,
+            performance(contest.ranking, dataset.rows.n_rows), audit.checks(evidence.classes),
+            importance(contest, trial, suspicions.probe), evidence,
+        )  # fmt: skip
+
+    def _datasets(
+        self, common: Dataset, specification: Specification, encode: Callable[[Specification], Dataset]
+    ) -> dict[str, Dataset]:
+        """The baseline's, which most methods share, and that of each candidate that was given."""
+
+        @cache
+        def encoded_as(formula: str | None, intercept: bool) -> Dataset:
+            encoder = common.schema.encoder
+            if formula == specification.formula and (intercept or encoder.is_plain or not encoder.intercept):
+                return common
+            # Without an intercept, a factor has a column for every level.
+            return encode(replace(specification, formula=formula, intercept=intercept))
+
+        return {"baseline": common} | {
+            label: encoded_as(each.encoding.formula or specification.formula, each.specification().intercept)
+            for label, each in (self.named or {}).items()
+            if isinstance(each, Candidate)
+        }
+
+    def _contest(
+        self, datasets: dict[str, Dataset], specification: Specification, goes_forward: bool
+    ) -> Contest:
+        common = datasets["baseline"]
+        rows, encoder = common.rows, common.schema.encoder
+        folds = (N_FORWARD_FOLDS if goes_forward else N_FOLDS) if self.cv is None else self.cv
+        folds = folds if goes_forward else _folds(folds, self.repeats, rows)
+        rounds: list[Round] = (
+            [forward_round(int(folds), rows)]
+            if goes_forward and isinstance(folds, Integral)
+            else make_rounds(folds, rows, self.random_state, common.kept)
+        )
+        samples = {each: Sample(each.rows, partition_of(rounds)) for each in datasets.values()}
         n_fits = sum(len(each.splits) * (len(each.splits) + 1) // 2 for each in rounds)
-        named, left_out = lineup.by_default(sample, n_fits) if self.named is None else (self.named, {})
+        named, left_out = (
+            lineup.by_default(samples[common], n_fits) if self.named is None else (self.named, {})
+        )
         shared = {
             "formula": specification.formula,
             "missing": "fill" if encoder.fills else specification.missing,
             "min_level_rows": encoder.min_level_rows,
+            "classes": class_labels(common.schema) if rows.n_classes else None,
             "cv": folds,
             "metric": self.metric,
             "random_state": self.random_state,
@@ -141,92 +219,30 @@ class Study:
             label: lineup.candidate_for(label, method, bool(rows.n_classes), self.tune, **shared)
             for label, method in {**named, "baseline": "baseline"}.items()
         }
-
-        @cache
-        def encoded_as(formula: str | None, intercept: bool) -> Encoded:
-            if formula == specification.formula and (intercept or encoder.is_plain or not encoder.intercept):
-                return common
-            # Without an intercept, a factor has a column for every level.
-            other = encode(replace(specification, formula=formula, intercept=intercept))
-            return Encoded(other, Sample(other.rows, partition_of(rounds)))
-
-        common = Encoded(dataset, sample)
-        encoded = {
-            name: encoded_as(c.encoding.formula, c.specification().intercept)
-            for name, c in candidates.items()
-        }
-        tunings, fits = self._fit_all(candidates, encoded, rounds, metrics, left_out)
-        ranking = rank(tunings, np.array([fit.df for fit in fits.values()]), rows, rounds, metrics)
-        dataset.warn_of_dropped_rows()
-        table, best = ranking.table, ranking.table.index[0]
-        fits, samples = {n: fits[n] for n in table.index}, {n: encoded[n].sample for n in table.index}
-        n_test_rows = (
-            0
-            if test is None
-            else _add_test_errors(
-                table, fits, encoded, test, metrics, () if encoder.fills else specification.complete
-            )
-        )
-        table["tuning"] = [_setting(fit.chosen) for fit in fits.values()]
-        classes = held_out_classes(tunings[best], samples[best], rounds[0].splits) if rows.n_classes else None
-        sizes = (len(rounds[0].splits), len(rounds), n_test_rows)
-        evidence = Evidence(samples, rounds, metrics[0], sample.deviations(), classes, *sizes, self.n_jobs)
-        return Findings(table, fits, ranking.fold_errors, left_out, notes, evidence)
-
-    def _fit_all(
-        self,
-        candidates: Mapping[str, Candidate],
-        encoded: Mapping[str, Encoded],
-        rounds: list[Round],
-        metrics: list[Metric],
-        left_out: dict[str, str],
-    ) -> tuple[dict[str, search.Tuning], dict[str, Fit]]:
-        """Those that cannot run are added to `left_out`."""
-        tunings: dict[str, search.Tuning] = {}
-        for each in dict.fromkeys(encoded.values()):
-            methods = {
-                name: candidate.method for name, candidate in candidates.items() if encoded[name] is each
-            }
-            results = search.tune(list(methods.values()), each.sample, rounds, metrics)
-            search.nest(results, each.sample, rounds, metrics[0])
-            tunings |= zip(methods, results, strict=True)
-        if failure := tunings["baseline"].failure:
-            raise failure
-        fits = {}
-        for name, candidate in candidates.items():
-            tuning, each = tunings[name], encoded[name]
-            with recorded_warnings(silently=True) as messages:
-                fit = tuning.attempt(candidate.conclude, each.dataset, each.sample, tuning, metrics[0].name)
-            for message in messages:
-                warn(f"{name}: {message}")
-            if fit is not None:
-                fits[name] = fit
-            elif isinstance(tuning.failure, InputError) and self.named is not None:
-                raise InputError(f"{name} cannot run. {tuning.failure}") from tuning.failure
-            else:
-                left_out[name], failure = str(tuning.failure), failure or tuning.failure
-        if len(fits) == 1 and failure:
-            raise failure
-        return {name: tunings[name] for name in fits}, fits
+        datasets = {label: datasets.get(label, common) for label in candidates}
+        by_label = {label: samples[each] for label, each in datasets.items()}
+        metrics = _metrics(self.metric, rows)
+        return Contest.held(candidates, datasets, by_label, rounds, metrics, left_out, self.named is not None)
 
 
-def _add_test_errors(
-    table: "pd.DataFrame",
-    fits: Mapping[str, Fit],
-    encoded: Mapping[str, Encoded],
-    test: Given,
-    metrics: list[Metric],
-    complete: Sequence[str],
-) -> int:
-    """Returns the number of test rows."""
-    by_row, scores = [m for m in metrics if m.by_row or m is metrics[0]], dict[str, Score]()
-    for each in dict.fromkeys(encoded.values()):
-        chosen = {name: fit.chosen for name, fit in fits.items() if encoded[name] is each}
-        found, n_rows = test_scores(chosen, each.dataset.final_schema, test, by_row, complete)
+def _time_name(time: Given) -> str | None:
+    if time is None or isinstance(time, str):
+        return time
+    return "the order of the rows" if time is True else "time"
+
+
+def _add_test_errors(contest: Contest, test: Given, complete: Sequence[str]) -> int:
+    """Returns the number of test rows. A yardstick that reads the table itself gets none."""
+    table, scores = contest.ranking.table, dict[str, Score]()
+    by_row = [m for m in contest.ranking.by_metric if m.by_row or m is contest.ranking.metric]
+    able = {name: fit for name, fit in contest.fits.items() if not getattr(fit.method, "reads_table", False)}
+    for each in dict.fromkeys(contest.datasets[name] for name in able):
+        chosen = {name: fit.chosen for name, fit in able.items() if contest.datasets[name] is each}
+        found, n_rows = test_scores(chosen, each.final_schema, test, by_row, complete)
         scores |= found
-    table["test_error"] = [scores[name].means[0, 0] for name in fits]
+    table["test_error"] = {name: score.means[0, 0] for name, score in scores.items()}
     if ERROR_RATE in by_row:
-        table["test_error_rate"] = [scores[name].means[by_row.index(ERROR_RATE), 0] for name in fits]
+        table["test_error_rate"] = {name: s.means[by_row.index(ERROR_RATE), 0] for name, s in scores.items()}
     return n_rows
 
 

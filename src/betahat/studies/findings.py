@@ -12,7 +12,9 @@ from betahat.methods.fit import Fit
 from betahat.sample.folds import Round
 from betahat.sample.routes import Sample
 from betahat.studies.held_out import HeldOutClasses
+from betahat.studies.importance import IMPORTANCE_COLUMNS, Importance
 from betahat.tuning.metrics import Metric
+from betahat.tuning.search import Tuning
 
 # A simpler model is recommended only if its estimated error is within this share of the least.
 MARGIN, BASELINE_MARGIN = 0.01, 0.02
@@ -24,18 +26,20 @@ class Evidence:
 
     samples: dict[str, Sample]  # by method
     rounds: list[Round]
+    tunings: dict[str, Tuning]
     metric: Metric
     deviations: Vector  # of the columns, by which coefficients are put on one scale
     classes: HeldOutClasses | None  # for the best method
     n_folds: int
     repeats: int
     n_test_rows: int
+    time: str | None  # what the folds go forward in, if they do
+    yardsticks: list[str]
     n_jobs: int | None
 
-    def __reduce__(self) -> tuple[object, ...]:
+    def __getstate__(self) -> dict[str, object]:
         """A pickle holds no rows."""
-        rest = (self.deviations, self.classes, self.n_folds, self.repeats, self.n_test_rows, self.n_jobs)
-        return Evidence, ({}, [], self.metric, *rest)
+        return vars(self) | {"samples": {}, "rounds": [], "tunings": {}}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -45,7 +49,19 @@ class Findings:
     fold_errors: "pd.DataFrame"
     left_out: dict[str, str]
     notes: list[str]
+    performance: "pd.DataFrame"
+    checks: "pd.DataFrame"
+    refits: Importance | None  # None without a method of our own that has predictors
     evidence: Evidence
+
+    @property
+    def importance(self) -> "pd.DataFrame":
+        """By input column, the most important first: how much the held-out error rises in a refit without it.
+
+        `importance` is in the units of `error`, with a 95% interval from `conf_low` to `conf_high`.
+        `stand_ins` names the correlated columns that hide its worth.
+        """
+        return self.refits.table if self.refits else pd.DataFrame(columns=IMPORTANCE_COLUMNS)
 
     @property
     def best(self) -> str:

@@ -1,7 +1,8 @@
-"""Predictions for rows that a model did not see: a test set, or the held-out folds of a classifier."""
+"""Predictions for rows that a model did not see: a test set, or the held-out folds."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,7 +20,10 @@ from betahat.tuning.metrics import Metric
 from betahat.tuning.scoring import Losses, Request, Score, Scorer, fit_and_score
 from betahat.tuning.search import Tuning
 
+Result = TypeVar("Result")
+
 N_BINS, WIDEST_LOG_ODDS = 480, 12.0
+LOG_ODDS = (2 * (np.arange(N_BINS) - 0.5) / (N_BINS - 1) - 1) * WIDEST_LOG_ODDS  # where each bin begins
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class HeldOutClasses:
         return HeldOutClasses(self.confusion + other.confusion, self.histograms + other.histograms)
 
 
-class _ClassCounter(Scorer[HeldOutClasses]):
+class ClassCounter(Scorer[HeldOutClasses]):
     def of_predictions(self, rows: Block, predictions: Matrix) -> HeldOutClasses:
         logs, weights, n_classes = predictions[:, 0], rows.row_weights, predictions.shape[2]
         confusion, histograms = np.zeros((n_classes, n_classes)), np.zeros((n_classes, 3, N_BINS))
@@ -49,16 +53,26 @@ class _ClassCounter(Scorer[HeldOutClasses]):
         return HeldOutClasses(confusion, histograms)
 
 
-def held_out_classes(tuning: Tuning, sample: Sample, splits: Sequence[Split]) -> HeldOutClasses:
+class Predictions(Scorer[tuple[Matrix, ...]]):
+    """The response and its prediction, in every so many rows."""
+
+    def __init__(self, step: int) -> None:
+        self.step = step
+
+    def of_predictions(self, rows: Block, predictions: Matrix) -> tuple[Matrix, ...]:
+        return (np.column_stack([rows.y, predictions])[:: self.step].copy(),)
+
+
+def held_out(tuning: Tuning, sample: Sample, splits: Sequence[Split], scorer: Scorer[Result]) -> Result:
     """Each fold is predicted by the model that was tuned without it."""
 
-    def fit(split: Split) -> list[tuple[Split, Request[HeldOutClasses]]]:
+    def fit(split: Split) -> list[tuple[Split, Request[Result]]]:
         point = tuning.choices.get(split.train, 0)
         path = tuning.method.path(Part(sample, split.train), grid_at(tuning.grid, slice(point, point + 1)))
-        return [(split, Request(path, split.test, _ClassCounter()))]
+        return [(split, Request(path, split.test, scorer))]
 
-    first, *others = fit_and_score(sample, splits, fit).values()
-    return sum(others, first)
+    total: Result = add_up(fit_and_score(sample, splits, fit).values())
+    return total
 
 
 def test_scores(

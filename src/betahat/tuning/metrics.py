@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from betahat.core.arrays import Matrix, Vector
 from betahat.core.errors import InputError, unknown
@@ -18,6 +19,10 @@ class Metric:
     description: str
     mean: Callable[[Vector, Matrix, Vector], Vector]  # of y, predictions, and weights that sum to one
     by_row: bool = True  # whether it is an average over rows, and so can be gathered a block at a time
+
+    def of_rows(self, y: Vector, predictions: Matrix) -> Matrix:
+        """Each row's own loss, at each point."""
+        return self.mean(y, predictions, sparse.eye_array(len(y), format="csr"))
 
 
 def _squared_error(y: Vector, predictions: Matrix, weights: Vector) -> Vector:

@@ -38,13 +38,16 @@ class Scorer(ABC, Generic[Result]):
     @abstractmethod
     def of_predictions(self, rows: Block, predictions: Matrix) -> Result: ...
 
+    def take(self, block: Block, members: Indices) -> Block:
+        return block.take(members)
+
     def of_rows(
         self, path: Path, block: Block, members: Indices, n_classes: int, are_own: bool = True
     ) -> Result:
         """For at least one of a block's rows. `are_own` says that they belong to the path's sample."""
 
         def score(piece: slice) -> Result:
-            rows, numbers = block.take(members[piece]), block.start + members[piece]
+            rows, numbers = self.take(block, members[piece]), block.start + members[piece]
             return self.of_predictions(
                 rows, path.predict_own(rows.X, numbers) if are_own else path.predict(rows.X)
             )

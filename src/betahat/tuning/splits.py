@@ -12,16 +12,22 @@ from betahat.core.errors import InputError, counted, warn
 from betahat.sample.folds import (
     RUN,
     Cells,
+    Forward,
     GroupCells,
     ListedCells,
     ListedSplits,
     Partition,
     Round,
     ShuffledCells,
+    TimeCells,
+    times_of,
 )
 from betahat.sample.rows import Block, Rows
 
 Pair = tuple[Indices, Indices]
+
+FIRST_SHARE = 0.25  # of the rows, which forward folds only train on
+TIMES_SAMPLED = 100_000
 
 
 @dataclass(frozen=True)
@@ -75,7 +81,25 @@ def _strata(rows: Rows) -> tuple[Vector, Indices | None]:
 
 def partition_of(rounds: list[Round]) -> Cells | None:
     """Cells that hold every row once, if the rounds have them."""
-    return rounds[0].cells if rounds and isinstance(rounds[0], Partition) else None
+    return rounds[0].cells if rounds and isinstance(rounds[0], Partition | Forward) else None
+
+
+def forward_round(n_folds: int, rows: Rows) -> Forward:
+    """Periods of about equal numbers of rows. Rows of one time stay together, so there may be fewer."""
+    if n_folds < 2:
+        raise InputError(f"cv needs at least 2 folds, not {n_folds}.")
+    step = -(-rows.n_rows // TIMES_SAMPLED)
+    times = np.concatenate(rows.collect(lambda block: times_of(block)[-block.start % step :: step].copy()))
+    if len(distinct := np.unique(known := times[~np.isnan(times)])) < 3:
+        raise InputError(f"Forward folds need at least 3 different times, and there are {len(distinct)}.")
+    ends = np.append(FIRST_SHARE * 0.6, np.linspace(FIRST_SHARE, 1, n_folds + 1)[:-1])
+    places = distinct.searchsorted(
+        np.sort(known)[np.maximum((ends * len(known)).round().astype(np.intp) - 1, 0)]
+    )
+    places = np.clip(places, 1, len(distinct) - 2)
+    places[0] = min(places[0], places[1] - 1)
+    cuts = distinct[np.unique(places)]
+    return Forward(TimeCells(cuts), (np.bincount(cuts.searchsorted(known)) / len(known)).tolist())
 
 
 def _random_rounds(folds: Folds, rows: Rows, random_state: Seed) -> list[Round]:

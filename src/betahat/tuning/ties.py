@@ -1,35 +1,51 @@
 """Tests on the paired errors of methods on the same folds: for ties with the best, and for any signal."""
 
 import numpy as np
-from scipy.special import logsumexp, stdtr
+from scipy.special import logsumexp, stdtr, stdtrit
 
-from betahat.core.arrays import Matrix, Vector
+from betahat.core.arrays import Matrix, Vector, ratio
 
 LEVEL = 0.05
 HEDGE = 0.1
 
 
+def mean_and_error(values: Matrix, weights: Vector, held_out_ratio: float) -> tuple[Vector, Vector, int]:
+    """Over the folds (rows) that define every column: the mean, its standard error, and the folds' number.
+
+    Training sets overlap, so the variance of a mean is larger than it looks, by the ratio of held-out to
+    training rows (Nadeau and Bengio, 2003).
+    """
+    defined = ~np.isnan(values).any(axis=1)
+    values, shares, n_folds = values[defined], weights[defined] / weights[defined].sum(), int(defined.sum())
+    mean, unit = shares @ values, np.abs(values).max(axis=0, initial=1e-150)
+    inflation = n_folds / (n_folds - 1) * (1 / n_folds + held_out_ratio) if n_folds > 1 else np.nan
+    return mean, unit * np.sqrt(shares @ ((values - mean) / unit) ** 2 * inflation), n_folds
+
+
+def mean_and_margin(
+    values: Matrix, weights: Vector, held_out_ratio: float, n_rivals: int = 1
+) -> tuple[Vector, Vector]:
+    """Half the width of a 95% interval, or of the wider one that goes with the test against so many."""
+    mean, std_error, n_folds = mean_and_error(values, weights, held_out_ratio)
+    return mean, std_error * stdtrit(max(n_folds - 1, 1), 1 - LEVEL / max(n_rivals, 2))
+
+
 def p_values_of_worse(errors: Matrix, weights: Vector, best: int, held_out_ratio: float) -> Vector:
     """For each method (columns) over the folds (rows), the p-value of its being no worse than the best.
 
-    Training sets overlap, so the variance of a mean difference is larger than it looks, by the ratio of
-    held-out to training rows (Nadeau and Bengio, 2003). The best was picked for looking best, so each
-    one-sided p-value is multiplied by the number of rivals that might have been.
+    The best was picked for looking best, so each one-sided p-value is multiplied by the number of rivals
+    that might have been.
 
     A fold's error is compared on the scale of its root. That changes nothing for large folds, but keeps one
     extreme row in a small fold from hiding a difference that all the other folds show.
     """
-    defined = ~np.isnan(errors).any(axis=1)
-    errors, shares = np.sqrt(errors[defined]), weights[defined] / weights[defined].sum()
-    n_folds, n_methods = errors.shape
+    roots, n_methods = np.sqrt(errors), errors.shape[1]
+    mean, std_error, n_folds = mean_and_error(roots - roots[:, [best]], weights, held_out_ratio)
     if n_folds < 2:
         return np.ones(n_methods)
-    differences = (errors - errors[:, [best]]) / (errors.max() or 1.0)
-    mean = shares @ differences
-    variance = shares @ (differences - mean) ** 2 * n_folds / (n_folds - 1) * (1 / n_folds + held_out_ratio)
-    rounding = 1e-9 * (shares @ errors[:, best]) / (errors.max() or 1.0) + 1e-12
-    statistic = mean / np.maximum(np.sqrt(variance), 1e-150)
-    return np.where(mean <= rounding, 1.0, np.minimum(1.0, (n_methods - 1) * stdtr(n_folds - 1, -statistic)))
+    rounding = 1e-9 * np.nanmean(roots[:, best]) + 1e-12 * np.nanmax(roots)
+    p_values = (n_methods - 1) * stdtr(n_folds - 1, -ratio(mean, std_error, np.inf))
+    return np.where(mean <= rounding, 1.0, np.minimum(1.0, p_values))
 
 
 def evidence_of_signal(

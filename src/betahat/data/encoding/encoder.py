@@ -1,6 +1,7 @@
 """The fixed rule that turns any rows of a table into the columns of a model."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import product
@@ -122,13 +123,27 @@ class Encoder:
         return list(by_name.values())
 
     @lazy
-    def inputs(self) -> list[str]:
-        """The columns of the table that it reads."""
-        names = (
+    def _inputs_by_term(self) -> list[list[str]]:
+        return [
             [t] if isinstance(t, str) else [n for v in t.variables for n in v.factor.inputs]
             for t in self.terms
+        ]
+
+    @lazy
+    def inputs(self) -> list[str]:
+        """The columns of the table that it reads."""
+        return list(dict.fromkeys(name for of_term in self._inputs_by_term for name in of_term))
+
+    def inputs_of(self, column: int) -> list[str]:
+        """Those that an encoded column is made from."""
+        return self._inputs_by_term[int(self.term_of_column[column])]
+
+    def columns_of(self, inputs: Iterable[str]) -> Mask:
+        """The encoded columns that any of these inputs plays a part in."""
+        wanted = set(inputs)
+        return np.array([not wanted.isdisjoint(names) for names in self._inputs_by_term], dtype=bool).repeat(
+            self.widths
         )
-        return list(dict.fromkeys(name for of_term in names for name in of_term))
 
     @lazy
     def numeric_inputs(self) -> list[str]:

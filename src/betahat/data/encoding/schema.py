@@ -40,9 +40,11 @@ class Selection:
     weights: str | None
     missing: str  # what becomes of a row with a gap: "fill", "drop" or "refuse"
     essential: tuple[str, ...]  # the columns that are never filled: the response, weights and groups
+    optional: tuple[str, ...] = ()  # the columns that any row may lack
 
     def _required(self, table: Table) -> list[str]:
-        return [name for name in table.gaps if self.missing != "fill" or name in self.essential]
+        gaps = (name for name in table.gaps if name not in self.optional)
+        return [name for name in gaps if self.missing != "fill" or name in self.essential]
 
     def dropped(self, table: Table) -> Dropped:
         required = self._required(table)
@@ -57,10 +59,9 @@ class Selection:
 
     def kept(self, table: Table) -> Mask | None:
         """The usable rows of positive weight, or None if that is all of them."""
-        if table.gaps and self.missing == "refuse":
-            name, missing = next(iter(table.gaps.items()))
-            raise bad_value(shown(name), np.nan, table.labels[missing.argmax()])
-        lost = table.gaps_in(self._required(table))
+        if (required := self._required(table)) and self.missing == "refuse":
+            raise bad_value(shown(required[0]), np.nan, table.labels[table.gaps[required[0]].argmax()])
+        lost = table.gaps_in(required)
         kept = None if lost is None else ~lost
         if self.weights is not None:
             weights = table.columns[self.weights]

@@ -5,8 +5,8 @@ numbers. A stream of plain numeric columns needs nothing learnt beforehand, and 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from math import ceil
 from operator import add
@@ -49,6 +49,12 @@ class Survey:
     schema: Schema
     groups: Variable | None
     censuses: list[Census]  # one a chunk, or none if nothing had to be read
+    times: Callable[[Table], Vector] | None = None
+
+    def block(self, table: Table, X: object) -> Block:
+        """Of some kept rows, given their predictors."""
+        block = self.schema.block(table, X, self.groups)
+        return replace(block, times=self.times(table)) if self.times else block
 
     @property
     def n_groups(self) -> int:
@@ -67,7 +73,7 @@ class Survey:
         """Encode a chunk of kept rows, a block at a time."""
         encoder = self.schema.encoder
         for piece in map(kept.take, encoder.block_slices(len(kept))):
-            yield self.schema.block(piece, encoder.encode(piece), self.groups)
+            yield self.block(piece, encoder.encode(piece))
 
 
 def usual_min_level_rows(n_rows: int) -> int:

@@ -25,6 +25,7 @@ from betahat.core.errors import InputError
 from betahat.core.lazy import lazy
 from betahat.core.threads import use_threads
 from betahat.data import row_order
+from betahat.data.chunks import evenly_spaced
 from betahat.data.encoding.encoder import positional
 from betahat.data.encoding.schema import Dropped
 from betahat.data.encoding.survey import Survey
@@ -81,6 +82,16 @@ class _ClusterSource(Source):
         results, fingerprints = zip(*dask.compute(*tasks), strict=True)
         self.n_tables, self.fingerprints = list(map(len, results)), list(fingerprints)
         return list(chain.from_iterable(results))
+
+    def spaced(self, names: Sequence[str], function: Callable[[Table], Result], most: int) -> list[Result]:
+        found = dask.compute(
+            *map(self._mapping(names, function), evenly_spaced(self._any_partitions(names), most))
+        )
+        return [result for results, _ in found for result in results]
+
+    def _any_partitions(self, names: Sequence[str]) -> list[Partition]:
+        """They need not give the same rows again."""
+        return self.partitions(names)
 
     def _mapping(self, names: Sequence[str], function: Callable[[Table], Result]) -> Callable[..., Delayed]:
         reader = self.reader  # the task must not hold the source, and with it all the data
@@ -151,6 +162,9 @@ class DaskFrame(_ClusterSource):
             self._pinned = row_order.pinned(partitions_of(frame)) if row_order.varies(frame) else None
         return self._pinned or partitions_of(self._only(names))
 
+    def _any_partitions(self, names: Sequence[str]) -> list[Partition]:
+        return partitions_of(self._only(names))
+
     def in_order(self, names: Sequence[str], function: Callable[[Table], Result]) -> list[Result]:
         frame = self._only(names)
         return self._in_order(frame, self._each(partitions_of(frame), names, function))
@@ -205,7 +219,7 @@ class ClusterFiles(_ClusterSource, ScanSource):
     """The first rows are read here, and the rest on the workers."""
 
     reader = staticmethod(_read_files)
-    head, first = ScanSource.head, ScanSource.first
+    head, first, spaced = ScanSource.head, ScanSource.first, ScanSource.spaced
 
     def partitions(self, names: Sequence[str]) -> list[Partition]:
         return list(self.scan.split())

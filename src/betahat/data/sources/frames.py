@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from betahat.core.arrays import ALL, Indices, Matrix
@@ -12,7 +13,17 @@ from betahat.data.encoding.survey import Survey, no_rows
 from betahat.data.limits import MOST_EXPANDED_VALUES
 from betahat.data.readings import Reading
 from betahat.data.sources.base import Source
-from betahat.data.table import Column, Given, Table, check_length, column_names, to_column, to_table
+from betahat.data.table import (
+    Column,
+    Given,
+    Table,
+    Text,
+    check_length,
+    column_names,
+    is_text,
+    to_column,
+    to_table,
+)
 from betahat.sample.rows import MemoryRows, Result, Rows
 
 
@@ -34,6 +45,15 @@ class EncodedTable:
         is_whole = self.kept is None and rows == ALL
         chosen = rows if self.kept is None else self.kept[rows]
         return self.encoder.encode(self.table if is_whole else self.table.take(chosen))
+
+    def frame(self) -> pd.DataFrame:
+        """The inputs, as pandas would hold them."""
+        table = self.table if self.kept is None else self.table.take(self.kept)
+        columns = {name: table.columns[name] for name in self.encoder.inputs}
+        plain = {
+            n: c if is_text(c) and not isinstance(c, Text) else np.asarray(c) for n, c in columns.items()
+        }
+        return pd.DataFrame(plain)
 
 
 class FrameSource(Source):
@@ -61,14 +81,21 @@ class FrameSource(Source):
     def each(self, names: Sequence[str], function: Callable[[Table], Result]) -> list[Result]:
         return [function(self.head(names))]
 
+    def spaced(self, names: Sequence[str], function: Callable[[Table], Result], most: int) -> list[Result]:
+        """Without keeping the columns that no model reads."""
+        spare = to_table(self.frame, [name for name in names if name not in self._converted])
+        columns = {**self._converted, **spare.columns}
+        return [function(Table({name: columns[name] for name in names}, spare.labels))]
+
     def rows(self, survey: Survey) -> Rows:
         selection, schema = survey.selection, survey.schema
         table = self.head(selection.names)
         self.kept = selection.kept(table)
         self.dropped = selection.dropped(table)
-        rest = table if self.kept is None else table.take(self.kept, set(selection.essential))
+        needed = None if survey.times else set(selection.essential)
+        rest = table if self.kept is None else table.take(self.kept, needed)
         if not len(rest):
             raise no_rows(self.dropped.n_rows, table)
         X = EncodedTable(schema.encoder, table, None if self.kept is None else self.kept.nonzero()[0])
-        block = schema.block(rest, X, survey.groups)
+        block = survey.block(rest, X)
         return MemoryRows(schema.encoder, block, len(schema.classes), survey.n_groups)

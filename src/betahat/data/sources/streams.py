@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 
 from betahat.core.errors import Unforeseen
 from betahat.core.threads import checkpoint, listener, streamed_map, workers
+from betahat.data.chunks import evenly_spaced
 from betahat.data.encoding.filling import Means
 from betahat.data.encoding.schema import Dropped
 from betahat.data.encoding.survey import Survey, no_rows
@@ -44,6 +46,14 @@ class ScanSource(Source):
 
     def each(self, names: Sequence[str], function: Callable[[Table], Result]) -> list[Result]:
         return [function(table) for table in self.tables(names)]
+
+    def spaced(self, names: Sequence[str], function: Callable[[Table], Result], most: int) -> list[Result]:
+        pieces: Sequence[Scanned] = self.scan.split()
+        return [
+            function(to_table(frame, names))
+            for piece in evenly_spaced(pieces, most)
+            for frame in islice(piece.stream(names), 1)
+        ]
 
     def rows(self, survey: Survey) -> Rows:
         return StreamedRows(self, survey)

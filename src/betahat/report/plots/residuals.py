@@ -1,6 +1,7 @@
-"""The four residual diagnostics. Each takes a table of rows, like that of `OLS.diagnostics`.
+"""Predictions against the response, and the four residual diagnostics.
 
-It has `fitted`, `residual` and `standardized`; the plot of leverage needs `leverage` and `cooks_distance`.
+Each of those takes a table of rows, like that of `OLS.diagnostics`. It has `fitted`, `residual` and
+`standardized`; the plot of leverage needs `leverage` and `cooks_distance`.
 """
 
 from __future__ import annotations
@@ -38,6 +39,15 @@ def residuals(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax = style.styled(ax, "Fitted value", "Residual")
     ax.axhline(0, color=GREY, linewidth=0.8)
     _with_trend(ax, table["fitted"].to_numpy(), table["residual"].to_numpy())
+    return ax
+
+
+def predicted_and_actual(actual: Vector, predicted: Vector, response: str, ax: Axes | None = None) -> Axes:
+    """The actual values are upright, so that the local means of a calibrated model lie on the diagonal."""
+    ax = style.styled(ax, "Predicted", f"Actual {label(response, 30)}")
+    middle = float(np.median(predicted))
+    ax.axline((middle, middle), slope=1, color=GREY, linestyle=":", linewidth=1)
+    _with_trend(ax, predicted, actual)
     return ax
 
 

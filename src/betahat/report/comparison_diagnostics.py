@@ -16,7 +16,8 @@ from betahat.report.plots import classes, errors, residuals
 from betahat.report.plots.pictures import picture, size_for
 from betahat.report.plots.style import Axes
 from betahat.report.row_plots import class_names
-from betahat.studies.checks import decomposition, thinned_residuals
+from betahat.report.verdict import CONFOUNDING
+from betahat.studies.diagnostics import decomposition, held_out_predictions, thinned_residuals
 from betahat.studies.findings import Findings
 from betahat.tuning.metrics import BRIER, SQUARED_ERROR
 
@@ -43,8 +44,8 @@ def bars(findings: Findings, parts: pd.DataFrame, ax: Axes | None) -> Axes:
     return errors.bias_variance_bars(parts, ax, capitalised(_decomposed(findings)))
 
 
-def explanation(parts: pd.DataFrame, tied: pd.Series, loss: str) -> str:
-    """Why the methods rank as they do. `parts` is in the order of the ranking."""
+def explanation(parts: pd.DataFrame, losers: pd.Index, loss: str) -> str:
+    """Why the methods that clearly lose do so. `parts` is in the order of the ranking."""
     unsplit = [shortened(name) for name in parts.index[parts["variance"].isna()]]
     caveat = [
         f"The error of {in_words(unsplit)} cannot be split, since that needs fits to 60% of the rows, "
@@ -56,7 +57,7 @@ def explanation(parts: pd.DataFrame, tied: pd.Series, loss: str) -> str:
     share = float(ratio(leader["variance"], leader["error"]))
     amount = f"{share:.0%}" if share >= 0.01 else "under 1%"
     sentences = [f"Variance is {amount} of the {loss} of {first}, and the rest is bias and noise."]
-    gaps = (parts - leader).drop("baseline", errors="ignore")
+    gaps = (parts - leader)[parts.index.isin(losers)]
     gaps = gaps[gaps["error"] > LEAST_GAP * leader["error"] + PERFECT * parts["error"].max()]
     for part, (cause, quantity) in CAUSES.items():
         if (found := gaps[gaps[list(CAUSES)].idxmax(axis=1) == part]).empty:
@@ -64,15 +65,17 @@ def explanation(parts: pd.DataFrame, tied: pd.Series, loss: str) -> str:
         name = "ols" if "ols" in found.index else found["error"].idxmax()
         subject = "Least squares (ols)" if name == "ols" else f"The method {shortened(name)}"
         sentences.append(
-            f"{subject} {'gives up ground' if tied[name] else 'loses here'} through {cause}: its {quantity} "
-            f"is {number(parts.loc[name, part], 3)}, against {number(leader[part], 3)} for {first}"
-            + (", though the two are tied overall." if tied[name] else ".")
+            f"{subject} loses here through {cause}: its {quantity} is {number(parts.loc[name, part], 3)}, "
+            f"against {number(leader[part], 3)} for {first}."
         )
     return " ".join([*sentences, *caveat])
 
 
 def bias_and_variance(findings: Findings, shared: list[Element]) -> Iterator[Element]:
     yield from shared
+    if findings.evidence.time or "time" in set(findings.checks["kind"]):
+        yield _skipped("It needs independent rows, and these are in order of time.")
+        return
     size = findings.n_rows * len(findings.evidence.deviations)
     if findings.task == "classification" and size > MOST_REFITTED_VALUES:
         yield _skipped(
@@ -84,7 +87,13 @@ def bias_and_variance(findings: Findings, shared: list[Element]) -> Iterator[Ele
     except (InputError, OSError) as error:
         yield _skipped(error)
         return
-    yield Paragraph(explanation(parts, findings.table["tied"], _decomposed(findings)))
+    table = findings.table.drop("baseline")
+    is_fair = CONFOUNDING.isdisjoint(findings.checks["kind"]) and parts.index[0] == findings.best
+    yield Paragraph(
+        explanation(
+            parts, table.index[~table["tied"] & (table["gap_low"] > 0) & is_fair], _decomposed(findings)
+        )
+    )
     views = {"The whole error.": parts, "The variance alone.": parts[["variance"]].dropna()}
     yield Gallery(
         [
@@ -102,17 +111,28 @@ def bias_and_variance(findings: Findings, shared: list[Element]) -> Iterator[Ele
     )
 
 
+def predictions(findings: Findings, ax: Axes | None) -> Axes:
+    actual, predicted = held_out_predictions(findings).T
+    return residuals.predicted_and_actual(actual, predicted, findings.response, ax)
+
+
 def of_residuals(findings: Findings, shared: list[Element]) -> Iterator[Element]:
     yield from shared
-    name = next((name for name in findings.fits if name != "baseline"), "baseline")
+    name = next(
+        (name for name in findings.fits if name not in ("baseline", *findings.evidence.yardsticks)),
+        "baseline",
+    )
     if findings.table["error"][name] <= PERFECT * findings.table["error"]["baseline"]:
         yield Paragraph(f"The fit of {shortened(name)} is perfect: its residuals are only rounding error.")
         return
     try:
+        caption = f"Held-out predictions of {shortened(findings.best)}."
+        predicted = picture("Predicted against actual.", caption, partial(predictions, findings), SQUARE)
         own, diagnostics = thinned_residuals(findings, name)
     except (InputError, OSError) as error:
         yield _skipped(error)
         return
+    yield Gallery([predicted])
     rows = "the rows" if len(own) == findings.n_rows else f"{len(own):,} rows, evenly spaced among those"
     yield Paragraph(f"The residuals of {shortened(name)}, on {rows} that it was fitted to.")
     panels = [

@@ -1,9 +1,9 @@
-"""Checks of fitted models against their rows: bias and variance, and residuals."""
+"""Fitted models against their rows: bias and variance, held-out predictions, and residuals."""
 
 import numpy as np
 import pandas as pd
 
-from betahat.core.arrays import ratio
+from betahat.core.arrays import Matrix, ratio
 from betahat.core.errors import InputError, recorded_warnings
 from betahat.core.threads import use_threads
 from betahat.methods.candidate import Candidate
@@ -12,6 +12,7 @@ from betahat.methods.inferential import InferenceFit
 from betahat.sample.routes import Sample
 from betahat.sample.rows import Block
 from betahat.studies.findings import Findings
+from betahat.studies.held_out import Predictions, held_out
 from betahat.studies.resampling import resampled_table
 
 MOST_ROWS = 3000
@@ -32,8 +33,19 @@ def decomposition(findings: Findings) -> pd.DataFrame:
                 Candidate.behind(fit).method, _sample(findings, name), rounds, fit.chosen.parameters
             ).iloc[0]
             for name, fit in findings.fits.items()
+            if name not in findings.evidence.yardsticks
         }
     return pd.DataFrame(rows).T[["variance", "bias2_plus_noise", "error"]].astype(float)
+
+
+def held_out_predictions(findings: Findings) -> Matrix:
+    """The response and the best method's prediction of it, in evenly spaced rows of the first round."""
+    sample, evidence = _sample(findings, findings.best), findings.evidence
+    scorer = Predictions(-(-findings.n_rows // MOST_ROWS))
+    with use_threads(evidence.n_jobs), recorded_warnings(silently=True):
+        return np.concatenate(
+            held_out(evidence.tunings[findings.best], sample, evidence.rounds[0].splits, scorer)
+        )
 
 
 def residuals(fit: Fit, block: Block, response: int = 0) -> pd.DataFrame:
