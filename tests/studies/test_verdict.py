@@ -123,7 +123,7 @@ def test_the_intervals_cover_what_new_rows_give():
     for seed in range(40):
         result = bh.compare(*dense(seed, 200), methods=["ols"], repeats=1, test=new)
         table, rmse = result.table, result.performance.loc["rmse"]
-        gap = table["test_error"].iloc[1] - table["test_error"].iloc[0]
+        gap = table["error"].iloc[0] * (table["test_error"].iloc[1] / table["test_error"].iloc[0] - 1)
         covered.append(rmse["conf_low"] < table["test_error"].iloc[0] ** 0.5 < rmse["conf_high"])
         covered.append(table["gap_low"].iloc[1] < gap < table["gap_high"].iloc[1])
     assert np.reshape(covered, (-1, 2)).mean(axis=0).min() >= 0.9

@@ -39,7 +39,7 @@ def number(value: object, digits: int = 4) -> str:
 def percent(share: float) -> str:
     """With a decimal only near none or all, so that neither is claimed wrongly."""
     is_near_end = 0 < abs(share) < 0.095 or 0.99 < share < 1
-    return f"{min(share, 0.999) if share < 1 else share:,.{int(is_near_end)}%}"
+    return f"{min(share, 0.999) if share < 1 else share:z,.{int(is_near_end)}%}"
 
 
 def p_value(value: float) -> str:

@@ -78,7 +78,7 @@ def _use(findings: Findings) -> Iterator[str]:
         if leaked := _leaks_in(findings, best):
             caveat = f", but only if {leaked} will be known beforehand: it rests on what looks like a leak"
         elif "groups" in kinds:
-            caveat = f", but only for a {shortened(kinds['groups'])} that is in these rows"
+            caveat = f", but only for the subjects ({shortened(kinds['groups'])}) that are in these rows"
         yield f"Use {shortened(best)} to predict {response}{caveat}."
         tied = [name for name in table.index[1:] if table["tied"][name]]
         yield f"These data cannot tell it from {_names(tied)}." if tied else "The rest are clearly worse."
@@ -185,7 +185,7 @@ def _simpler(findings: Findings) -> Iterator[str]:
             table["df"].round(6) < np.nan_to_num(table["df"][name], nan=np.inf).round(6) - 0.5
         ]
         if not len(simpler := simpler.drop("baseline", errors="ignore")):
-            yield f"None: it is the simplest, with {_size(findings, name)}."
+            yield f"It is also the simplest, with {_size(findings, name)}."
             return
         size = f" It has {_size(findings, name)}." * bool(np.isfinite(table["df"][name]))
         yield f"None comes within 1% of its error.{size} The nearest is"

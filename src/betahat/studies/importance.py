@@ -85,8 +85,9 @@ def importance(contest: Contest, trial: Trial, probe: Probe) -> Importance | Non
     figures = pd.DataFrame({"importance": rise, "conf_low": rise - margin, "conf_high": rise + margin})
     table = figures.iloc[: len(measured)].set_axis(measured).reindex(pd.Index(list(columns), name="column"))
     table["stand_ins"], stand_ins = "", []
-    for cluster, (joint, low, _) in zip(clusters, figures.to_numpy()[len(measured) :], strict=True):
-        if low > 0 and joint > 2 * table["importance"][cluster].clip(lower=0).sum():
+    is_real = (rise > margin) | (rises > 0).all(axis=0)
+    for place, cluster in enumerate(clusters, len(measured)):
+        if is_real[place] and (joint := rise[place]) > 2 * table["importance"][cluster].clip(lower=0).sum():
             stand_ins.append(StandIns(cluster, joint))
             table.loc[cluster, "stand_ins"] = [", ".join(n for n in cluster if n != each) for each in cluster]
     error = float(np.average(errors[own, 0], weights=weights[own])) if own.any() else np.nan

@@ -89,14 +89,13 @@ def rank(
     losses = scores[:, metrics.index(LOG_LOSS if rows.n_classes else SQUARED_ERROR)]
     if not tied[baseline] or _has_signal(losses, baseline, weights, rows, rounds):
         tied[order[order.tolist().index(baseline) :]] = False
-    gap, margin = ties.mean_and_margin(
-        scores[:, 0] - scores[:, 0, order[:1]], weights, held_out, len(names) - 1
-    )
+    least = errors[order[0]]
+    low, high = least * (ties.ratio_bounds(scores[:, 0], scores[:, 0, order[0]], weights, held_out) - 1)
     columns = {"error": errors, "std_error": curves[0].std_error, "df": df, "tied": tied}
     for metric, curve in zip(metrics, curves, strict=True):
         if metric in (AUC, ERROR_RATE) or (metric is LOG_LOSS and metric is not metrics[0]):
             columns[metric.name] = 1 - curve.error if metric is AUC else curve.error
-    columns |= {"gap": gap, "gap_low": gap - margin, "gap_high": gap + margin}
+    columns |= {"gap": errors - least, "gap_low": low, "gap_high": high}
     table = pd.DataFrame(columns, index=pd.Index(names, name="method")).iloc[order].copy()
     folds = pd.RangeIndex(len(splits), name="fold")
     by_metric = {
@@ -114,9 +113,8 @@ def performance(ranking: Ranking, n_rows: float) -> "pd.DataFrame":
         (error, baseline), spread = means, np.exp(min(ratio(margins[0], means[0]), 50) * np.array([0, -1, 1]))
         if metric is SQUARED_ERROR:
             found["rmse"] = np.sqrt([*error * spread, baseline])
-            (margin,) = ties.mean_and_margin(ratio(pair, means) @ [[1], [-1]], weights, held_out)[1]
-            shares = ratio(error, baseline, 1.0) * np.exp(min(margin, 50) * np.array([0, 1, -1]))
-            found["r_squared"] = np.append(1 - shares, 0.0)
+            high, low = 1 - ties.ratio_bounds(pair[:, :1], pair[:, 1], weights, held_out)[:, 0]
+            found["r_squared"] = np.array([1 - ratio(error, baseline, 1.0), low, high, 0.0])
         elif metric in (ERROR_RATE, AUC) and not np.isnan(pair).all():
             name = "accuracy" if metric is ERROR_RATE else "auc"
             found[name] = np.append(_share_with_interval(1 - error, margins[0], n_rows), 1 - baseline)

@@ -30,6 +30,16 @@ def mean_and_margin(
     return mean, std_error * stdtrit(max(n_folds - 1, 1), 1 - LEVEL / max(n_rivals, 2))
 
 
+def ratio_bounds(errors: Matrix, against: Vector, weights: Vector, held_out_ratio: float) -> Matrix:
+    """The ends of an interval for the ratio of each mean error (columns) to another, found on a log scale."""
+    means = mean_and_error(both := np.column_stack([errors, against]), weights, held_out_ratio)[0]
+    shares = ratio(both, means)
+    margin = mean_and_margin(shares[:, :-1] - shares[:, -1:], weights, held_out_ratio, errors.shape[1] - 1)[1]
+    return np.asarray(
+        ratio(means[:-1], means[-1], np.nan) * np.exp(np.outer([-1, 1], np.minimum(margin, 50)))
+    )
+
+
 def p_values_of_worse(errors: Matrix, weights: Vector, best: int, held_out_ratio: float) -> Vector:
     """For each method (columns) over the folds (rows), the p-value of its being no worse than the best.
 
