@@ -9,6 +9,7 @@ from typing import ClassVar, Self, TypeAlias
 import numpy as np
 
 from betahat.core.arrays import ALL, Indices, Matrix, Predictors, Selector, Vector
+from betahat.core.coded import Coded
 
 # Each tuning parameter's value at every candidate. The first is the one that the path runs along.
 Grid: TypeAlias = Mapping[str, Vector]
@@ -43,6 +44,7 @@ class Path(ABC):
     parameters: Grid
     shortfall: str = field(default="", kw_only=True)
     per_point: ClassVar[tuple[str, ...]] = ()  # the fields with one entry a point
+    takes_codes: ClassVar[bool] = False  # whether the rows that it predicts may be `Coded`
 
     @property
     def grid(self) -> Vector:
@@ -73,8 +75,10 @@ class Path(ABC):
         return np.asarray(self.predict(X)[:, 0].argmax(axis=1))
 
 
-def linear_values(X: Predictors, coef: Matrix, intercept: Vector) -> Matrix:
+def linear_values(X: "Predictors | Coded", coef: Matrix, intercept: Vector) -> Matrix:
     """Each row of coefficients applied to each row of X, skipping the columns that none uses."""
+    if isinstance(X, Coded):
+        return np.asarray(X.combine(coef).T + intercept)
     in_use = np.asarray(coef.any(axis=0))
     used: Selector = in_use.nonzero()[0] if 5 * np.count_nonzero(in_use) < len(in_use) else ALL
     values = np.asarray((X if used is ALL else X[:, used]) @ coef[:, used].T)
@@ -102,6 +106,7 @@ class LinearPath(Path):
     # Whether it came of QR factors or of moments, as its scores then can. None if it came of the rows.
     precise: bool | None = field(default=None, kw_only=True, repr=False)
     per_point = ("coef", "intercept")
+    takes_codes = True
 
     def predict(self, X: Predictors) -> Matrix:
         return linear_values(X, self.coef, self.intercept)
@@ -118,6 +123,7 @@ class LogitPath(Path):
     coef: Matrix = field(repr=False)
     intercept: Matrix = field(repr=False)
     per_point = ("coef", "intercept")
+    takes_codes = True
 
     @classmethod
     def of(cls, grid: Grid, coef: Matrix, intercept: Matrix, shortfall: str = "") -> Self:

@@ -25,8 +25,10 @@ from betahat.data.table import WEIGHTS, Given, Table, Times, Truths, folded, is_
 from betahat.sample.rows import BLOCK_VALUES, Block, Result
 
 
-def map_rows(schema: Schema, X: Given, function: Callable[[Predictors], Matrix], owner: str) -> Matrix:
-    """Apply a function to the encoded rows.
+def map_rows(
+    schema: Schema, X: Given, function: Callable[[Predictors], Matrix], owner: str, coded: bool = False
+) -> Matrix:
+    """Apply a function to the encoded rows. `coded` says that it takes `Coded` ones too.
 
     Unless the model fills them, a table's incomplete rows give NaN, and an array's are refused.
     """
@@ -47,13 +49,29 @@ def map_rows(schema: Schema, X: Given, function: Callable[[Predictors], Matrix],
         novelties = encoder.novelties(table)[0] if encoder.fills else Novelties()
         kept = table if gaps is None else table.take(~gaps)
 
-        def apply(rows: slice) -> Matrix:
-            piece = kept.take(rows)
-            _refuse_bad_values(encoded := encoder.encode(piece), piece.labels, encoder)
-            return function(encoded)
+        def of_columns(rows: Table) -> Matrix:
+            def apply(span: slice) -> Matrix:
+                piece = rows.take(span)
+                _refuse_bad_values(encoded := encoder.encode(piece), piece.labels, encoder)
+                return function(encoded)
 
-        nothing = [function(np.zeros((1, encoder.n_columns)))[:0]] if not len(kept) else []
-        values = _joined(nothing or parallel_map(apply, encoder.block_slices(len(kept))))
+            return _joined(parallel_map(apply, slices(len(rows), encoder.block_length(compact=False))))
+
+        def of_codes(span: slice) -> Matrix:
+            rows, new = encoder.coded(piece := kept.take(span))
+            if not rows.is_finite():
+                return of_columns(piece)  # which names the value
+            values = function(rows)
+            if new is not None and new.any():
+                values[new] = of_columns(piece.take(new))
+            return values
+
+        if not len(kept):
+            values = function(np.zeros((1, encoder.n_columns)))[:0]
+        elif coded and encoder.row_width < encoder.n_columns:
+            values = _joined(parallel_map(of_codes, slices(len(kept), encoder.block_length(compact=True))))
+        else:
+            values = of_columns(kept)
         if gaps is None:
             return values, novelties
         result = np.full((len(table), *values.shape[1:]), np.nan)

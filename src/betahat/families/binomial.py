@@ -6,6 +6,7 @@ import numpy as np
 
 from betahat.core.arrays import Indices, Matrix, Vector
 from betahat.core.compile import kernel
+from betahat.families.family import Fitted
 from betahat.families.multinomial import Multinomial
 
 
@@ -40,6 +41,22 @@ def _add_sums(
 class Binomial(Multinomial):
     classes: Indices = field(default_factory=lambda: np.arange(2))
     add_sums = staticmethod(_add_sums)
+
+    def evaluate(self, scores: Matrix, targets: Matrix) -> Fitted:
+        """As for more classes, in a third of the operations."""
+        if len(scores) != 1 or self.is_symmetric:
+            return super().evaluate(scores, targets)
+        signs = 1 - 2 * targets
+        against = scores * signs
+        odds = np.exp(np.maximum(-np.abs(against), -300.0))
+        likelier = 1 / (1 + odds)
+        rarer = odds * likelier
+        losses, residuals = (
+            np.log1p(odds) + np.maximum(against, 0.0),
+            -signs * np.where(against > 0, likelier, rarer),
+        )
+        means = np.where(scores > 0, likelier, rarer)
+        return Fitted(losses[0], means, residuals, lambda: [(np.ones(1), (rarer * likelier)[0])])
 
     def jeffreys(self, means: Matrix) -> tuple[Matrix, Vector]:
         """Each row gains half its leverage in both classes (Heinze and Schemper, 2002)."""

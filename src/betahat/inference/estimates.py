@@ -15,10 +15,22 @@ from numpy.typing import ArrayLike
 from scipy import special
 from scipy.linalg import solve_triangular
 
-from betahat.core.arrays import Indices, Mask, Matrix, Predictors, Vector, column_squares, dense, ratio
+from betahat.core.arrays import (
+    Indices,
+    Mask,
+    Matrix,
+    Predictors,
+    Vector,
+    column_squares,
+    dense,
+    ratio,
+    slices,
+)
+from betahat.core.coded import Coded
 from betahat.core.errors import InputError, listing
 from betahat.inference.significance import Test, check_level, critical_value
 from betahat.sample.problem import Problem, SummaryProblem
+from betahat.sample.rows import BLOCK_VALUES
 
 TABLE_COLUMNS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
 
@@ -96,6 +108,18 @@ class Basis:
 
     def coordinates(self, X: Predictors) -> Matrix:
         return self.centred(X) @ self.transform
+
+    def estimable_at(self, X: "Predictors | Coded") -> Mask:
+        """Whether the data determine the mean of each row."""
+        if not isinstance(X, Coded):
+            return self.estimable(dense(X), np.ones(X.shape[0]))
+        involved = np.flatnonzero(self.aliases.any(axis=1))
+        few, own = (
+            X.only(involved),
+            replace(self, centre=self.centre[involved], aliases=self.aliases[involved]),
+        )
+        pieces = slices(X.shape[0], max(256, BLOCK_VALUES // (len(involved) + 1)))
+        return np.concatenate([own.estimable_at(few[piece].toarray()) for piece in pieces])
 
     def estimable(self, combinations: Matrix, constants: Vector) -> Mask:
         """Whether the data determine each combination of the columns' coefficients and the intercept."""

@@ -4,16 +4,19 @@ They are those of MacKinnon and White (1985) and of Liang and Zeger (1986), with
 factors of R's sandwich package. Each takes one more pass over the rows.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import sparse
 
 from betahat.core.arrays import EPSILON, Matrix, Vector, slices
+from betahat.core.coded import Coded
 from betahat.core.errors import InputError, listing
 from betahat.inference.estimates import upper_factor
-from betahat.sample.rows import Block, Rows, add_up
+from betahat.sample.rows import Block, Rows, add_up, dense_blocks
+from betahat.solvers.glm.likelihood import MOST_CODED_INFLATION
 
 PIECE_VALUES = 2**17  # so that the scores stay in the cache
 KINDS = ("classical", "hc0", "hc1", "hc2", "hc3", "cluster")
@@ -36,21 +39,63 @@ class Scores:
     gradients: Matrix
     leverage: Vector | None  # needed for HC2 and HC3 only
 
+    def products(self, scale: Vector | None) -> Matrix:
+        scaled = self.gradients if scale is None else self.gradients * scale[:, None]
+        return np.asarray(scaled.T @ scaled)
+
+    def sums(self, groups: "sparse.csc_array") -> Matrix:
+        return np.asarray(groups @ self.gradients)
+
+
+@dataclass(frozen=True)
+class CodedScores:
+    """The same, kept as each function's residual times [1, x], which `root` takes to the coordinates."""
+
+    columns: Coded
+    residuals: Matrix
+    root: Matrix
+    leverage: Vector | None
+
+    def products(self, scale: Vector | None) -> Matrix:
+        scaled, width = self.residuals * (1.0 if scale is None else scale), self.columns.n_columns + 1
+        blocks = np.empty((len(scaled), width, len(scaled), width))
+        for j, k in combinations_with_replacement(range(len(scaled)), 2):
+            blocks[j, :, k] = blocks[k, :, j] = self.columns.bordered_products(scaled[j] * scaled[k])
+        return np.asarray(self.root.T @ blocks.reshape(len(self.root), -1) @ self.root)
+
+    def sums(self, groups: "sparse.csc_array") -> Matrix:
+        rows, by_function = self.columns.tocsr(), (groups * each for each in self.residuals)
+        parts = [part for each in by_function for part in (each.sum(axis=1)[:, None], each @ rows)]
+        return np.asarray(sparse.hstack(list(map(sparse.csr_array, parts))) @ self.root)
+
 
 def sandwich_root(
     rows: Rows,
-    scores: Callable[[Block], Scores],
+    scores: Callable[[Block], Scores | CodedScores],
     kind: str,
     frequencies: bool,
     n: float,
     estimated_scale: bool,
     note: Callable[[str], None],
+    inflation: float,
 ) -> Matrix:
-    """A root of the covariance, in those coordinates. A frequency weight makes its row several rows."""
+    """A root of the covariance, in those coordinates. A frequency weight makes its row several rows.
+
+    `inflation` is that of rounding, by changing to the coordinates after adding up. Where it is great,
+    `scores` gets no codes.
+    """
+    takes_codes = inflation <= MOST_CODED_INFLATION and rows.layout.row_width < rows.n_columns
+    length = max(1024, PIECE_VALUES // (rows.n_columns + 1))
+
+    def pieces(blocks: Iterable[Block]) -> Iterator[Block]:
+        for block in blocks if takes_codes else dense_blocks(blocks):
+            is_whole = isinstance(block.X, Coded) or kind == "cluster"
+            yield from [block] if is_whole else map(block.part, slices(len(block), length))
+
     if kind == "cluster":
         if (n_groups := rows.n_groups) < 2:
             raise InputError("covariance='cluster' needs two or more clusters. Pass them to fit as `groups`.")
-        sums = rows.reduce(lambda blocks: _group_sums(blocks, scores, n_groups), add_up)
+        sums = rows.reduce(lambda blocks: _group_sums(pieces(blocks), scores, n_groups), add_up)
         factor = n_groups / (n_groups - 1) * ((n - 1) / (n - sums.shape[1]) if estimated_scale else 1.0)
         return _root(upper_factor(sums).T * np.sqrt(factor), n_groups - 1)
 
@@ -62,13 +107,9 @@ def sandwich_root(
             alone = [block.label(int(row)) for row in (left < 1e-10).nonzero()[0]]
             scale = scale / np.where(left < 1e-10, np.inf, left) ** (0.5 if kind == "hc2" else 1.0)
         is_plain = block.weights is None and found.leverage is None
-        scaled = found.gradients if is_plain else found.gradients * scale[:, None]
-        return [scaled.T @ scaled, alone]
+        return [found.products(None if is_plain else scale), alone]
 
-    length = max(1024, PIECE_VALUES // (rows.n_columns + 1))
-    products, alone = rows.total(
-        lambda block: add_up(block_products(block.part(piece)) for piece in slices(len(block), length))
-    )
+    products, alone = rows.reduce(lambda blocks: add_up(map(block_products, pieces(blocks))), add_up)
     if alone:
         note(
             f"Leverage is one in row {listing(alone)}, so {kind.upper()} cannot estimate the variance "
@@ -76,7 +117,7 @@ def sandwich_root(
             "rests on it."
         )
     values, vectors = np.linalg.eigh(products * (n / (n - len(products)) if kind == "hc1" else 1.0))
-    rounding = 8 * EPSILON * len(values) * values.max(initial=0.0)
+    rounding = 8 * EPSILON * max(len(values), inflation * takes_codes) * values.max(initial=0.0)
     return np.asarray(vectors * np.sqrt(np.where(values > rounding, values, 0.0)))
 
 
@@ -88,13 +129,15 @@ def _root(factor: Matrix, rank: int) -> Matrix:
     return np.asarray((vectors * lengths)[:, :rank])
 
 
-def _group_sums(blocks: Iterable[Block], scores: Callable[[Block], Scores], n_groups: int) -> Matrix:
+def _group_sums(
+    blocks: Iterable[Block], scores: Callable[[Block], Scores | CodedScores], n_groups: int
+) -> Matrix:
     sums = None
     for block in blocks:
-        gradients = scores(block).gradients
-        sums = np.zeros((n_groups, gradients.shape[1])) if sums is None else sums
         assert block.groups is not None
         present, places = np.unique(block.groups, return_inverse=True)
-        sums[present] += sparse.csc_array((block.row_weights, places, np.arange(len(block) + 1))) @ gradients
+        found = scores(block).sums(sparse.csc_array((block.row_weights, places, np.arange(len(block) + 1))))
+        sums = np.zeros((n_groups, found.shape[1])) if sums is None else sums
+        sums[present] += found
     assert sums is not None
     return sums

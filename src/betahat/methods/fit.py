@@ -122,10 +122,10 @@ class Fit:
         """The chosen value of a tuning parameter."""
         return self.chosen.parameters[parameter][0].item()  # type: ignore[no-any-return]
 
-    def map_rows(self, X: Given, function: Callable[[Predictors], Matrix]) -> Matrix:
-        """Apply a function to the encoded rows of a table or array."""
+    def map_rows(self, X: Given, function: Callable[[Predictors], Matrix], predicts: bool = False) -> Matrix:
+        """Apply a function to the encoded rows. `predicts` says that it only passes them to `chosen`."""
         with use_threads(self.method.n_jobs):
-            return map_rows(self.schema, X, function, self.method.name)
+            return map_rows(self.schema, X, function, self.method.name, predicts and self.chosen.takes_codes)
 
     def scored(
         self, X: Given, y: Given, weights: Given, predict: Callable[[Predictors], Matrix]

@@ -286,21 +286,21 @@ class InferenceFit(Fit, ABC):
             raise InputError("There are as many coefficients as rows, so the fit allows no inference.")
         return self.statistics.basis
 
-    def map_rows(self, X: Given, function: Callable[[Predictors], Matrix]) -> Matrix:
+    def map_rows(self, X: Given, function: Callable[[Predictors], Matrix], predicts: bool = False) -> Matrix:
         """Warns of rows whose prediction would change with the arbitrary choice of aliased columns."""
         basis = self.statistics.basis
         if basis is None or not len(basis.aliased):
-            return super().map_rows(X, function)
+            return super().map_rows(X, function, predicts)
         shapes = []
 
         def flagged(rows: Predictors) -> Matrix:
             values = function(rows)
             shapes.append(values.shape[1:])
-            estimable = basis.estimable(dense(rows), np.ones(len(values)))
+            estimable = basis.estimable_at(rows)
             return np.column_stack([values.reshape(len(values), -1), estimable])
 
         flagged(np.zeros((1, len(basis.centre))))
-        values = super().map_rows(X, flagged)
+        values = super().map_rows(X, flagged, predicts)
         if len(undetermined := (values[:, -1] == 0).nonzero()[0]):
             warn(
                 f"The training data do not determine the prediction for {counted(len(undetermined), 'row')}, "

@@ -9,10 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from betahat.core.arrays import Indices, Matrix, Vector, dense, slices
+from betahat.core.coded import Coded
 from betahat.core.compile import kernel
 from betahat.core.moments import Moments, QRFactor, Summary, pool_means
 from betahat.sample.folds import Cells
-from betahat.sample.rows import BLOCK_VALUES, Block, Rows
+from betahat.sample.rows import Block, Rows
 
 PIECE_ROWS = 1280
 
@@ -26,14 +27,13 @@ def gather(rows: Rows, cells: Cells | None = None, precise: bool = False) -> dic
     """The `Moments` of each occupied cell, or of all the rows as cell 0; if `precise`, their `QRFactor`."""
     accumulator: type[_Accumulator] = _FactorAccumulator if precise else _MomentsAccumulator
     length = max(PIECE_ROWS, 2**15 // (rows.n_columns + 1), 8 * rows.n_columns if precise else 0)
-    if rows.is_sparse and not precise:
-        accumulator, length = _SparseAccumulator, BLOCK_VALUES
 
     def summarise(blocks: Iterable[Block]) -> dict[int, Summary]:
         started: dict[int, _Accumulator] = defaultdict(accumulator)
         with np.errstate(invalid="ignore", over="ignore"):
             for block in blocks:
-                for cell, members in _pieces(block, cells, length):
+                is_compact = not (precise or isinstance(block.X, np.ndarray))
+                for cell, members in _pieces(block, cells, len(block) if is_compact else length):
                     started[cell].add(block, members)
             return {cell: sums.result() for cell, sums in started.items()}
 
@@ -109,6 +109,46 @@ def _shift(
             out[(j, i) if by_column else (i, j)] = value
 
 
+def _dense_products(block: Block, members: Indices) -> tuple[Vector, Matrix]:
+    """An origin, and the weighted products of [X y 1] about it."""
+    origin, shifted = _shifted(block, members)
+    return origin, shifted.T @ shifted
+
+
+def _sparse_products(block: Block, members: Indices) -> tuple[Vector, Matrix]:
+    """Shifts only the columns that are mostly filled. For the rest, zero is already a typical value."""
+    piece = block.take(members)
+    X, weights = piece.X.tocsc().astype(np.float64), piece.row_weights
+    filled = weights @ (X != 0) > weights.sum() / 2
+    filled_origin, shifted = _shifted(Block(X[:, filled], piece.y, piece.weights), np.arange(len(piece)))
+    rest = sparse.diags_array(np.sqrt(weights)) @ X[:, ~filled]
+    across = rest.T @ shifted
+    products = np.block([[dense(rest.T @ rest), across], [across.T, shifted.T @ shifted]])
+    order = np.append(filled, np.ones(piece.y.shape[1] + 1, bool)).argsort(kind="stable").argsort()
+    return np.append(np.zeros(rest.shape[1]), filled_origin)[order[:-1]], products[np.ix_(order, order)]
+
+
+def _coded_products(block: Block, members: Indices) -> tuple[Vector, Matrix]:
+    """Likewise. Which indicators are mostly filled shows in the products, which are then formed again."""
+    piece = block if len(members) == len(block) else block.take(members)
+    X, weights = piece.X, piece.row_weights
+    heavy = piece.take(np.array([weights.argmax(), len(piece) // 2, len(piece) - 1]))
+    typical = _shifted(heavy, np.arange(3))[0]
+    origin, beside = (
+        np.append(np.zeros(X.n_columns), typical[X.n_columns :]),
+        np.ones((piece.y.shape[1] + 1, len(piece))),
+    )
+    beside[:-1] = (piece.y - origin[X.n_columns :]).T
+    origin[X.places] = typical[X.places]
+    products = X.shifted(origin[: X.n_columns]).products(weights, beside)
+    filled = products[-1, : X.n_columns] ** 2 > 0.9 * products[-1, -1] * products.diagonal()[: X.n_columns]
+    filled[X.places] = False
+    if filled.any():
+        origin[: X.n_columns][filled] = typical[: X.n_columns][filled]
+        products = X.shifted(origin[: X.n_columns]).products(weights, beside)
+    return origin, products
+
+
 class _MomentsAccumulator:
     """Adds up each piece's raw products about its own origin, and centres them all at the end."""
 
@@ -118,7 +158,8 @@ class _MomentsAccumulator:
         self.sums: list[Vector] = []
 
     def add(self, block: Block, members: Indices) -> None:
-        origin, products = self._products(block, members)
+        kind = _dense_products if isinstance(block.X, np.ndarray) else _sparse_products
+        origin, products = (_coded_products if isinstance(block.X, Coded) else kind)(block, members)
         self.origins.append(origin)
         self.sums.append(products[-1].copy())
         if self.n_rows:
@@ -126,10 +167,6 @@ class _MomentsAccumulator:
         else:
             self.products: Matrix = products
         self.n_rows += len(members)
-
-    def _products(self, block: Block, members: Indices) -> tuple[Vector, Matrix]:
-        origin, shifted = _shifted(block, members)
-        return origin, shifted.T @ shifted
 
     def result(self) -> Summary:
         sums = np.array(self.sums)
@@ -141,21 +178,6 @@ class _MomentsAccumulator:
             origin, offset, between = pool_means(weights, np.array(self.origins), offsets)
             scatter += between.T @ between
         return Moments(self.n_rows, float(weights.sum()), origin, offset, scatter)
-
-
-class _SparseAccumulator(_MomentsAccumulator):
-    """Shifts only the columns that are mostly filled. For the rest, zero is already a typical value."""
-
-    def _products(self, block: Block, members: Indices) -> tuple[Vector, Matrix]:
-        piece = block.take(members)
-        X, weights = piece.X.tocsc().astype(np.float64), piece.row_weights
-        filled = weights @ (X != 0) > weights.sum() / 2
-        filled_origin, shifted = _shifted(Block(X[:, filled], piece.y, piece.weights), np.arange(len(piece)))
-        rest = sparse.diags_array(np.sqrt(weights)) @ X[:, ~filled]
-        across = rest.T @ shifted
-        products = np.block([[dense(rest.T @ rest), across], [across.T, shifted.T @ shifted]])
-        order = np.append(filled, np.ones(piece.y.shape[1] + 1, bool)).argsort(kind="stable").argsort()
-        return np.append(np.zeros(rest.shape[1]), filled_origin)[order[:-1]], products[np.ix_(order, order)]
 
 
 class _FactorAccumulator:

@@ -9,9 +9,10 @@ from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from betahat.core.arrays import slices
+from betahat.core.coded import Coded
 from betahat.core.threads import checkpoint
 from betahat.sample.folds import Subset
-from betahat.sample.rows import Block, Rows, add_up
+from betahat.sample.rows import Block, Rows, add_up, dense_blocks
 
 Result = TypeVar("Result")
 
@@ -21,6 +22,10 @@ Iteration: TypeAlias = Generator[Question, list[Any], Result]
 Answers: TypeAlias = list[list[object]]  # one to each question; empty for the sum over no rows
 
 PIECE_VALUES = 2**19  # a piece stays in cache between the products that need it
+
+
+class OnCodes(partial[list[object]]):
+    """A question that takes `Coded` rows as they are, a whole block at once."""
 
 
 def run(iteration: Iteration[Result], rows: Rows, subset: Subset | None = None) -> Result:
@@ -53,8 +58,12 @@ def _answers(questions: list[tuple[Question, Subset | None]], block: Block) -> A
     for question, subset in questions:
         members = None if subset is None else subset.among(block.members(subset.cells))
         count = len(block if members is None else members)
-        pieces = (block.take(piece if members is None else members[piece]) for piece in slices(count, length))
-        answers.append(add_up(map(question, pieces)) if count else [])
+        takes_codes = isinstance(question, OnCodes) and isinstance(block.X, Coded)
+        spans = slices(count, count if takes_codes else length)
+        pieces = (block.take(span if members is None else members[span]) for span in spans)
+        answers.append(
+            add_up(map(question, pieces if takes_codes else dense_blocks(pieces))) if count else []
+        )
     return answers
 
 

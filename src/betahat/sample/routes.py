@@ -6,11 +6,13 @@ lose digits that matter, merged QR factors take their place. Otherwise solvers w
 
 import threading
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from betahat.core.arrays import Indices, Mask, Vector, dense
+from betahat.core.arrays import Indices, Mask, Matrix, Vector, dense, slices
+from betahat.core.coded import Coded
 from betahat.core.errors import InputError
 from betahat.core.lazy import lazy
 from betahat.core.moments import Moments, Summary
@@ -20,7 +22,7 @@ from betahat.sample.folds import Cells, ClassCells, Subset
 from betahat.sample.gather import gather
 from betahat.sample.problem import FEW_COLUMNS, Problem, SummaryProblem
 from betahat.sample.row_problem import RowProblem
-from betahat.sample.rows import Block, Rows
+from betahat.sample.rows import BLOCK_VALUES, Block, Rows
 
 Value = TypeVar("Value")
 
@@ -99,9 +101,7 @@ class Sample:
                 return None
             null, scaling = problem.qr.null_space(), problem.scaling
             combinations, centre = null * scaling.multiplier[:, None], scaling.centre
-            squares = self.rows.total(
-                lambda block: block.row_weights @ ((dense(block.X) - centre) @ combinations) ** 2
-            )
+            squares = sum(self.rows.collect(partial(_squares_along, combinations, centre), coded=True))
             vanish = np.sqrt(squares / problem.weight) <= scaling.noise @ np.abs(null)
             return suspects if vanish.all() else None
 
@@ -222,6 +222,18 @@ class Part:
         if aliased is not None and problem.factorise(aliased) <= MOST_INFLATION:
             return problem
         return self.precise_problem(intercept, standardize)
+
+
+def _squares_along(combinations: Matrix, centre: Vector, block: Block) -> Vector:
+    """The weighted sum of squares of each combination of the centred columns."""
+    if not isinstance(X := block.X, Coded):
+        return np.asarray(block.row_weights @ ((dense(X) - centre) @ combinations) ** 2)
+    near = np.bincount(X.places, centre[X.places], len(centre))  # an indicator's mean costs no digits
+    X, rest = X.shifted(near), ((centre - near) @ combinations)[:, None]
+    pieces = slices(len(block), BLOCK_VALUES // combinations.shape[1])
+    return np.asarray(
+        sum((X[rows].combine(combinations.T) - rest) ** 2 @ block.row_weights[rows] for rows in pieces)
+    )
 
 
 def weights_within(subset: Subset | None, block: Block) -> Vector:

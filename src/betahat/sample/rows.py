@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from betahat.core.arrays import Indices, Mask, Matrix, Selector, Vector, dense, slices
+from betahat.core.coded import Coded
 from betahat.core.errors import InputError, bad_value
 from betahat.core.lazy import lazy
 from betahat.core.threads import checkpoint, parallel_map, workers
@@ -19,6 +20,7 @@ Result = TypeVar("Result")
 
 SMALLEST_SIZE, LARGEST_SIZE = 1e-120, 1e120  # squares of these, and sums of many, are ordinary floats
 BLOCK_VALUES = 2**20  # a block stays in the last-level cache while each fold takes its rows from it
+MOST_DENSE_VALUES = 2**23  # of a table with large factors as one matrix; beyond, that is sparse
 
 
 class Layout(Protocol):
@@ -36,13 +38,16 @@ class Layout(Protocol):
     def term_of_column(self) -> Indices: ...
     @property
     def margins(self) -> Indices: ...
+    @property
+    def row_width(self) -> int:
+        """How many values a row is held in: fewer than the columns, where factors are carried as codes."""
 
     def members(self) -> list[frozenset[str]]: ...
 
 
 @dataclass(frozen=True)
 class Block:
-    """Consecutive rows. `X` is dense or sparse, of any numeric type and order, and is never written to."""
+    """Consecutive rows. `X` is dense, sparse or `Coded`, of any numeric type and order, and is only read."""
 
     X: Any
     y: Matrix  # one column a response; for classes, their numbers
@@ -108,6 +113,17 @@ def numbered(blocks: Iterable[Block], start: int, before: Indices) -> Iterator[B
             before = before + np.bincount(block.classes, minlength=len(before))
 
 
+def dense_blocks(blocks: Iterable[Block]) -> Iterator[Block]:
+    """With any codes expanded into columns, a few rows at a time."""
+    for block in blocks:
+        if not isinstance(block.X, Coded):
+            yield block
+            continue
+        pieces = map(block.part, slices(len(block), max(256, BLOCK_VALUES // (block.X.n_columns + 1))))
+        expanded = (replace(piece, X=piece.X.toarray()) for piece in pieces)
+        yield from expanded if block.before is None else numbered(expanded, block.start, block.before)
+
+
 class Rows(ABC):
     """Encoded rows with positive weights, which can be read any number of times."""
 
@@ -134,23 +150,24 @@ class Rows(ABC):
     ) -> Result:
         """One parallel pass: `function` takes runs of consecutive blocks, and `merge` their results in order.
 
-        Both may run in another process, so they hold nothing but what they need.
+        A block may be `Coded`: `dense_blocks` expands those, as `total` and `collect` do. Both functions may
+        run in another process, so they hold nothing but what they need.
         """
 
     def total(self, function: Callable[[Block], Any]) -> Any:
         """The sum over all the blocks of an array, or of each in a list of arrays."""
-        return self.reduce(lambda blocks: add_up(map(function, blocks)), add_up)
+        return self.reduce(lambda blocks: add_up(map(function, dense_blocks(blocks))), add_up)
 
-    def collect(self, function: Callable[[Block], Result]) -> list[Result]:
-        """A result for each block, in the order of the rows."""
+    def collect(self, function: Callable[[Block], Result], coded: bool = False) -> list[Result]:
+        """A result for each block, in the order of the rows. `coded` leaves any codes as they are."""
         return self.reduce(
-            lambda blocks: [function(block) for block in blocks],
+            lambda blocks: [function(block) for block in (blocks if coded else dense_blocks(blocks))],
             lambda runs: [result for run in runs for result in run],
         )
 
     def weight_total(self, function: Callable[[Vector], Vector]) -> float:
         """The sum of a function of the weights."""
-        return float(self.total(lambda block: function(block.row_weights).sum()))
+        return float(sum(self.collect(lambda block: function(block.row_weights).sum(), coded=True)))
 
     @lazy
     def weights_are_counts(self) -> bool:
@@ -212,7 +229,7 @@ def _largest_value(block: Block) -> tuple[float, float, int, object]:
 
 
 class MemoryRows(Rows):
-    """Rows whose `X` is an array, a sparse matrix, or anything that gives one for a slice of rows."""
+    """Rows whose `X` is an array, a sparse matrix, or a table that is encoded when it is sliced."""
 
     in_memory = True
 
@@ -220,10 +237,18 @@ class MemoryRows(Rows):
         counts = np.bincount(everything.classes, minlength=n_classes) if n_classes else np.zeros(0, np.intp)
         super().__init__(layout, counts, n_groups)
         self.everything = everything
-        self.is_sparse, self.is_weighted = sparse.issparse(everything.X), everything.weights is not None
-        self._values = (
-            everything.X.nnz + 2 * self.n_rows if self.is_sparse else self.n_rows * (self.n_columns + 1)
+        self._is_matrix = isinstance(everything.X, np.ndarray) or sparse.issparse(everything.X)
+        self._is_coded = not self._is_matrix and layout.row_width < layout.n_columns
+        self.is_weighted, self._values = everything.weights is not None, self.n_rows * (self.n_columns + 1)
+        self.is_sparse = sparse.issparse(everything.X) or (
+            self._is_coded and self._values > MOST_DENSE_VALUES
         )
+        self._is_small = self._values <= BLOCK_VALUES
+        if sparse.issparse(everything.X):
+            self._values = everything.X.nnz + 2 * self.n_rows
+            self._is_small = self._values <= BLOCK_VALUES
+        elif self._is_coded and not self._is_small:
+            self._values = self.n_rows * (layout.row_width + 1)
 
     @property
     def n_rows(self) -> int:
@@ -232,7 +257,7 @@ class MemoryRows(Rows):
     @lazy
     def whole(self) -> Block:
         given = self.everything
-        X = given.X if self.is_sparse else given.X[:]
+        X = given.X if self._is_matrix else given.X.matrix(self.is_sparse)
         return Block(
             X, given.y, given.weights, given.groups, given.labels, 0, 0 * self.class_counts, given.times
         )
@@ -241,13 +266,17 @@ class MemoryRows(Rows):
         return float(function(self.everything.row_weights).sum())
 
     def blocks(self, span: slice | None = None) -> Iterable[Block]:
-        if span is None and self._values <= BLOCK_VALUES:
+        if span is None and self._is_small:
             return [self.whole]
         span = span or slice(0, self.n_rows)
         length = min(2**17, max(32, BLOCK_VALUES * self.n_rows // self._values))
         earlier = self.everything.classes[: span.start] if self.n_classes else self.class_counts
         blocks = map(
-            self.__dict__.get("whole", self.everything).part,
+            (
+                self.everything
+                if self._is_coded and not self._is_small
+                else self.__dict__.get("whole", self.everything)
+            ).part,
             slices(span.stop - span.start, length, span.start),
         )
         return numbered(blocks, span.start, np.bincount(earlier, minlength=self.n_classes))

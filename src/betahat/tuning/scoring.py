@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from betahat.core.arrays import Indices, Matrix, slices
+from betahat.core.coded import Coded
 from betahat.core.errors import InputError
 from betahat.core.path import LinearPath, Path
 from betahat.core.threads import parallel_map
@@ -48,11 +49,13 @@ class Scorer(ABC, Generic[Result]):
 
         def score(piece: slice) -> Result:
             rows, numbers = self.take(block, members[piece]), block.start + members[piece]
-            return self.of_predictions(
-                rows, path.predict_own(rows.X, numbers) if are_own else path.predict(rows.X)
-            )
+            X = rows.X.toarray() if expands else rows.X
+            return self.of_predictions(rows, path.predict_own(X, numbers) if are_own else path.predict(X))
 
-        at_once = max(256, PREDICTIONS_AT_ONCE // (len(path) * max(1, n_classes)))
+        expands = isinstance(block.X, Coded) and not path.takes_codes
+        at_once = max(
+            256, PREDICTIONS_AT_ONCE // max(len(path) * max(1, n_classes), expands * block.X.shape[1])
+        )
         total: Result = add_up(map(score, slices(len(members), len(members) if self.whole_sets else at_once)))
         return total
 

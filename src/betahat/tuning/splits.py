@@ -73,7 +73,9 @@ def make_rounds(cv: Splitting, rows: Rows, random_state: Seed, kept: Mask | None
 def _strata(rows: Rows) -> tuple[Vector, Indices | None]:
     """The response and the groups, by which a splitter may divide the rows."""
     parts = (
-        [rows.whole] if rows.in_memory else rows.collect(lambda b: Block(None, b.y.copy(), groups=b.groups))
+        [rows.whole]
+        if rows.in_memory
+        else rows.collect(lambda b: Block(None, b.y.copy(), groups=b.groups), coded=True)
     )
     groups = [part.groups for part in parts if part.groups is not None]
     return np.concatenate([part.y[:, 0] for part in parts]), np.concatenate(groups) if groups else None
@@ -89,7 +91,9 @@ def forward_round(n_folds: int, rows: Rows) -> Forward:
     if n_folds < 2:
         raise InputError(f"cv needs at least 2 folds, not {n_folds}.")
     step = -(-rows.n_rows // TIMES_SAMPLED)
-    times = np.concatenate(rows.collect(lambda block: times_of(block)[-block.start % step :: step].copy()))
+    times = np.concatenate(
+        rows.collect(lambda block: times_of(block)[-block.start % step :: step].copy(), coded=True)
+    )
     if len(distinct := np.unique(known := times[~np.isnan(times)])) < 3:
         raise InputError(f"Forward folds need at least 3 different times, and there are {len(distinct)}.")
     ends = np.append(FIRST_SHARE * 0.6, np.linspace(FIRST_SHARE, 1, n_folds + 1)[:-1])

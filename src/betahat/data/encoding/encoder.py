@@ -1,7 +1,7 @@
 """The fixed rule that turns any rows of a table into the columns of a model."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import product
@@ -9,13 +9,17 @@ from math import prod
 
 import numpy as np
 
-from betahat.core.arrays import Indices, Mask, Matrix, slices
+from betahat.core.arrays import Indices, Mask, Matrix
+from betahat.core.coded import Coded
 from betahat.core.errors import counted
 from betahat.core.lazy import lazy
 from betahat.data.encoding.filling import Novelties, by_count
 from betahat.data.encoding.variables import Special, Variable, not_numbers
 from betahat.data.table import Table, is_text
 from betahat.sample.rows import BLOCK_VALUES
+
+LEAST_CODED_WIDTH = 4  # of a factor: a few indicators are cheaper as columns
+LEAST_SAVING = 24  # values a row, and two in three of them, for codes to be worth their keep
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,42 @@ class Term:
             pairs = np.multiply(variable.expand(table, every).T[:, None], columns, dtype=np.float64)
             columns = pairs.reshape(len(pairs) * len(columns), len(table))
         return columns.T
+
+    @lazy
+    def _indicators(self) -> list[bool]:
+        """Which variables have at most one column that is not zero in a row."""
+        pairs = zip(self.variables, self.every_level, strict=True)
+        return [v.levels is not None and (every or v.contrasts is None) for v, every in pairs]
+
+    @lazy
+    def n_slots(self) -> int:
+        """How many of a row's columns can be other than zero, if that is far from all. Otherwise 0."""
+        widths = map(Variable.width, self.variables, self.every_level)
+        count = prod(width for width, is_coded in zip(widths, self._indicators, strict=True) if not is_coded)
+        return count if self.width >= LEAST_CODED_WIDTH * count else 0
+
+    def slots(self, table: Table, first: int, nowhere: int) -> tuple[Indices, Matrix | None, Mask | None]:
+        """As in `Coded`, with its columns numbered from `first`; and the rows with a new level."""
+        codes, values, stride, new = None, None, 1, None
+        for variable, every, is_coded in zip(self.variables, self.every_level, self._indicators, strict=True):
+            if is_coded:
+                steps = np.full(
+                    len(variable.levels or ()) + 1, nowhere, dtype=np.uint32
+                )  # the last is for NEW
+                shown = np.delete(np.arange(len(steps) - 1), [] if every else variable.reference)
+                steps[shown] = stride * np.arange(len(shown)) + (first if codes is None else 0)
+                own, is_new = variable.looked_up(table, steps)
+                new = is_new if new is None else new if is_new is None else new | is_new
+                codes = own[None] if codes is None else codes + own
+            else:
+                columns = variable.expand(table, every).T.astype(np.float64, copy=False)[:, None]
+                steps = stride * np.arange(len(columns), dtype=np.uint32)[:, None, None]
+                before = np.full((1, len(table)), first, dtype=np.uint32) if codes is None else codes
+                values = columns * (np.ones(before.shape) if values is None else values)
+                codes, values = (steps + before).reshape(-1, len(table)), values.reshape(-1, len(table))
+            stride *= variable.width(every)
+        assert codes is not None
+        return np.minimum(codes, nowhere) if len(self.variables) > 1 else codes, values, new
 
 
 @dataclass(frozen=True)
@@ -199,23 +239,63 @@ class Encoder:
                     pairs.add((place, min(holding(rest) if rest else constant, default=place)))
         return np.array(sorted(pair for pair in pairs if pair[1] < pair[0]), dtype=np.intp).reshape(-1, 2)
 
-    def block_slices(self, n_rows: int) -> list[slice]:
-        """Runs of rows that are each small enough to encode at once."""
-        return slices(n_rows, max(256, BLOCK_VALUES // (self.n_columns + 1))) if n_rows else []
+    @lazy
+    def row_width(self) -> int:
+        """How many values a row is held in by `compact`."""
+        width = sum(
+            getattr(term, "n_slots", 0) or each for term, each in zip(self.terms, self.widths, strict=True)
+        )
+        return width if self.n_columns - width >= max(LEAST_SAVING, 2 * width) else self.n_columns
+
+    def block_length(self, compact: bool) -> int:
+        """As many rows as are best encoded at once."""
+        return max(256, BLOCK_VALUES // ((self.row_width if compact else self.n_columns) + 1))
 
     def encode(self, table: Table) -> Matrix:
         """The model's columns for some rows, which are complete unless it fills."""
-        table = table if self.means is None else table.filled(self.means)
-        transposed, first = np.empty((self.n_columns, len(table))), 0
-        for term, width in zip(self.terms, self.widths, strict=True):
-            if isinstance(term, Term):
-                transposed[first : first + width] = term.expand(table).T
+        return self._columns(
+            table if self.means is None else table.filled(self.means), range(len(self.terms))
+        ).T
+
+    def _columns(self, table: Table, terms: Sequence[int]) -> Matrix:
+        """Of some terms, one a row."""
+        transposed, first = np.empty((sum(self.widths[j] for j in terms), len(table))), 0
+        for j in terms:
+            if isinstance(term := self.terms[j], Term):
+                transposed[first : first + self.widths[j]] = term.expand(table).T
             elif is_text(column := table.columns[term]):
                 raise not_numbers(term, column, table)
             else:
                 transposed[first] = column
-            first += width
-        return transposed.T
+            first += self.widths[j]
+        return transposed
+
+    def coded(self, table: Table) -> tuple[Coded, Mask | None]:
+        """The same with factors as codes; and the rows that this is wrong for, since a level is new."""
+        table, firsts = (
+            table if self.means is None else table.filled(self.means),
+            np.cumsum([0, *self.widths]),
+        )
+        slotted = {j: term for j, term in enumerate(self.terms) if isinstance(term, Term) and term.n_slots}
+        codes, values, new = zip(
+            *(term.slots(table, int(firsts[j]), self.n_columns) for j, term in slotted.items()), strict=True
+        )
+        plain = [j for j in range(len(self.terms)) if j not in slotted]
+        entries = None
+        if any(each is not None for each in values):
+            entries = np.concatenate(
+                [np.ones(c.shape) if v is None else v for c, v in zip(codes, values, strict=True)]
+            )
+        places = np.isin(self.term_of_column, plain).nonzero()[0]
+        masks = [mask for mask in new if mask is not None]
+        coded = Coded(self.n_columns, places, self._columns(table, plain), np.concatenate(codes), entries)
+        return coded, np.logical_or.reduce(masks) if masks else None
+
+    def compact(self, table: Table) -> Matrix | Coded:
+        """Training rows, in whichever form is the quicker to compute with."""
+        if self.row_width == self.n_columns or len(table) * self.n_columns < BLOCK_VALUES // 16:
+            return self.encode(table)
+        return self.coded(table)[0]
 
 
 @lru_cache(maxsize=8)

@@ -14,7 +14,7 @@ from operator import add
 import numpy as np
 import pandas as pd
 
-from betahat.core.arrays import Indices, Matrix, Vector
+from betahat.core.arrays import Indices, Matrix, Vector, slices
 from betahat.core.errors import InputError, listing, unknown, warn
 from betahat.data.chunks import ChunkedTable
 from betahat.data.encoding.codings import as_classes, check_levels, coded
@@ -72,8 +72,8 @@ class Survey:
     def blocks(self, kept: Table) -> Iterator[Block]:
         """Encode a chunk of kept rows, a block at a time."""
         encoder = self.schema.encoder
-        for piece in map(kept.take, encoder.block_slices(len(kept))):
-            yield self.block(piece, encoder.encode(piece))
+        for piece in map(kept.take, slices(len(kept), encoder.block_length(compact=True)) * bool(len(kept))):
+            yield self.block(piece, encoder.compact(piece))
 
 
 def usual_min_level_rows(n_rows: int) -> int:

@@ -113,6 +113,17 @@ class Variable:
 
     def codes(self, table: Table) -> Indices:
         """The position of each row's level."""
+        codes, places = self._codes_and_places(table)
+        return np.asarray(places.take(codes))
+
+    def looked_up(self, table: Table, entries: Vector) -> tuple[Vector, Mask | None]:
+        """For each row, the entry of its level, or the last entry if that is new; and which rows that is."""
+        codes, places = self._codes_and_places(table)
+        may_be_new = (places[:-1] == NEW).any() or (places[-1] == NEW and codes.min(initial=0) < 0)
+        return entries[places].take(codes), (places == NEW).take(codes) if may_be_new else None
+
+    def _codes_and_places(self, table: Table) -> tuple[Indices, Indices]:
+        """Each row's place among the column's own values, and the position of the level for each of those."""
         values, codes, places = self._places(table)
         if self.shares is None and (places[:-1] == NEW).any() and (new := places.take(codes) == NEW).any():
             owner = shown(self.factor.inputs[0] if len(self.factor.inputs) == 1 else self.text)
@@ -123,7 +134,7 @@ class Variable:
             )
         n_levels = len(self.levels or ())
         places[(places >= n_levels) | ((places == NEW) & self.pools_new)] = n_levels - 1
-        return np.asarray(places.take(codes))
+        return codes, places
 
     def new_levels(self, table: Table) -> tuple[Mask, str] | None:
         """The rows with a level that the training data did not have, and the first such level."""

@@ -1,12 +1,13 @@
 """A pandas or polars frame in memory."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from betahat.core.arrays import ALL, Indices, Matrix
+from betahat.core.arrays import Indices, Matrix, Predictors
+from betahat.core.coded import Coded
 from betahat.core.errors import InputError
 from betahat.data.encoding.encoder import Encoder
 from betahat.data.encoding.survey import Survey, no_rows
@@ -26,6 +27,8 @@ from betahat.data.table import (
 )
 from betahat.sample.rows import MemoryRows, Result, Rows
 
+MOST_KEPT_CODES = 2**25
+
 
 @dataclass(frozen=True)
 class EncodedTable:
@@ -34,17 +37,26 @@ class EncodedTable:
     encoder: Encoder
     table: Table
     kept: Indices | None = None
+    _coded: dict[tuple[int, int], Coded | None] = field(default_factory=dict)  # None for a slice seen once
 
-    def __getitem__(self, rows: slice) -> Matrix:
-        count = len(range(len(self.table if self.kept is None else self.kept))[rows])
-        if count * self.encoder.n_columns > MOST_EXPANDED_VALUES:
+    def __getitem__(self, rows: slice) -> Matrix | Coded:
+        """Codes are small, so those that a second pass asks for are kept for the next."""
+        if (known := self._coded.get(key := (rows.start, rows.stop))) is not None:
+            return known
+        encoded = self.encoder.compact(self.table.take(rows if self.kept is None else self.kept[rows]))
+        if isinstance(encoded, Coded) and len(self.table) * self.encoder.row_width <= MOST_KEPT_CODES:
+            self._coded[key] = encoded if key in self._coded else None
+        return encoded
+
+    def matrix(self, is_sparse: bool) -> Predictors:
+        """All the rows."""
+        table, encoder = self.table if self.kept is None else self.table.take(self.kept), self.encoder
+        if len(table) * (encoder.row_width if is_sparse else encoder.n_columns) > MOST_EXPANDED_VALUES:
             raise InputError(
-                f"This method needs all {count:,} rows by {self.encoder.n_columns:,} columns as one matrix, "
+                f"This method needs all {len(table):,} rows by {encoder.n_columns:,} columns as one matrix, "
                 "which is over the limit of 8 GB. Use fewer rows, or drop factors with many levels."
             )
-        is_whole = self.kept is None and rows == ALL
-        chosen = rows if self.kept is None else self.kept[rows]
-        return self.encoder.encode(self.table if is_whole else self.table.take(chosen))
+        return encoder.coded(table)[0].tocsr() if is_sparse else encoder.encode(table)
 
     def frame(self) -> pd.DataFrame:
         """The inputs, as pandas would hold them."""

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from betahat.core.arrays import Mask, Matrix, Vector, column_squares
+from betahat.core.coded import Coded
 from betahat.core.errors import InputError, listing
 from betahat.core.path import ABSENT, LogitPath
 from betahat.core.qr import damped_cholesky, invert_upper
@@ -131,7 +132,9 @@ def describe(
         if covariance != "classical":
             scores = partial(_scores, likelihood, solution.coef, inner, covariance in ("hc2", "hc3"))
             frequencies = weight_type == "frequency"
-            meat = sandwich.sandwich_root(rows, scores, covariance, frequencies, n, False, note)
+            meat = sandwich.sandwich_root(
+                rows, scores, covariance, frequencies, n, False, note, frame.inflation
+            )
             root, information_root = root @ meat, root
     null = reference = likelihood.null
     if penalised:  # with no slope the leverages add up to the rank, and Firth's penalty gives each class half
@@ -175,8 +178,12 @@ def _inverse_root(hessian: Matrix, escapes: Matrix) -> Matrix:
 
 def _scores(
     likelihood: Likelihood, coef: Matrix, root: Matrix, levered: bool, block: Block
-) -> sandwich.Scores:
+) -> sandwich.Scores | sandwich.CodedScores:
     frame, (columns, fitted) = likelihood.frame, likelihood.evaluate(coef, block)
+    if isinstance(columns, Coded):
+        root = np.concatenate([frame.transform @ share for share in np.split(root, len(coef))])
+        leverage = next(iter(fitted.hessian()))[1] * columns.quadratic(root @ root.T) if levered else None
+        return sandwich.CodedScores(columns, fitted.residuals, root, leverage)
     gradients = np.zeros((root.shape[1], len(block)))
     for residuals, share in zip(fitted.residuals, np.split(root, len(coef)), strict=True):
         spread = affine(columns, (frame.transform @ share).T)

@@ -26,7 +26,7 @@ from betahat.tuning.scoring import training_score
 class RegressionFit(Fit):
     def predict(self, X: Given) -> Matrix:
         """One prediction for each row and response: NaN for a row with a gap, unless the model fills gaps."""
-        values = self.map_rows(X, self.chosen.predict)
+        values = self.map_rows(X, self.chosen.predict, predicts=True)
         return values if values.shape[1] > 1 else values[:, 0]
 
 

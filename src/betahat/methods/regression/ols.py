@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from betahat.core.arrays import EPSILON, Mask, Matrix, Vector, column_squares
+from betahat.core.coded import Coded
 from betahat.core.errors import InputError, check_choice, counted
 from betahat.core.path import Grid, LinearPath, Path
 from betahat.core.threads import use_threads
@@ -26,6 +27,7 @@ from betahat.methods.regression.smoothing import SmootherMethod
 from betahat.sample.problem import Problem, Scaling, SummaryProblem
 from betahat.sample.routes import Part, Sample
 from betahat.sample.rows import Block, Rows
+from betahat.solvers.glm.likelihood import OrthonormalFrame, affine, recentred
 from betahat.solvers.spectral.refinement import refine
 from betahat.solvers.spectral.smoother import Smoother
 
@@ -154,7 +156,14 @@ class OLSMethod(SmootherMethod, InferentialMethod):
         centre, line = problem.y_centre[k], np.append(response_errors[k] - errors @ coef, coef)
         needs_leverage = kind in ("hc2", "hc3")
 
-        def scores(block: Block) -> sandwich.Scores:
+        frame = OrthonormalFrame.of(problem)
+        root, path = frame.transform / np.sqrt(problem.weight), np.append(line[0] + centre, coef[frame.kept])
+        path = recentred(path[None], frame.centre - basis.centre[frame.kept])
+
+        def scores(block: Block) -> sandwich.Scores | sandwich.CodedScores:
+            if isinstance(block.X, Coded) and isinstance(columns := frame.columns(block.X), Coded):
+                leverage = columns.quadratic(root @ root.T) if needs_leverage else None
+                return sandwich.CodedScores(columns, block.y[:, k] - affine(columns, path), root, leverage)
             centred = basis.centred(block.X)
             coordinates = (basis.transform.T @ centred.T).T
             leverage = column_squares(coordinates.T) if needs_leverage else None
@@ -162,7 +171,9 @@ class OLSMethod(SmootherMethod, InferentialMethod):
             return sandwich.Scores(coordinates, leverage)
 
         frequencies = self.weight_type == "frequency"
-        return sandwich.sandwich_root(final.part.rows, scores, kind, frequencies, n, True, final.note)
+        return sandwich.sandwich_root(
+            final.part.rows, scores, kind, frequencies, n, True, final.note, frame.inflation
+        )
 
 
 @parameters

@@ -27,6 +27,7 @@ class CentredPath(LogitPath):
     centre: Vector = field(repr=False)
     at_centre: Matrix = field(repr=False)
     per_point = ("coef", "intercept", "at_centre")  # type: ignore[assignment]
+    takes_codes = False
 
     @classmethod
     def about(cls, centre: Vector, grid: Grid, coef: Matrix, at_centre: Matrix) -> Self:

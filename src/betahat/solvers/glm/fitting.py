@@ -1,15 +1,14 @@
 """Unpenalised fits of any family to training sets of some rows: where Newton's method starts, and on what."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 from itertools import islice
 
 import numpy as np
 
-from betahat.core.arrays import dense, slices
+from betahat.core.arrays import Matrix, dense, slices
 from betahat.families.family import Family
 from betahat.sample.folds import Subset
-from betahat.sample.passes import Iteration, in_lockstep, run
+from betahat.sample.passes import Iteration, OnCodes, in_lockstep, run
 from betahat.sample.problem import Problem
 from betahat.sample.rows import Block, MemoryRows, Rows
 from betahat.solvers.glm.firth import JeffreysPrior
@@ -30,13 +29,15 @@ def maximum_likelihood(
 ) -> list[Solution]:
     """A fit to each subset, whose problem describes its columns. Each pass serves as many as have room."""
     frames, solutions = map(OrthonormalFrame.of, problems), list[Solution]()
+    is_coded = rows.layout.row_width < rows.n_columns
+    has_pilot = rows.in_memory and not firth and not is_coded
     for batch in slices(
         len(subsets), LOCKSTEP_VALUES // ((family.n_functions + 1) * (rows.n_columns + 1)) ** 2
     ):
         some, iterations = subsets[batch], []
         for frame, subset in zip(islice(frames, len(some)), some, strict=True):
-            pilot = _pilot(family, frame, rows, subset) if rows.in_memory and not firth else None
-            iterations.append(_from_null(family, frame, firth, pilot))
+            pilot = _pilot(family, frame, rows, subset) if has_pilot else None
+            iterations.append(_from_null(family, frame, firth, pilot, is_coded))
         for solution, subset in zip(in_lockstep(iterations, rows, some), some, strict=True):
             solutions.append(solution if firth else refocus(solution, rows, subset))
     return solutions
@@ -47,9 +48,14 @@ def _totals(family: Family, block: Block) -> list[object]:
 
 
 def _from_null(
-    family: Family, frame: OrthonormalFrame, firth: bool, pilot: Solution | None, tolerance: float = TOLERANCE
+    family: Family,
+    frame: OrthonormalFrame,
+    firth: bool,
+    pilot: Solution | None,
+    is_coded: bool,
+    tolerance: float = TOLERANCE,
 ) -> Iteration[Solution]:
-    (totals,) = yield partial(_totals, family)
+    (totals,) = yield OnCodes(_totals, family)
     likelihood = Likelihood(frame, family.null_model(totals, frame.has_intercept))
     start = np.zeros((likelihood.family.n_functions, len(frame.sizes)))
     start[:, 0] = likelihood.null.scores
@@ -57,7 +63,18 @@ def _from_null(
         return Solution(likelihood, start, 0.0, np.zeros((0, 0)), Outcome.PERFECT)
     prior = JeffreysPrior(likelihood) if firth else None
     guess = pilot if pilot and len(pilot.coef) == len(start) else None
+    if guess is None and is_coded and frame.has_intercept and not prior:
+        guess = _at_null(likelihood, start)
     return (yield from newton(likelihood, start, guess, prior.tolerance if prior else tolerance, prior))
+
+
+def _at_null(likelihood: Likelihood, start: Matrix) -> Solution:
+    """Every row has the same curvature there, so in orthonormal coordinates the Hessian needs no pass."""
+    family, null, scores = likelihood.family, likelihood.null, start[:, :1]
+    terms = family.evaluate(scores, family.mean(scores.copy()).round()).hessian()
+    curvature = sum(np.outer(contrast, contrast) * weight[0] for contrast, weight in terms)
+    hessian = np.kron(null.weight * np.asarray(curvature), np.eye(likelihood.frame.rank))
+    return Solution(likelihood, start, null.loss, hessian, Outcome.EXHAUSTED)
 
 
 def _pilot(family: Family, frame: OrthonormalFrame, rows: Rows, subset: Subset | None) -> Solution | None:
@@ -74,7 +91,9 @@ def _pilot(family: Family, frame: OrthonormalFrame, rows: Rows, subset: Subset |
     pieces = rows.collect(thinned)
     X, y, weights = zip(*((dense(piece.X), piece.y, piece.row_weights) for piece in pieces), strict=True)
     few = Block(np.concatenate(X), np.concatenate(y), np.concatenate(weights))
-    pilot = run(_from_null(family, frame, False, None, 0.2), MemoryRows(rows.layout, few, rows.n_classes))
+    pilot = run(
+        _from_null(family, frame, False, None, False, 0.2), MemoryRows(rows.layout, few, rows.n_classes)
+    )
     if pilot.outcome is not Outcome.CONVERGED:
         return None
     least, null = np.linalg.eigvalsh(pilot.hessian).min(initial=np.inf), pilot.likelihood.null

@@ -6,18 +6,22 @@ in coordinates where the columns are orthonormal, so no step depends on units.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
 
 from betahat.core.arrays import EPSILON, Indices, Matrix, Predictors, Vector, column_squares, dense, slices
+from betahat.core.coded import Coded
 from betahat.core.lazy import lazy
 from betahat.families.family import Family, Fitted, HessianTerms, NullModel
+from betahat.sample.passes import Iteration, OnCodes
 from betahat.sample.problem import Problem
 from betahat.sample.rows import Block
 
 NEGLIGIBLE_CURVATURE = 1e-20
 MOST_INFLATION = 1e3  # of rounding, by forming cross-products before the change of coordinates
+MOST_CODED_INFLATION = 1e5  # a factor's is about its rows over those of its reference level
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class OrthonormalFrame:
     def of(cls, problem: Problem) -> "OrthonormalFrame":
         kept = problem.qr.kept
         mean, deviation = problem.scaling.centre[kept], problem.scaling.deviation[kept]
-        centre = mean * (np.abs(mean) > 3 * deviation).any()
+        centre = mean * (np.abs(mean) > 3 * deviation)
         sizes = np.append(1.0, np.hypot(deviation, mean - centre))
         return cls(kept, centre, problem.orthonormal_transform(mean - centre), sizes)
 
@@ -46,26 +50,32 @@ class OrthonormalFrame:
         return self.rank > len(self.kept)
 
     @lazy
-    def is_well_conditioned(self) -> bool:
-        return bool(column_squares(self.transform * self.sizes[:, None]).max(initial=0) < MOST_INFLATION)
+    def inflation(self) -> float:
+        return float(column_squares(self.transform * self.sizes[:, None]).max(initial=0))
 
-    def columns(self, X: Predictors) -> Matrix:
+    def columns(self, X: "Predictors | Coded") -> Matrix | Coded:
+        if isinstance(X, Coded):
+            return (X if X.n_columns == len(self.kept) else X.only(self.kept)).shifted(self.centre)
         X = dense(X if X.shape[1] == len(self.kept) else X[:, self.kept])
         return X - self.centre if self.centre.any() else np.asarray(X, dtype=np.float64)
 
-    def coordinates(self, columns: Matrix) -> Matrix:
+    def coordinates(self, columns: Matrix | Coded) -> Matrix:
         return affine(columns, self.transform.T).T
 
     def noise(self, coef: Matrix) -> float:
         """The typical rounding error of a row's score."""
         return float(EPSILON * (1 + (np.abs(coef) @ self.sizes).max(initial=0.0)))
 
-    def sums(self, columns: Matrix, values: Matrix) -> Vector:
+    def sums(self, columns: Matrix | Coded, values: Matrix) -> Vector:
         """The products of each row of values with the coordinates, end to end."""
-        products = np.column_stack([values.sum(axis=1), values @ columns])
+        products = np.column_stack(
+            [values.sum(axis=1), columns.sums(values) if isinstance(columns, Coded) else values @ columns]
+        )
         return np.asarray(products @ self.transform).ravel()
 
-    def information(self, columns: Matrix, terms: HessianTerms, weights: Vector, n_functions: int) -> Matrix:
+    def information(
+        self, columns: Matrix | Coded, terms: HessianTerms, weights: Vector, n_functions: int
+    ) -> Matrix:
         """The Hessian by the coordinates, from each row's by its scores."""
         coordinates = np.ascontiguousarray(self.coordinates(columns))
         blocks = np.zeros((n_functions, self.rank, n_functions, self.rank))
@@ -80,11 +90,29 @@ class OrthonormalFrame:
         return blocks.reshape((n_functions * self.rank,) * 2)
 
 
-def affine(columns: Matrix, coef: Matrix) -> Matrix:
+def affine(columns: Matrix | Coded, coef: Matrix) -> Matrix:
     """Functions x rows."""
-    values: Matrix = coef[:, 1:] @ columns.T
+    values: Matrix = columns.combine(coef[:, 1:]) if isinstance(columns, Coded) else coef[:, 1:] @ columns.T
     values += coef[:, :1]
     return values
+
+
+def coded_products(columns: Coded, terms: HessianTerms, n_functions: int) -> Matrix:
+    """The sum over terms (c, w) of the Kronecker product of c c' with the weighted products of [1, x]."""
+    width = columns.n_columns + 1
+    blocks = np.zeros((n_functions, width, n_functions, width))
+    for contrast, weights in terms:
+        products = columns.bordered_products(weights)
+        for j, k in product(contrast.nonzero()[0].tolist(), repeat=2):
+            blocks[j, :, k] += contrast[j] * contrast[k] * products
+    return blocks.reshape((n_functions * width,) * 2)
+
+
+def in_coordinates(products: Matrix, transform: Matrix) -> Matrix:
+    """Products by the columns of each function, as products by their coordinates."""
+    width, rank = transform.shape
+    half = (products.reshape(-1, width) @ transform).reshape(len(products) // width, width, -1)
+    return np.asarray(transform.T @ half).reshape((len(half) * rank,) * 2)
 
 
 def recentred(coef: Matrix, shift: Vector) -> Matrix:
@@ -109,23 +137,36 @@ class Likelihood:
         """A step in the coordinates, as a change in the coefficients."""
         return np.asarray(step.reshape(self.family.n_functions, self.frame.rank) @ self.frame.transform.T)
 
-    def evaluate(self, coef: Matrix, block: Block) -> tuple[Matrix, Fitted]:
+    def evaluate(self, coef: Matrix, block: Block) -> tuple[Matrix | Coded, Fitted]:
         """The frame's columns, and the fit of each row."""
         columns = self.frame.columns(block.X)
         return columns, self.family.evaluate(affine(columns, coef), self.family.targets(block.y[:, 0]))
 
+    def derivatives(self, coef: Matrix, curved: bool) -> Iteration[tuple[float, Vector, Matrix, float]]:
+        """The loss, its descent gradient and, if `curved`, its Hessian; and the worst row's loss."""
+        frame, is_blurred = self.frame, curved and self.frame.inflation > MOST_CODED_INFLATION
+        loss, gradient, hessian, products, worst = yield (partial if is_blurred else OnCodes)(
+            self._sums, coef, curved
+        )
+        if np.ndim(products):
+            hessian = hessian + in_coordinates(products, frame.transform)
+        return loss, gradient, hessian, max(worst)
+
     @np.errstate(over="ignore", invalid="ignore")  # a step that overflows is halved
-    def derivatives(self, coef: Matrix, curved: bool, block: Block) -> list[object]:
-        """Sums of the loss, its descent gradient and, if `curved`, its Hessian; and the worst row's loss."""
-        if self.family.add_sums and (self.frame.is_well_conditioned or not curved):
+    def _sums(self, coef: Matrix, curved: bool, block: Block) -> list[object]:
+        """The Hessian comes by the coordinates, or where that loses no digits, by the columns."""
+        is_coded = isinstance(block.X, Coded)
+        if self.family.add_sums and not is_coded and (self.frame.inflation < MOST_INFLATION or not curved):
             return self._fused(self.family.add_sums, coef[0], curved, block)
         (columns, fitted), weights = self.evaluate(coef, block), block.row_weights
-        return [
-            weights @ fitted.losses,
-            self.frame.sums(columns, fitted.residuals * weights),
-            self.frame.information(columns, fitted.hessian(), weights, len(coef)) if curved else 0.0,
-            [fitted.losses.max()],
-        ]
+        hessian = products = np.zeros(())
+        if curved and isinstance(columns, Coded):
+            terms = ((contrast, curvature * weights) for contrast, curvature in fitted.hessian())
+            products = coded_products(columns, terms, len(coef))
+        elif curved:
+            hessian = self.frame.information(columns, fitted.hessian(), weights, len(coef))
+        gradient = self.frame.sums(columns, fitted.residuals * weights)
+        return [weights @ fitted.losses, gradient, hessian, products, [fitted.losses.max()]]
 
     def _fused(
         self, add_sums: Callable[..., float], coef: Vector, curved: bool, block: Block
@@ -139,4 +180,4 @@ class Likelihood:
             worst = max(worst, add_sums(columns, targets[rows], weights[rows], coef, sums, scaled))
             if curved:
                 products += scaled.T @ scaled
-        return [sums[0], sums[1:] @ transform, transform.T @ products @ transform if curved else 0.0, [worst]]
+        return [sums[0], sums[1:] @ transform, 0.0, products if curved else 0.0, [worst]]

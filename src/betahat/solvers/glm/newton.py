@@ -7,7 +7,6 @@ along them vanish: that is a stall.
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import partial
 
 import numpy as np
 
@@ -56,12 +55,13 @@ def newton(
     best, least, change, upper = start, np.inf, 0 * start, np.zeros((0, 0))
     if guess:
         hessian = guess.hessian * (null.weight / guess.likelihood.null.weight)
-        least, change, upper = null.loss, guess.coef - start, damped_cholesky(hessian, 1e-14)
+        change, upper = guess.coef - start, damped_cholesky(hessian, 1e-14)
+        least = null.loss if change.any() else np.inf
     step, last_size, moved, reached = np.zeros(0), np.inf, 0.0, None
     model, radius = None, np.inf  # the Hessian and gradient at the best point, and how far they are trusted
     for _ in range(prior.most_steps if prior else MOST_STEPS):
         coef = best + change
-        loss, gradient, hessian, worst = yield partial(likelihood.derivatives, coef, curved)
+        loss, gradient, hessian, worst = yield from likelihood.derivatives(coef, curved)
         noise, penalty = likelihood.frame.noise(coef), prior.penalty(hessian) if prior else 0.0
         rounded = min(null.weight, least) if likelihood.family.has_exact_losses else null.weight * null.scale
         slack = (64 if prior else 16) * noise * (rounded + abs(penalty)) + 1e-14 * abs(least)
@@ -74,7 +74,7 @@ def newton(
         if prior:
             more_gradient, more_hessian = yield prior.augmentation(coef)
             gradient, hessian = gradient + more_gradient, hessian + more_hessian
-        elif (limit := likelihood.family.limit(coef, max(worst))) is not None:
+        elif (limit := likelihood.family.limit(coef, worst)) is not None:
             return Solution(likelihood, limit, 0.0, np.zeros((0, 0)), Outcome.PERFECT)
         if curved:
             upper, moved = damped_cholesky(hessian, 1e-14), 0.0

@@ -16,7 +16,7 @@ from betahat.sample.folds import Cells, Subset
 from betahat.sample.gather import gather
 from betahat.sample.passes import Iteration, run
 from betahat.sample.problem import SummaryProblem
-from betahat.sample.rows import Block, Rows
+from betahat.sample.rows import Block, Rows, dense_blocks
 from betahat.solvers.glm.likelihood import Likelihood, OrthonormalFrame, affine, recentred
 from betahat.solvers.glm.newton import Outcome, Solution, newton
 
@@ -68,7 +68,7 @@ def refocus(solution: Solution, rows: Rows, subset: Subset | None) -> Solution:
 
 
 def _loss(likelihood: Likelihood, coef: Matrix) -> Iteration[float]:
-    return float((yield partial(likelihood.derivatives, coef, False))[0])
+    return float((yield from likelihood.derivatives(coef, False))[0])
 
 
 def _closer_frame(contested: _Contested, rows: Rows) -> OrthonormalFrame | None:
@@ -172,6 +172,6 @@ def lone_separators(rows: Rows) -> Mask:
         return np.array([[x.max(axis=0, initial=-np.inf), -x.min(axis=0, initial=np.inf)] for x in own])
 
     largest = partial(reduce, np.maximum)
-    reach = rows.reduce(lambda blocks: largest(map(ranges, blocks)), largest)
+    reach = rows.reduce(lambda blocks: largest(map(ranges, dense_blocks(blocks))), largest)
     others = np.array([np.delete(reach, k, axis=0).max(axis=0) for k in range(len(reach))])
     return np.asarray((reach + others[:, ::-1] < 0).any(axis=(0, 1)))

@@ -70,7 +70,7 @@ class _WorstRowScorer(Scorer[_WorstRow]):
     def of_predictions(self, rows: Block, predictions: Matrix) -> _WorstRow:
         losses = self.metric.of_rows(rows.y[:, 0], predictions)[:, 0] * rows.row_weights
         row = int(losses.argmax())
-        return _WorstRow(losses[row], rows.label(row), np.append(dense(rows.X[[row]]), rows.y[row]))
+        return _WorstRow(losses[row], rows.label(row), np.append(dense(rows.X[np.array([row])]), rows.y[row]))
 
 
 def outlier(probe: Probe, contest: Contest) -> Outlier | None:
