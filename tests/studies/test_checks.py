@@ -216,6 +216,8 @@ def test_unrelated_random_walks_are_caught():
     result = bh.compare(walks, "y", **QUICK)
     assert found(result) == [("time", None)]
     assert rmse_after("contiguous", message(result, "time")) > 2 * result.performance.loc["rmse", "estimate"]
+    assert "only for rows that lie among these in time" in result.verdict
+    assert "Straight lines" not in result.verdict
     dated = bh.compare(walks.assign(day=pd.date_range("2020-01-01", periods=500)), "y", **QUICK)
     assert "Simply repeating the latest y does as well" in dated.verdict
 
@@ -308,3 +310,56 @@ def test_a_long_stream_is_checked_on_a_sample(tmp_path):
     result = bh.compare(bh.scan(path), "y", methods=["ols"])
     assert found(result) == [("groups", "user")]
     assert "on a sample of 10,000 rows" in message(result, "groups")
+
+
+def test_a_leak_with_slips_in_it_and_a_perfect_one_read_sensibly():
+    table, _ = plain()
+    dirty = table.assign(z=np.where(table.index % 25, 2 * table.y, -999))
+    assert found(bh.compare(dirty, "y", **QUICK)) == [("leak", "z")]
+    rare = table.y > 12
+    result = bh.compare(table.assign(y=rare, reason=np.where(rare, "x", None)), "y", **FOR_CLASSES)
+    assert found(result) == [("leak", "reason")]
+    assert not re.search(r"inf|nan|e\+\d+x", result.verdict)
+
+
+def test_two_slips_do_not_mask_each_other():
+    table, _ = plain()
+    table.loc[[7, 90], "y"] = [1000, 900]
+    result = bh.compare(table, "y", **QUICK)
+    assert rmse_after("Without it and 1 more like it", message(result, "outlier")) < 1.1
+
+
+def test_large_subjects_are_known_by_their_traits():
+    table, rng = plain(1500)
+    code = rng.permutation(1500) % 30
+    table = table.assign(
+        hh=code + 1000, c=rng.random(30)[code], y=table.y + 2 * rng.standard_normal(30)[code]
+    )
+    result = bh.compare(table, "y", **QUICK)
+    assert found(result) == [("groups", "hh")]
+    assert "only for the subjects (hh)" in result.verdict
+    assert "Straight lines" not in result.verdict
+
+
+def test_dates_in_the_index_or_with_a_stray_word():
+    table = series()
+    assert "forward in the index" in bh.compare(table.set_index("when"), "y", **QUICK).heading
+    months = (
+        pd.date_range("1980", periods=400, freq="MS").strftime("%b %Y").where(table.index != 9, "unknown")
+    )
+    assert "forward in when" in bh.compare(table.assign(when=months), "y", **QUICK).heading
+
+
+def test_forward_folds_find_a_real_signal_and_seldom_a_false_one():
+    def n_signals(slope, memory):
+        count = 0
+        for seed in range(20):
+            table, rng = plain(400, seed)
+            table["y"] = slope * table.a + lfilter([1], [1, -memory], rng.standard_normal(400))
+            count += not bh.compare(table, "y", time=True, methods=["ols", "ridge", "lasso", "knn"]).table[
+                "tied"
+            ]["baseline"]
+        return count
+
+    assert n_signals(2, 0.9) >= 18
+    assert n_signals(0, 0) + n_signals(0, 0.9) <= 3

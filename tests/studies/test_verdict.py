@@ -138,3 +138,10 @@ def test_formulas_are_told_apart_by_what_they_add(marker, words):
     result = bh.compare(rows, methods=methods)
     assert words in result.verdict
     assert set(result.performance.index) == {"accuracy", "auc", "log_loss"}
+
+
+def test_the_verdict_tells_of_test_rows_that_are_unlike_the_rest():
+    X, y = dense(0, 400, 0.6)
+    result = bh.compare(X[:300], y[:300], test=(X[300:], y[300:] + 5), methods=["ols"])
+    rmse = np.sqrt(result.table["test_error"]["ols"])
+    assert f"On the test rows it has an RMSE of {rmse:.2f}, which is far worse" in result.verdict

@@ -1,5 +1,6 @@
 """Names and numbers as text. No control character in a name passes."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,11 @@ def printable(text: object) -> str:
 
 
 def shortened(text: object, most: int = LONGEST_NAME) -> str:
+    """A level keeps its share of the room, so that a long factor's columns can be told apart."""
     text = printable(text)
+    if len(text) > most >= 20 and (found := re.fullmatch(r"([^\[]+)\[(.+)\]", text)):
+        level = shortened(found[2], max(most - 2 - len(found[1]), most * 2 // 3))
+        return f"{shortened(found[1], max(most - 2 - len(level), 6))}[{level}]"
     return (
         text
         if len(text) <= most

@@ -130,7 +130,7 @@ def check_text(table: Table, exempt: set[str | None]) -> list[str]:
             continue
         words = np.asarray(pd.to_numeric(levels, errors="coerce").isna())
         counts = np.bincount(column.codes[column.codes >= 0], minlength=len(levels))
-        if not words.any():
+        if words.all() or not words.any():
             continue
         if are_strays(counts[words].tolist(), counts[~words].sum(), int((~words).sum())):
             row = np.append(words, False)[column.codes].argmax()

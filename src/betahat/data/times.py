@@ -10,6 +10,7 @@ from betahat.core.arrays import Vector
 from betahat.core.errors import InputError
 from betahat.data.table import Column, Table, Times, is_text, is_truth, shown, to_column
 
+MOST_WORDS = 3
 _PERIOD = r"^(\d{4})\W?[QqMmWw](\d\d?)$"  # such as 2001Q3
 CALENDAR_NAME = re.compile(
     r"((cal|calendar|fiscal|obs|order|sale|survey|trans|transaction)\W*_?)?"
@@ -34,10 +35,12 @@ class Clock:
             return cls(name)
         if date_format := _date_format(column.categories):
             return cls(name, date_format)
+        odd = (level for level in column.categories if not _date_format(pd.Index([level])))
+        example = next(odd, column.categories[0] if len(column.categories) else "")
         raise InputError(
             f"{shown(name)} must hold dates or numbers to put the rows in order, and has text such as "
-            f"{next(iter(column.categories), '')!r} that is no date, or could be read in two ways. Convert "
-            "it to dates, numbers or an ordered categorical."
+            f"{example!r} that is no date, or could be read in two ways. Convert it to dates, numbers or an "
+            "ordered categorical."
         )
 
     def __call__(self, table: Table) -> Vector:
@@ -58,16 +61,19 @@ def _as_numbers(levels: pd.Index) -> Vector:
 
 
 def _date_format(levels: pd.Index) -> str | None:
-    """The one format that reads them all."""
-    if levels.inferred_type != "string" or not re.search(r"\d.*\d", levels[0]):
+    """The one format that reads them all, but for a few words such as "unknown", which count as gaps."""
+    if levels.inferred_type != "string" or not re.search(r"\d.*\d", levels[len(levels) // 2]):
         return None
     import pyarrow as pa
 
-    from betahat.data.sources.files.dates import DATE_SHAPE, formats_throughout
+    from betahat.data.sources.files.dates import DATE_SHAPE, MONTH, formats_throughout
 
-    if not re.match(DATE_SHAPE, levels[0]):
+    if not re.match(shape := rf"{DATE_SHAPE}|^{MONTH} \d{{4}}$", levels[len(levels) // 2]):
         return None
-    formats = formats_throughout(pa.array(levels.tolist()))
+    dated = levels[levels.str.contains(r"\d")]
+    if len(levels) - len(dated) > MOST_WORDS or not re.match(shape, dated[0]):
+        return None
+    formats = formats_throughout(pa.array(dated.tolist()))
     return formats[0] if len(formats) == 1 else None
 
 

@@ -16,7 +16,6 @@ from betahat.report.plots import classes, errors, residuals
 from betahat.report.plots.pictures import picture, size_for
 from betahat.report.plots.style import Axes
 from betahat.report.row_plots import class_names
-from betahat.report.verdict import CONFOUNDING
 from betahat.studies.diagnostics import decomposition, held_out_predictions, thinned_residuals
 from betahat.studies.findings import Findings
 from betahat.tuning.metrics import BRIER, SQUARED_ERROR
@@ -88,7 +87,7 @@ def bias_and_variance(findings: Findings, shared: list[Element]) -> Iterator[Ele
         yield _skipped(error)
         return
     table = findings.table.drop("baseline")
-    is_fair = CONFOUNDING.isdisjoint(findings.checks["kind"]) and parts.index[0] == findings.best
+    is_fair = not findings.evidence.undermining and parts.index[0] == findings.best
     yield Paragraph(
         explanation(
             parts, table.index[~table["tied"] & (table["gap_low"] > 0) & is_fair], _decomposed(findings)

@@ -23,7 +23,7 @@ HEADERS = {
     "auc": "AUC",
     "test_error": "On test rows",
     "test_error_rate": "Test error rate",
-    "gap": "Gap to the best, with its interval",
+    "gap": "Gap to the best (interval)",
     "tuning": "Tuned to",
 }
 
@@ -35,7 +35,7 @@ def sections(findings: Findings, terse: bool) -> Sections:
     left_out = [f"{name}: {why}" for name, why in findings.left_out.items()]
     title = f"Left out {counted(len(left_out), 'method')}:" if terse else "Methods left out"
     return {
-        "Checks": [*_checks(findings, terse)],
+        "More checks": [*_checks(findings, terse)],
         "Ranking": [_ranking(findings, terse)],
         "Importance": [*_importance(findings, terse)],
         "Coefficients": [] if linear.empty else [coefficients(linear, sizes, source, terse)],
@@ -52,8 +52,8 @@ def as_text(findings: Findings) -> str:
 
 
 def _checks(findings: Findings, terse: bool) -> Iterator[Bullets]:
-    """On a terminal, only those that the verdict had no room for."""
-    told = " ".join(conclusion(findings)) * terse
+    """Those that the verdict had no room for."""
+    told = " ".join(conclusion(findings))
     lines = [
         f"{capitalised(kind)}: {message}"
         for kind, _, message in findings.checks.to_numpy()
@@ -99,7 +99,9 @@ def _ranking(findings: Findings, terse: bool) -> Tabular:
         df=[freedom(df) if df < 100 else number(np.round(df)) for df in table["df"]],
         gap=["", *_excesses(table[["gap", "gap_low", "gap_high"]].iloc[1:], table["error"].iloc[0])],
     )
-    rows = cells(shown.drop(columns=["gap_low", "gap_high"]))
+    rows = cells(
+        shown[["error", "gap", "tied", *shown.columns.drop(["error", "gap", "tied", "gap_low", "gap_high"])]]
+    )
     if terse:
         return Tabular(rows, words=[rows[0].index("tuning")])
     names = HEADERS | {"error": capitalised(findings.evidence.metric.description)}

@@ -15,8 +15,13 @@ from betahat.studies.ranking import stated
 MOST_REASONS, MOST_NAMED = 3, 5
 MOST_CHECK_CHARACTERS = 750  # so that the verdict fits a screen. The tables have every check
 LEAST_RISE = 0.005  # of the error: a smaller one is no reason
-# A gap that one of these may have caused says nothing about the methods.
-CONFOUNDING = {"leak", "groups", "duplicates", "outlier"}
+LARGEST_MULTIPLE = 1000
+CONDITIONS = {
+    "groups": "only for the subjects ({}) that are in these rows",
+    "time": "only for rows that lie among these in time",
+    "duplicates": "only if new rows will repeat these too",
+    "outlier": "first see to the wild value of {}, which decides the ranking",
+}
 
 
 def freedom(df: float) -> str:
@@ -34,8 +39,11 @@ def _has_signal(findings: Findings) -> bool:
 def excess(amounts: Sequence[float], error: float) -> tuple[str, str]:
     """An amount as a share of an error, and the interval that follows it. A huge share is a multiple."""
     shares = ratio(np.array(amounts, dtype=np.float64), error, np.inf)
+    shares[np.array(amounts) == 0] = 0.0
+    if abs(shares[0]) >= LARGEST_MULTIPLE:
+        return f"over {LARGEST_MULTIPLE:,}x", ""
     value, *ends = (percent(share) if abs(share) < 10 else f"{number(share, 2)}x" for share in shares)
-    return value, " to ".join(ends) * bool(np.isfinite(shares).all())
+    return value, " to ".join(ends) * bool(error > 0 and (np.abs(shares) < 100 * LARGEST_MULTIPLE).all())
 
 
 def _gap(findings: Findings, name: str) -> str:
@@ -62,10 +70,11 @@ def _use(findings: Findings) -> Iterator[str]:
         )
         for rival in table.index.drop("baseline")[:1]:
             yield f"The best method, {shortened(rival)}, has {stated(metric, errors[rival])}."
+        cause = "it drifts too much over time" if findings.evidence.time else "there are too few rows"
         yield (
             "That looks far better, but the folds are too few, or disagree too much, to rule out chance."
             if errors[best] < 0.75 * errors["baseline"]
-            else "Either these columns say little about the response, or there are too few rows to show it."
+            else f"Either these columns say little about the response, or {cause} to show it."
         )
     elif best == "baseline":
         yield (
@@ -74,14 +83,18 @@ def _use(findings: Findings) -> Iterator[str]:
             "metric."
         )
     else:
-        kinds, caveat = findings.checks.set_index("kind")["column"], ""
+        columns, caveat = findings.checks.drop_duplicates("kind").set_index("kind")["column"], ""
         if leaked := _leaks_in(findings, best):
             caveat = f", but only if {leaked} will be known beforehand: it rests on what looks like a leak"
-        elif "groups" in kinds:
-            caveat = f", but only for the subjects ({shortened(kinds['groups'])}) that are in these rows"
+        elif kind := next((kind for kind in findings.evidence.undermining if kind in CONDITIONS), None):
+            caveat = f", but {CONDITIONS[kind].format(shortened(columns[kind]))}"
         yield f"Use {shortened(best)} to predict {response}{caveat}."
-        tied = [name for name in table.index[1:] if table["tied"][name]]
-        yield f"These data cannot tell it from {_names(tied)}." if tied else "The rest are clearly worse."
+        if tied := [name for name in table.index[1:] if table["tied"][name]]:
+            yield f"These data cannot tell it from {_names(tied)}."
+        elif (table["gap_low"].iloc[1:] > 0).all():
+            yield "The rest are clearly worse." * (not caveat)
+        if errors[best] > 0.98 * errors["baseline"]:
+            yield f"By {metric.description} it is hardly better than using no predictors."
         own = table.index.drop([*findings.evidence.yardsticks, "baseline"])
         for name in own[:1] if best in findings.evidence.yardsticks else ():
             yield (
@@ -116,13 +129,18 @@ def _near_one(share: float) -> str:
 
 
 def _quality(findings: Findings) -> Iterator[str]:
-    start = f"On {'later' if findings.evidence.time else 'held-out'} rows its"
+    rows = "held-out folds" if findings.evidence.n_test_rows else "held-out rows"
+    start = f"On {'later rows' if findings.evidence.time else rows} its"
     for place, (title, (value, low, high, baseline)) in enumerate(figures(findings).items()):
         interval = f" ({'95% interval ' * (not place)}{low} to {high})" * bool(low)
         against = f", against {baseline}{' with no predictors' * (not place)}" * (
             title not in ("R-squared", "AUC")
         )
         yield f"{'Its' if place else start} {title} is {value}{interval}{against}."
+    if np.isfinite(error := findings.table.get("test_error", {}).get(findings.best, np.nan)):
+        is_apart = error > 1.5 * findings.table["error"].iloc[0] + 3 * findings.table["std_error"].iloc[0]
+        doubt = ", which is far worse, so they differ from the rest" * bool(is_apart)
+        yield f"On the test rows it has {stated(findings.evidence.metric, error)}{doubt}."
 
 
 def _columns_that_matter(findings: Findings) -> Iterator[str]:
@@ -133,12 +151,13 @@ def _columns_that_matter(findings: Findings) -> Iterator[str]:
         rises = [excess([value], refits.error)[0] for value in clear["importance"][:MOST_REASONS]]
         names = _names(list(clear.index[:MOST_REASONS]))
         each = "each" if len(rises) > 1 else "it"
+        model = shortened(refits.model) if refits.model in findings.fits else "a linear model"
         yield (
             f"{names} {'matter' if len(rises) > 1 else 'matters'} most: refitted without {each}, "
-            f"{shortened(refits.model)} has {in_words(rises)} more error."
+            f"{model} has {in_words(rises)} more error."
         )
     else:
-        yield "No one column clearly lowers the error, given the others."
+        yield "No one column is clearly needed: the others make up for it, or the rows are too few to tell."
     for twins in refits.stand_ins[: 1 if len(clear) else 2]:
         yield (
             f"{_names(twins.columns, 4)} stand in for each other: without them all it has "
@@ -154,14 +173,20 @@ def _reasons(findings: Findings) -> Iterator[str]:
     others = {name: set(fit.schema.encoder.term_names) for name, fit in rivals.items()}
     for name in [name for name, own in others.items() if own != terms][:2]:
         added, lacked = (_names(sorted(each), 3) for each in (terms - others[name], others[name] - terms))
-        rival = f"{shortened(name)} has {_gap(findings, name)}."
         if added and lacked:
-            yield f"With {lacked} in place of {added}, {rival}"
+            yield f"With {lacked} in place of {added}, {shortened(name)} has {_gap(findings, name)}."
         elif added:
-            yield f"Adding {added} {'does not clearly help' if tied[name] else 'helps'}: with less, {rival}"
+            yield (
+                f"Adding {added} {'does not clearly help' if tied[name] else 'helps'}: {shortened(name)}, "
+                f"the model without, has {_gap(findings, name)}."
+            )
         else:
-            yield f"Adding {lacked} does not help: with more, {rival}"
-    if CONFOUNDING & set(findings.checks["kind"]) or findings.best in findings.evidence.yardsticks:
+            yield (
+                f"Adding {lacked} does not help: {shortened(name)}, the larger model, has "
+                f"{_gap(findings, name)}."
+            )
+    # A gap that a leak, a subject, a copy or a wild row may have caused says nothing about the methods.
+    if findings.evidence.undermining or findings.best in findings.evidence.yardsticks:
         return
     alike = {name: fit for name, fit in rivals.items() if fit.columns == best.columns}
     linear = [name for name, fit in alike.items() if fit.used_columns is not None]
@@ -181,15 +206,17 @@ def _reasons(findings: Findings) -> Iterator[str]:
 def _simpler(findings: Findings) -> Iterator[str]:
     table, name = findings.table, findings.simplest
     if name == findings.best:
-        simpler = table.index[
-            table["df"].round(6) < np.nan_to_num(table["df"][name], nan=np.inf).round(6) - 0.5
-        ]
-        if not len(simpler := simpler.drop("baseline", errors="ignore")):
-            yield f"It is also the simplest, with {_size(findings, name)}."
+        df = np.nan_to_num(table["df"][name], nan=np.inf)
+        simpler = table.index[table["df"].round(6) < df - 0.5].drop("baseline", errors="ignore")
+        if np.isfinite(df):
+            yield (
+                f"{shortened(name)} has {_size(findings, name)}, and no simpler method comes within 1% of "
+                "its error."
+            )
+        if not len(simpler):
             return
-        size = f" It has {_size(findings, name)}." * bool(np.isfinite(table["df"][name]))
-        yield f"None comes within 1% of its error.{size} The nearest is"
         name = simpler[0]
+        yield "The nearest is"
     yield f"{shortened(name)}, with {_size(findings, name)}, which has {_gap(findings, name)}."
     if leaked := _leaks_in(findings, name):
         yield f"That too rests on {leaked}."
@@ -197,7 +224,7 @@ def _simpler(findings: Findings) -> Iterator[str]:
 
 def _size(findings: Findings, name: str) -> str:
     fit, df = findings.fits[name], freedom(findings.table["df"][name])
-    size, encoder = f"{df or 'unknown'} degree{'s' * (df != '1')} of freedom", fit.schema.encoder
+    size, encoder = f"{df} degree{'s' * (df != '1')} of freedom", fit.schema.encoder
     if fit.used_columns is None or name != findings.simplest:
         return size
     terms = [encoder.term_names[term] for term in np.unique(encoder.term_of_column[fit.used_columns])]
@@ -207,9 +234,11 @@ def _size(findings: Findings, name: str) -> str:
 def _cautions(findings: Findings) -> Iterator[str]:
     checks = findings.checks
     if checks.empty:
-        yield (
-            "The checks for leaks, dependent or repeated rows, outliers, rare classes and gaps found nothing."
-        )
+        reasons = {
+            "leaks": "The rows are too few to look for leaks.",
+            "time": "Time was not checked, since you chose the folds.",
+        }
+        yield " ".join(["No check found anything.", *(reasons[kind] for kind in findings.evidence.unchecked)])
     firsts = checks.drop_duplicates("kind")
     told = firsts[(firsts["message"].map(len).cumsum() <= MOST_CHECK_CHARACTERS) | (firsts.index == 0)]
     yield from told["message"]
@@ -258,4 +287,6 @@ def conclusion(findings: Findings) -> list[str]:
         parts["Simpler choice: "] = [*_simpler(findings)]
     first, *others = _cautions(findings)
     parts["Check first: "] = [first]
-    return [label + " ".join(sentences) for label, sentences in parts.items() if sentences] + others
+    return [
+        label + " ".join(filter(None, sentences)) for label, sentences in parts.items() if sentences
+    ] + others

@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from numbers import Integral
 
+import pandas as pd
+
 from betahat.core.errors import InputError, check_choice, option, recorded_warnings
 from betahat.core.path import Path
 from betahat.core.threads import use_threads
 from betahat.core.wording import number
 from betahat.data.dataset import Dataset, Specification, class_labels, prepare, with_dataset
 from betahat.data.excerpt import excerpt
+from betahat.data.sources.frames import FrameSource
 from betahat.data.sources.holdout import computed_together, split_by_column
 from betahat.data.table import Given, in_memory
 from betahat.methods.candidate import Candidate
@@ -18,8 +21,9 @@ from betahat.sample.folds import Round
 from betahat.sample.routes import Sample
 from betahat.sample.rows import Rows
 from betahat.studies import lineup
+from betahat.studies.checks import leaks
 from betahat.studies.checks.audit import Audit, Suspicions
-from betahat.studies.checks.probe import Probe
+from betahat.studies.checks.probe import INDEX, Check, Probe
 from betahat.studies.contest import Contest
 from betahat.studies.findings import Evidence, Findings
 from betahat.studies.held_out import test_scores
@@ -145,11 +149,15 @@ class Study:
         few = excerpt(list(dict.fromkeys(datasets.values())))
         is_free = self.time is None and isinstance(self.cv, Integral | None) and not rows.n_groups
         suspicions = Suspicions(Probe(few), checks_time=is_free)
+        time = _time_name(self.time is True or specification.time)
         if suspicions.dependence and suspicions.dependence.clock:
-            specification = replace(specification, time=suspicions.dependence.clock.name)
+            time, source = suspicions.dependence.clock.name, dataset.source
+            index = (
+                source.frame.index.to_series() if time == INDEX and isinstance(source, FrameSource) else None
+            )
+            specification = replace(specification, time=time if index is None else index)
             datasets = self._datasets(dataset := encode(specification), specification, encode)
             few = excerpt(list(dict.fromkeys(datasets.values())))
-        time = _time_name(self.time is True or specification.time)
         contest = self._contest(datasets, specification, goes_forward=time is not None)
         dataset.warn_of_dropped_rows()
         table, fits, rounds = contest.ranking.table, contest.fits, contest.rounds
@@ -157,16 +165,24 @@ class Study:
         n_test_rows = 0 if test is None else _add_test_errors(contest, test, complete)
         table["tuning"] = [_setting(fit.chosen) for fit in fits.values()]
         trial = Trial.of(contest, few, self.random_state)
+        probe, classes = suspicions.probe, contest.held_out_classes()
+        checks = Audit(suspicions, trial, contest, is_sampled=probe.n_rows < dataset.rows.n_rows).checks(
+            classes
+        )
+        unchecked = ["leaks"] * (probe.n_rows < leaks.LEAST_ROWS) + ["time"] * (
+            not is_free and self.time is None
+        )
         evidence = Evidence(
             contest.samples, rounds, contest.tunings, contest.ranking.metric,
-            contest.samples["baseline"].deviations(), contest.held_out_classes(), len(rounds[0].splits),
-            len(rounds), n_test_rows, time, contest.yardsticks, self.n_jobs,
+            contest.samples["baseline"].deviations(), classes, len(rounds[0].splits), len(rounds),
+            n_test_rows, time, contest.yardsticks, [check.kind for check in checks if check.undermines],
+            unchecked, self.n_jobs,
         )  # fmt: skip
-        audit = Audit(suspicions, trial, contest, is_sampled=suspicions.probe.n_rows < dataset.rows.n_rows)
         return Findings(
             table, fits, contest.ranking.by_metric[evidence.metric], contest.left_out, notes,
-            performance(contest.ranking, dataset.rows.n_rows), audit.checks(evidence.classes),
-            importance(contest, trial, suspicions.probe), evidence,
+            performance(contest.ranking, dataset.rows.n_rows),
+            pd.DataFrame([check[:3] for check in checks], columns=list(Check._fields[:3]), dtype=object),
+            importance(contest, trial, probe), evidence,
         )  # fmt: skip
 
     def _datasets(

@@ -35,6 +35,8 @@ class Evidence:
     n_test_rows: int
     time: str | None  # what the folds go forward in, if they do
     yardsticks: list[str]
+    undermining: list[str]  # the kinds of check that were measured to matter to the ranking
+    unchecked: list[str]
     n_jobs: int | None
 
     def __getstate__(self) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """Which methods a comparison runs: those named, or else all that suit the data and end in good time."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
@@ -19,8 +20,12 @@ SLOW = "it would take far longer than the rest. Name it in `methods` to run it a
 def labelled(methods: Iterable[tuple[str | None, str | Candidate]]) -> Named:
     """Each under the label that it was given, or else its name. The baseline is always added later."""
     named: dict[str, str | Candidate] = {}
+    methods = list(methods)
+    counts = Counter(_name(method) for given, method in methods if given is None)
     for given, method in methods:
         label = _name(method) if given is None else given
+        if given is None and counts[label] > 1 and isinstance(method, Candidate) and method.encoding.formula:
+            label = f"{label}({method.encoding.formula})"
         if label in named and method != named[label]:
             raise InputError(f"Two methods are called {label!r}. Pass a dict that gives each a name.")
         if label == "baseline" != _name(method):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from betahat.core.arrays import Indices, Matrix, Vector, ratio
 from betahat.core.wording import number
@@ -15,6 +16,8 @@ from betahat.sample.rows import Rows
 from betahat.tuning import search, ties
 from betahat.tuning.curve import Curve
 from betahat.tuning.metrics import AUC, ERROR_RATE, LOG_LOSS, SQUARED_ERROR, Metric, undefined_metric
+
+LEAST_WIN = 0.01  # of the baseline's error
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ def rank(
     for metric, curve in zip(metrics, curves, strict=True):
         if metric in (AUC, ERROR_RATE) or (metric is LOG_LOSS and metric is not metrics[0]):
             columns[metric.name] = 1 - curve.error if metric is AUC else curve.error
-    columns |= {"gap": errors - least, "gap_low": low, "gap_high": high}
+    columns |= {"gap": errors - least, "gap_low": np.where(tied, np.minimum(low, 0.0), low), "gap_high": high}
     table = pd.DataFrame(columns, index=pd.Index(names, name="method")).iloc[order].copy()
     folds = pd.RangeIndex(len(splits), name="fold")
     by_metric = {
@@ -141,13 +144,14 @@ def _order(errors: Vector, df: Vector) -> Indices:
 def _has_signal(losses: Matrix, baseline: int, weights: Vector, rows: Rows, rounds: Sequence[Round]) -> bool:
     """Splits that are no partition, as for a time series, say nothing of how many rows are independent.
 
-    Then the best method must beat the baseline by a steady factor, however the errors grow over time.
+    Then some method must beat the baseline in each of five folds or more, or the best by a steady factor.
     """
     if not isinstance(rounds[0], Partition):
         logs = np.log(np.maximum(losses, 1e-300))
-        gains = logs[:, [baseline]] - logs[:, [(weights @ losses).argmin()]]
-        gain, margin = ties.mean_and_margin(gains, weights, rounds[0].held_out_ratio)
-        return bool(gain[0] > margin[0])
+        gains = logs[:, [baseline]] - logs
+        gain, std_error, n_folds = ties.mean_and_error(gains[:, [(weights @ losses).argmin()]], weights, 0.0)
+        always_wins = 0.5**n_folds < ties.LEVEL and (gains > LEAST_WIN).all(axis=0).any()
+        return bool(always_wins or gain[0] > std_error[0] * stdtrit(max(n_folds - 1, 1), 1 - ties.LEVEL / 2))
     total = weights.sum() / len(rounds)
     n = 1 / rows.weight_total(lambda w: (w / total) ** 2) if rows.is_weighted else total  # Kish's
     sizes = weights / total * min(n, rows.n_groups or n)

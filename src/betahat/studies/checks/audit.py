@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from betahat.core.arrays import ALL
 from betahat.core.errors import counted, option
@@ -24,6 +23,7 @@ from betahat.studies.ranking import Ranking, stated
 from betahat.studies.trial import N_FOLDS, Trial
 
 MOST_LEAKS = 5
+MATERIAL_RISE = 1.1  # of the error, from which a check puts a condition on the verdict
 DECISIVE_FALL = 2 / 3  # of the error, without one row
 
 
@@ -43,6 +43,9 @@ class Suspicions:
         self.dependence = dependence.along_dates(probe, possible, residuals) if checks_time else None
         if checks_time and not self.dependence and not self.subjects:
             self.dependence = dependence.along_rows(probe, residuals)
+            runs = (each for each in possible if each.is_declared and np.mean(np.diff(each.codes) != 0) < 0.3)
+            if self.dependence and (subjects := next(runs, None)):  # then neighbours are rows of one subject
+                self.subjects, self.dependence = (subjects, self.dependence.correlation), None
 
 
 @dataclass(frozen=True)
@@ -52,14 +55,18 @@ class Audit:
     contest: Contest
     is_sampled: bool  # whether the excerpt lacks some of the rows
 
-    def checks(self, classes: HeldOutClasses | None) -> "pd.DataFrame":
+    def checks(self, classes: HeldOutClasses | None) -> list[Check]:
         """The gravest first."""
         probe, ranking = self.found.probe, self.ranking
         names = [level_name(level) for level in self.contest.fits["baseline"].schema.classes]
         found = [*self._leaks(), *self._time(), *self._groups(), *self._duplicates(), *self._outlier()]
-        found += imbalance(classes, names, ranking.best, ranking.metric.name) if classes else ()
+        found += (
+            imbalance(classes, names, ranking.best, ranking.metric.name)
+            if classes and not self.found.leaks
+            else ()
+        )
         found += informative_gaps(probe, self.response, names, self.found.leaked)
-        return pd.DataFrame(found, columns=list(Check._fields), dtype=object)
+        return found
 
     @property
     def ranking(self) -> Ranking:
@@ -93,6 +100,12 @@ class Audit:
         own = "" if is_told else f"; {shortened(old)} has {trial.figure(old)}"
         return f"{setting}, {_best_of(trial)}{own}, against {reference.figure()} here.{self._sample}"
 
+    def _flatters(self, trial: Ranking | None) -> bool:
+        """Whether the best method does materially worse in a trial."""
+        if trial is None or (reference := self._reference) is None or reference.best not in trial.table.index:
+            return False
+        return trial.error(reference.best) > MATERIAL_RISE * reference.error()
+
     def _leaks(self) -> Iterator[Check]:
         leaked = self.found.leaked
         for place, leak in enumerate(self.found.leaks[:MOST_LEAKS]):
@@ -107,7 +120,7 @@ class Audit:
             finding = (
                 f"{shortened(leak.column)} {leak.finding} {self.response}, so it may have been made from it."
             )
-            yield Check("leak", leak.column, f"{finding} {outcome}{advice * (not place)}")
+            yield Check("leak", leak.column, f"{finding} {outcome}{advice * (not place)}", True)
 
     def _time(self) -> Iterator[Check]:
         if (found := self.found.dependence) is None:
@@ -133,6 +146,7 @@ class Audit:
             f"folds may flatter. {self._outcome('On contiguous blocks', blocks, self._reference)} For "
             f"forward folds, name the column of times in {option('time')}, or pass "
             f"{option('time', True, 'rows_in_order')}.",
+            self._flatters(blocks),
         )
 
     def _persistence(self) -> str:
@@ -162,14 +176,18 @@ class Audit:
         codes = np.where(codes < 0, codes.max() + 1 + np.arange(len(codes)), codes)
         unseen, reference = self._honest.on(ALL, codes), self._reference
         blind, seen = unseen.without([name]), "The errors here are for subjects already seen."
+        is_costly = True
         if reference is not None:
             # A model takes a new level to be an average one, but a new number at its word.
             model = blind if self.found.probe.is_factor(name) else unseen
             errors, weights = model.fold_errors(reference.best, model.rounds()[0].splits)
             if np.isfinite(error := weights @ errors / weights.sum()):
+                is_costly = error > MATERIAL_RISE * reference.error()
+                contrast = "not" if is_costly else "close to the"
                 seen = (
-                    f"On new ones, {shortened(reference.best)} has {stated(reference.metric, error)}, not "
-                    f"{reference.figure()}."
+                    f"On new ones, {shortened(reference.best)} has {stated(reference.metric, error)}, "
+                    f"{contrast} "
+                    f"{reference.figure()}{' here, though the intervals are too narrow' * (not is_costly)}."
                 )
         setting = f"To choose for new ones, pass {option('groups', name)}"
         if (trial := blind.run()) is not None:
@@ -180,6 +198,7 @@ class Audit:
             name,
             f"{shortened(name)} identifies {count}subjects whose rows are alike (correlation "
             f"{correlation:.2f}). {seen} {setting}.{self._sample}",
+            is_costly,
         )
 
     def _duplicates(self) -> Iterator[Check]:
@@ -199,12 +218,13 @@ class Audit:
             "exactly, so a fold may be scored on rows that it has seen. "
             f"{self._outcome('Without the copies', distinct, self._reference)} Remove them, or keep them in "
             f"one fold with {option('groups')}.",
+            self._flatters(distinct),
         )
 
     def _outlier(self) -> Iterator[Check]:
         if self.found.leaked or (row := outlier(self.found.probe, self.contest)) is None:
             return
-        ranking, trial = self.ranking, self.trial.on(self.found.probe.other_than(row.label)).run()
+        ranking, trial = self.ranking, self.trial.on(row.tame).run()
         if trial is None:
             return
         tied, were_tied = trial.table["tied"], ranking.table["tied"]
@@ -216,21 +236,23 @@ class Audit:
         # A method that the row alone puts far behind has lost for no fault of its own.
         acquits = tied.get(row.method, False) and ranking.error(row.method) * DECISIVE_FALL > ranking.error()
         if reorders or acquits or trial.error() < DECISIVE_FALL * ranking.error():
-            robust = f", or pass {option('metric', 'absolute_error')}" * (
-                ranking.metric.name == "squared_error"
-            )
+            way_round = option("drop", row.column) if row.column else option("metric", "absolute_error")
+            robust = f" If it is right, consider {way_round}."
+            like = f" and {row.n_like} more like it" * bool(row.n_like)
             yield Check(
                 "outlier",
                 row.column or self.response,
                 f"Row {shortened(row.label)} has {shortened(row.column or self.response)} = "
-                f"{row.value:.12g}, where the others run from {number(row.usual[0])} to "
-                f"{number(row.usual[1])}, and alone makes {percent(row.share)} of the error of "
-                f"{shortened(row.method)}. {self._outcome('Without it', trial, ranking)} Correct or remove "
-                f"it{robust}.",
+                f"{row.value:.12g}, where {'most' if like else 'the'} others run from "
+                f"{number(row.usual[0])} to {number(row.usual[1])}, and alone makes {percent(row.share)} of "
+                f"the error of {shortened(row.method)}. "
+                f"{self._outcome(f'Without it{like}', trial, ranking)} Correct it, or remove the "
+                f"row.{robust}",
+                True,
             )
 
 
 def _best_of(ranking: Ranking) -> str:
-    if ranking.table["tied"]["baseline"]:
+    if ranking.error() > 0.95 * ranking.error("baseline") and ranking.table["tied"]["baseline"]:
         return f"nothing clearly beats using no predictors, and the least error is {ranking.stated()}"
     return f"the best is {shortened(ranking.best)}, with {ranking.stated()}"

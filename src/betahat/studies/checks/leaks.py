@@ -12,6 +12,7 @@ from betahat.studies.checks.probe import LeastSquares, Probe, ranks, standardise
 
 # The share of the response that a leak leaves unexplained, at most.
 OF_A_NUMBER, OF_CLASSES, OF_A_COMBINATION = 0.01, 0.09, 2e-4
+CLEAN_SHARE = 0.93
 MOST_PARTS = 6  # of a sum that gives classes
 LEAST_ROWS, GLANCE, MOST_BANDS, MOST_COMBINATIONS, N_STEPS = 20, 300, 50, 3, 12
 
@@ -60,8 +61,14 @@ def _unexplained(column: Column, y: Vector, n_classes: int) -> float:
         if present.sum() < max(LEAST_ROWS, len(y) / 4):
             return np.nan
         x, y = x[present], y[present]
-        by_rank = _unshared(ranks(x), ranks(y))
-        return min(by_rank, _unshared(x, y)) if by_rank < 0.2 else by_rank
+        if (by_rank := _unshared(*(pair := (ranks(x), ranks(y))))) > 0.5:
+            return by_rank
+        # Without the rows that agree least, which may be slips or markers of gaps, it must fit far better.
+        clean = np.argsort(np.abs(pair[0] - np.sign(pair[0] @ pair[1]) * pair[1]))[
+            : round(CLEAN_SHARE * len(y))
+        ]
+        trimmed = 20 * _unshared(ranks(x[clean]), ranks(y[clean]))
+        return min(by_rank, trimmed, _unshared(x, y) if by_rank < 0.2 else 1.0)
     values = column.codes if is_text(column) else np.asarray(column)
     order = values.argsort(kind="stable")
     paired = np.diff(values[order]) == 0 if is_text(column) else np.ones(len(y) - 1, dtype=bool)

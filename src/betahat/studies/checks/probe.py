@@ -13,17 +13,19 @@ from betahat.core.arrays import Indices, Mask, Matrix, Vector, column_squares, d
 from betahat.core.lazy import lazy
 from betahat.core.qr import damped_cholesky, solve_cholesky
 from betahat.data.excerpt import Excerpt
-from betahat.data.table import Column, is_text
+from betahat.data.table import Column, is_text, to_column
 from betahat.data.times import Clock, calendar
 from betahat.sample.routes import Sample
 
 MOST_COLUMNS, MOST_CLASSES = 300, 10
+INDEX = "the index"  # of a frame, where that holds dates
 
 
 class Check(NamedTuple):
     kind: str
     column: str | None
     message: str
+    undermines: bool = False  # whether it was measured to flatter the best method, or to decide the ranking
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,10 @@ class Probe:
             ]
             self.places = np.sort(self.places[:most])
         self.columns = {name: excerpt.column(name) for name in [*self.inputs, *spare]}
+        if dataset.rows.in_memory and isinstance(
+            labels := self.rows.whole.labels, pd.DatetimeIndex | pd.PeriodIndex
+        ):
+            self.columns[INDEX] = to_column(labels.to_series(), INDEX)
         self.X = dense(
             self.rows.whole.X
             if len(self.places) == self.rows.n_columns

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from betahat.core.arrays import Indices, Matrix, Vector, dense, ratio
+from betahat.core.arrays import Indices, Mask, Matrix, Vector, dense, ratio
 from betahat.data.table import Times, is_text
 from betahat.sample.rows import Block
 from betahat.studies.checks.probe import Probe
@@ -15,7 +15,8 @@ from betahat.tuning.metrics import SQUARED_ERROR, Metric
 from betahat.tuning.scoring import Scorer
 
 LEAST_COPIES, LEAST_SHARE_COPIED, OVER_CHANCE = 5, 0.05, 5
-DECIDING_SHARE, WILD = 0.2, 5.0  # of a method's whole loss; and standard deviations of the other rows
+DECIDING_SHARE = 0.2  # of a method's whole loss
+WILD, MOST_LIKE = 0.5, 0.01  # how far beyond the other rows, as a share of their range; and of the rows
 
 
 def copies(probe: Probe) -> Indices | None:
@@ -45,6 +46,8 @@ class Outlier:
     usual: tuple[float, float]  # the range of the other rows
     method: str
     share: float  # of that method's held-out loss
+    tame: Mask  # the excerpt's rows, but for it and any as wild
+    n_like: int
 
 
 @dataclass(frozen=True)
@@ -91,17 +94,23 @@ def outlier(probe: Probe, contest: Contest) -> Outlier | None:
     others = probe.other_than(worst.label)
     places = {column: j for j, column in enumerate(samples[name].rows.layout.names)}
     suspects: dict[str | None, tuple[float, Vector]] = {
-        each: (worst.values[places[each]], np.asarray(column, dtype=np.float64)[others])
+        each: (worst.values[places[each]], np.asarray(column, dtype=np.float64))
         for each, column in probe.columns.items()
         if each in places and not is_text(column) and not isinstance(column, Times)
     }
-    suspects |= {None: (worst.values[-1], probe.y[others])} if SQUARED_ERROR in ranking.by_metric else {}
-    distances = {
-        each: float(ratio(abs(value - np.nanmean(rest)), float(np.nanstd(rest))))
-        for each, (value, rest) in suspects.items()
-        if len(np.unique(rest)) > 2
-    }
-    if max(distances.values(), default=0.0) < WILD:
-        return None
-    value, rest = suspects[column := max(distances, key=distances.__getitem__)]
-    return Outlier(worst.label, column, value, (np.nanmin(rest), np.nanmax(rest)), name, share)
+    suspects |= {None: (worst.values[-1], probe.y)} if SQUARED_ERROR in ranking.by_metric else {}
+    found = []
+    for column, (value, values) in suspects.items():
+        distances = np.abs(values - np.nanmedian(values))
+        like = others & (distances > abs(value - np.nanmedian(values)) / 4)  # they would mask each other
+        like &= like.sum() <= max(1, MOST_LIKE * len(values))
+        if len(rest := np.unique(values[(tame := others & ~like) & ~np.isnan(values)])) > 2:
+            beyond = max(rest[0] - value, value - rest[-1]) / (rest[-1] - rest[0])
+            found.append(
+                (
+                    beyond,
+                    Outlier(worst.label, column, value, (rest[0], rest[-1]), name, share, tame, like.sum()),
+                )
+            )
+    beyond, row = max(found, key=lambda pair: pair[0], default=(0.0, None))
+    return row if beyond >= WILD else None

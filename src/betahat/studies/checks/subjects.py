@@ -46,10 +46,20 @@ def possible_subjects(probe: Probe) -> list[Subjects]:
             continue
         is_panel = 2 * n_pairs >= probe.n_rows and _is_panel(probe, name)
         is_dated = CALENDAR_NAME.fullmatch(name) or any(name == clock.name for clock in probe.calendars)
-        is_fine = len(sizes) >= MANY_SUBJECTS and sizes.mean() <= FEW_ROWS
+        is_fine = len(sizes) >= MANY_SUBJECTS and (sizes.mean() <= FEW_ROWS or _has_traits(probe, name))
         if (is_declared or is_panel or is_fine) and not is_dated:
             found.append(Subjects(name, codes, is_declared, is_panel))
     return sorted(found, key=lambda each: not each.is_declared)
+
+
+def _has_traits(probe: Probe, name: str) -> bool:
+    """Whether each has a measurement of its own, which is the same in all its rows."""
+    codes, first = probe.codes(name), np.unique(probe.codes(name), return_index=True)[1]
+    own = first[codes - codes.min()]
+    numbers = (
+        column for other, column in probe.columns.items() if other != name and column.dtype.kind == "f"
+    )
+    return any((x[own] == x).all() and 2 * len(np.unique(x[first])) > len(first) for x in numbers)
 
 
 def _is_panel(probe: Probe, name: str) -> bool:
