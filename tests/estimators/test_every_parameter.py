@@ -200,7 +200,7 @@ def test_a_comparison_reports_the_errors_of_refitting(cls, name, value):
 
 
 # Every argument of a public method or function is one of these, or takes nothing that could have labels.
-BY_ROW = {"y", "sample_weight", "groups", "error_covariance"}
+BY_ROW = {"y", "sample_weight", "groups", "time", "error_covariance"}
 BY_NAME = {"hypothesis", "contrasts", "values", "observed", "expected"}
 TABLES = {"X", "at", "data", "test"}
 PLAIN = """self kind level response terms path ax options deep params transform input_features model other
@@ -252,6 +252,7 @@ def test_rows_with_labels_are_aligned_or_refused(cls, call, name):
         "y": rows["y"],
         "sample_weight": pd.Series(1.0 + np.arange(48) % 5, X.index),
         "groups": pd.Series(np.arange(48) // 3, X.index),
+        "time": pd.Series(np.arange(48) // 2, X.index),
         "error_covariance": pd.DataFrame(0.5**lags, X.index, X.index),
     }
     given = {key: labelled[key] for key in {"y", name} if key in parameters}

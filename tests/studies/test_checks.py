@@ -141,7 +141,7 @@ def test_subjects_are_found_in_a_column_that_no_model_uses():
         lambda dates: dates.dt.strftime("%Y-%m-%d"),
         lambda dates: dates.dt.strftime("%d.%m.%Y"),
         lambda dates: dates.dt.strftime("%Y%m%d").astype(int),
-        lambda dates: dates.dt.year + dates.dt.dayofyear / 367,
+        lambda dates: dates.dt.year + dates.dt.day_of_year / 367,
     ],
 )
 def test_dependence_along_a_date_makes_the_folds_go_forward(spelt):

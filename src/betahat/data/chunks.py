@@ -16,6 +16,7 @@ def evenly_spaced(items: Sequence[Result], most: int) -> list[Result]:
 class ChunkedTable(ABC):
     columns: list[str]
     by_name = True
+    is_in_memory = False
     needs_census = False  # whether its chunks must be counted before any pass
     is_from_files = False  # then the reader has decided what its text means
     is_hopeful = False  # whether its first rows are trusted to show what the rest hold

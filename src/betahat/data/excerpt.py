@@ -17,6 +17,7 @@ from betahat.core.errors import InputError, recorded_warnings
 from betahat.data.dataset import Dataset
 from betahat.data.encoding.schema import Selection
 from betahat.data.encoding.variables import categorical
+from betahat.data.sources.frames import EncodedTable
 from betahat.data.table import Column, Table, is_text
 from betahat.sample.rows import Block, MemoryRows
 
@@ -38,7 +39,7 @@ class Excerpt:
 def excerpt(datasets: Sequence[Dataset]) -> Excerpt:
     """The datasets have the same rows."""
     first = datasets[0]
-    most = int(np.clip(VALUES // max(1, *(each.rows.n_columns for each in datasets)), *ROWS))
+    most = int(np.clip(VALUES // max(1, *(each.schema.encoder.row_width for each in datasets)), *ROWS))
     table = _table(datasets, most)
 
     def encoded(dataset: Dataset) -> MemoryRows:
@@ -47,7 +48,9 @@ def excerpt(datasets: Sequence[Dataset]) -> Excerpt:
             return rows
         if table is None or dataset.survey is None:
             return rows_of(rows.whole, runs_of(rows.n_rows, most), first)
-        return rows_of(dataset.survey.block(table, dataset.schema.encoder.encode(table)), ALL, dataset)
+        X = EncodedTable(encoder := dataset.schema.encoder, table)
+        is_sparse = MemoryRows(encoder, block := dataset.survey.block(table, X)).is_sparse
+        return rows_of(replace(block, X=X.matrix(is_sparse)), ALL, dataset)
 
     return Excerpt({each: encoded(each) for each in datasets}, table)
 

@@ -73,6 +73,13 @@ def _date_format(levels: pd.Index) -> str | None:
     dated = levels[levels.str.contains(r"\d")]
     if len(levels) - len(dated) > MOST_WORDS or not re.match(shape, dated[0]):
         return None
+    if re.fullmatch(r"\w+ \d{4}", dated[0]):
+        months = (
+            form
+            for form in ("%b %Y", "%B %Y")
+            if pd.to_datetime(dated, format=form, errors="coerce").notna().all()
+        )
+        return next(months, None)
     formats = formats_throughout(pa.array(dated.tolist()))
     return formats[0] if len(formats) == 1 else None
 

@@ -14,10 +14,11 @@ from betahat.sample.routes import Part, Sample
 @parameters
 class MeanMethod(LinearMethod):
     title = "The mean"
+    screens = True
 
     def path(self, part: Part, grid: Grid) -> Path:
         nothing = np.zeros((1, part.rows.n_columns))
-        if part.sample.has_moments():
+        if part.sample.is_summarised or not part.rows.in_memory:
             return LinearPath(grid, nothing, part.summary().mean[-1:], precise=False)
         y = part.rows.whole.y[:, 0]
         return LinearPath(grid, nothing, y[:1] + np.average(y - y[0], weights=part.weights))

@@ -20,10 +20,30 @@ class Size(NamedTuple):
     p: int
     contrasts: int  # one less than the classes; for a number, 1
     n_fits: int
+    width: int  # the values that hold a row: fewer than the columns, where factors are carried as codes
+    is_screened: bool  # whether the lasso works on sparse rows, and needs no moments
+    classifies: bool
 
     @property
     def factorisation(self) -> float:
         return float(min(self.n, self.p)) ** 3
+
+    @property
+    def _cube(self) -> float:
+        return float(self.p) ** 3 * (self.p < self.n)
+
+    @property
+    def lasso(self) -> float:
+        """The cost of the method that runs however many columns there are."""
+        if self.classifies:
+            return self.n_fits * self.n * (5e5 * self.width if self.is_screened else 2e4 * self.p)
+        return self.n_fits * (
+            1.4e5 * (self.n * self.width + 70 * self.p) if self.is_screened else 64 * self._cube
+        )
+
+    def beyond_lasso(self, per_cube: float) -> float:
+        """How far factorising every training set's moments would outlast that."""
+        return self.n_fits * per_cube * self._cube - self.lasso
 
     @property
     def class_scores(self) -> float:
@@ -32,7 +52,9 @@ class Size(NamedTuple):
 
 
 def _newton(s: Size) -> float:
-    return 110.0 * (s.p * s.contrasts + 60 * (s.contrasts - 1)) ** 2 * (min(s.n, 5000) + s.p * s.contrasts)
+    """A large factor nearly always has a level of one class, and then Newton's method takes many steps."""
+    plain = 110.0 * (s.p * s.contrasts + 60 * (s.contrasts - 1)) ** 2 * (min(s.n, 5000) + s.p * s.contrasts)
+    return max(plain, s.beyond_lasso(400.0 * s.contrasts**3) * (s.width < s.p))
 
 
 def _search(s: Size) -> float:
@@ -40,7 +62,17 @@ def _search(s: Size) -> float:
 
 
 def _regularised(s: Size) -> float:
-    return 50 * s.contrasts * s.factorisation * s.n_fits + 4e4 * s.class_scores
+    plain = 50 * s.contrasts * s.factorisation * s.n_fits + 4e4 * s.class_scores
+    return max(plain, s.beyond_lasso((325.0 + 18 * s.n / max(s.p, 1)) * (s.contrasts + 1)))
+
+
+def _elastic(s: Size) -> float:
+    five_lassos = 4 * s.lasso if s.is_screened else s.beyond_lasso(250.0)
+    return max(30 * s.factorisation * s.n_fits, five_lassos)
+
+
+def _cubic(per_cube: float) -> Callable[[Size], float]:
+    return lambda size: size.beyond_lasso(per_cube)
 
 
 @dataclass(frozen=True)
@@ -68,23 +100,24 @@ class Entry:
 NOT_UNIQUE = "it has no unique fit"
 # fmt: off
 REGISTRY = [
-    Entry("ols", NUMBER, "regression.ols:OLS", if_wide=NOT_UNIQUE),
-    Entry("ridge", NUMBER, "regression.ridge:Ridge"),
+    Entry("ols", NUMBER, "regression.ols:OLS", cost=_cubic(9), if_wide=NOT_UNIQUE),
+    Entry("ridge", NUMBER, "regression.ridge:Ridge", cost=_cubic(35)),
     Entry("lasso", NUMBER, "regression.penalized:Lasso"),
-    Entry("elastic_net", NUMBER, "regression.penalized:ElasticNet",
-          cost=lambda s: 30 * s.factorisation * s.n_fits),
+    Entry("elastic_net", NUMBER, "regression.penalized:ElasticNet", cost=_elastic),
     Entry("group_lasso", NUMBER, "regression.penalized:GroupLasso", by_default=False),
     Entry("bridge", NUMBER, "regression.penalized:Bridge", by_default=False),
     Entry("least_angle", NUMBER, "regression.least_angle:LeastAngle", by_default=False),
-    Entry("best_subset", NUMBER, "regression.subsets:BestSubset", if_wide="it cannot be searched"),
-    Entry("stepwise", NUMBER, "regression.subsets:Stepwise"),
-    Entry("pcr", NUMBER, "regression.components:PCR"),
-    Entry("pls", NUMBER, "regression.components:PLS"),
+    Entry("best_subset", NUMBER, "regression.subsets:BestSubset", cost=_cubic(90),
+          if_wide="it cannot be searched"),
+    Entry("stepwise", NUMBER, "regression.subsets:Stepwise", cost=_cubic(90)),
+    Entry("pcr", NUMBER, "regression.components:PCR", cost=_cubic(40)),
+    Entry("pls", NUMBER, "regression.components:PLS", cost=_cubic(40)),
     Entry("knn", NUMBER, "neighbours:KNNRegressor", cost=_search, needs_rows=True),
-    Entry("indicator", CLASSES, "classification.indicator:IndicatorRegression", if_wide=NOT_UNIQUE),
-    Entry("lda", CLASSES, "classification.discriminants:LDA", if_wide=NOT_UNIQUE),
+    Entry("indicator", CLASSES, "classification.indicator:IndicatorRegression", cost=_cubic(50),
+          if_wide=NOT_UNIQUE),
+    Entry("lda", CLASSES, "classification.discriminants:LDA", cost=_cubic(40), if_wide=NOT_UNIQUE),
     Entry("qda", CLASSES, "classification.discriminants:QDA", if_wide=NOT_UNIQUE,
-          cost=lambda s: 110 * s.contrasts * s.factorisation),
+          cost=lambda s: max(110 * s.contrasts * s.factorisation, s.beyond_lasso(115 * (s.contrasts + 1)))),
     Entry("rda", CLASSES, "classification.discriminants:RDA", cost=_regularised),
     Entry("logistic", CLASSES, "classification.logistic:Logistic", cost=_newton, if_wide=NOT_UNIQUE),
     Entry("penalized_logistic", CLASSES, "classification.penalized_logistic:PenalizedLogistic",

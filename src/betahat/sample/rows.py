@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 SMALLEST_SIZE, LARGEST_SIZE = 1e-120, 1e120  # squares of these, and sums of many, are ordinary floats
 BLOCK_VALUES = 2**20  # a block stays in the last-level cache while each fold takes its rows from it
-MOST_DENSE_VALUES = 2**23  # of a table with large factors as one matrix; beyond, that is sparse
+MOST_DENSE_VALUES = 2**21  # of a table with large factors as one matrix; beyond, that is sparse
 
 
 class Layout(Protocol):
@@ -133,6 +133,7 @@ class Rows(ABC):
 
     def __init__(self, layout: Layout, class_counts: Indices, n_groups: int) -> None:
         self.layout, self.n_columns = layout, layout.n_columns
+        self.row_width = layout.row_width  # the values that hold a row, on average
         self.class_counts = class_counts  # empty for a numeric response
         self.n_classes, self.n_groups = len(class_counts), n_groups
 
@@ -246,7 +247,7 @@ class MemoryRows(Rows):
         self._is_small = self._values <= BLOCK_VALUES
         if sparse.issparse(everything.X):
             self._values = everything.X.nnz + 2 * self.n_rows
-            self._is_small = self._values <= BLOCK_VALUES
+            self._is_small, self.row_width = self._values <= BLOCK_VALUES, -(-everything.X.nnz // self.n_rows)
         elif self._is_coded and not self._is_small:
             self._values = self.n_rows * (layout.row_width + 1)
 

@@ -36,7 +36,8 @@ from betahat.tuning.scoring import Score
 from betahat.tuning.splits import Folds, Seed, Splitting, forward_round, make_rounds, partition_of
 
 LEAST_ROWS = 4
-N_FOLDS, N_FORWARD_FOLDS = 10, 5  # short periods would flatter a method that only remembers the latest rows
+# Fewer go forward in time, since short periods would flatter a method that only remembers the latest rows.
+N_FOLDS, FEWER_FOLDS = 10, 5
 # Folds are repeated, at most so often, until so many rows have been held out or so many values read.
 MOST_REPEATS, ENOUGH_ROWS, ENOUGH_VALUES = 5, 1500, 100_000
 
@@ -209,7 +210,8 @@ class Study:
     ) -> Contest:
         common = datasets["baseline"]
         rows, encoder = common.rows, common.schema.encoder
-        folds = (N_FORWARD_FOLDS if goes_forward else N_FOLDS) if self.cv is None else self.cv
+        is_heavy = self.cv is None and lineup.wants_fewer_folds(rows, _n_fits(N_FOLDS))
+        folds = (FEWER_FOLDS if goes_forward or is_heavy else N_FOLDS) if self.cv is None else self.cv
         folds = folds if goes_forward else _folds(folds, self.repeats, rows)
         rounds: list[Round] = (
             [forward_round(int(folds), rows)]
@@ -217,7 +219,7 @@ class Study:
             else make_rounds(folds, rows, self.random_state, common.kept)
         )
         samples = {each: Sample(each.rows, partition_of(rounds)) for each in datasets.values()}
-        n_fits = sum(len(each.splits) * (len(each.splits) + 1) // 2 for each in rounds)
+        n_fits = _n_fits(N_FOLDS) if is_heavy else sum(_n_fits(len(each.splits)) for each in rounds)
         named, left_out = (
             lineup.by_default(samples[common], n_fits) if self.named is None else (self.named, {})
         )
@@ -239,6 +241,11 @@ class Study:
         by_label = {label: samples[each] for label, each in datasets.items()}
         metrics = _metrics(self.metric, rows)
         return Contest.held(candidates, datasets, by_label, rounds, metrics, left_out, self.named is not None)
+
+
+def _n_fits(n_folds: int) -> int:
+    """Of nested cross-validation."""
+    return n_folds * (n_folds + 1) // 2
 
 
 def _time_name(time: Given) -> str | None:

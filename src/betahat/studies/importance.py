@@ -5,7 +5,7 @@ set's moments. Any other is refitted on the excerpt, at its chosen tuning values
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -65,7 +65,8 @@ def importance(contest: Contest, trial: Trial, probe: Probe) -> Importance | Non
     encoder = fit.schema.encoder
     columns = _columns_by_input(encoder)
     clusters = _clusters(probe, list(columns))
-    if isinstance(fit.chosen, LinearPath):
+    has_vast_factor = encoder.n_columns > MOST_COLUMNS and len(columns) <= MOST_REFITTED_INPUTS
+    if isinstance(fit.chosen, LinearPath) and not has_vast_factor:
         measured, is_plain = list(columns), isinstance(fit, InferenceFit)
         splits = [split for each in rounds for split in each.splits][-MOST_SPLITS:]
         sets = [
@@ -77,7 +78,9 @@ def importance(contest: Contest, trial: Trial, probe: Probe) -> Importance | Non
     else:
         measured, model = _likeliest(probe, list(columns)), name
         names = [[], *([each] for each in measured), *clusters]
-        errors, weights = _by_refitting(trial, name, names)
+        errors, weights = _by_refitting(
+            trial, name, names, len(contest.tunings[name].scores) * len(trial.methods)
+        )
     own = ~np.isnan(errors[:, 0])
     rises, fitted = errors[own, 1:] - errors[own, :1], ~np.isnan(errors[own, 1:]).any(axis=0)
     rise, margin = ties.mean_and_margin(np.nan_to_num(rises), weights[own], rounds[0].held_out_ratio)
@@ -196,12 +199,12 @@ def _by_updating(
     return errors, np.array([score.weight for score in scores.values()])
 
 
-def _by_refitting(trial: Trial, name: str, sets: list[list[str]]) -> tuple[Matrix, Vector]:
+def _by_refitting(trial: Trial, name: str, sets: list[list[str]], contest_fits: int) -> tuple[Matrix, Vector]:
     """Each fold's error without each set of inputs. The more sets, the fewer rows and training sets."""
     if (most := max(LEAST_ROWS, REFITTED_ROWS // len(sets))) < (n_rows := trial.any_rows.n_rows):
         trial = trial.on(runs_of(n_rows, most))
-    rows, (first, *_) = trial.rows[trial.datasets[name]], trial.rounds(N_FOLDS)
-    splits = _in_few_fits(first, max(2, MOST_FITS // len(sets)))
+    rows, (first, *_) = trial.rows[trial.datasets[name]], replace(trial, n_folds=N_FOLDS).rounds()
+    splits = _in_few_fits(first, max(2, min(MOST_FITS, 3 * contest_fits // 10) // len(sets)))
     splits = splits[len(splits) // 2 :] if len(sets) > MANY_SETS else splits
 
     def refit(inputs: list[str]) -> Matrix:

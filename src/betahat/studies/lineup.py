@@ -10,10 +10,12 @@ from betahat.data.table import Given
 from betahat.methods import registry
 from betahat.methods.candidate import Candidate
 from betahat.sample.routes import Sample
+from betahat.sample.rows import Rows
 
 Named: TypeAlias = Mapping[str, str | Candidate]  # by label
 
 MOST_WORK = 1e12  # operations, over all the folds, beyond which one method would keep the user waiting
+MANY_ROWS = 10_000
 SLOW = "it would take far longer than the rest. Name it in `methods` to run it anyway."
 
 
@@ -57,6 +59,21 @@ def shared_setting(named: Named, name: str, given: Given, unset: object) -> Give
     return next(iter(asked), None)
 
 
+def _size(rows: Rows, n_fits: int) -> registry.Size:
+    p, classifies = rows.n_columns, bool(rows.n_classes)
+    n = rows.n_rows if rows.in_memory else rows.count_up_to(2 * p + 10)
+    is_screened = rows.is_sparse and (classifies or Sample(rows).suits_screening())
+    return registry.Size(n, p, max(rows.n_classes - 1, 1), n_fits, rows.row_width, is_screened, classifies)
+
+
+def wants_fewer_folds(rows: Rows, n_fits: int) -> bool:
+    """Where large factors make even the lasso slow, and with so many rows more folds would add little."""
+    has_codes = rows.layout.row_width < rows.n_columns
+    return (
+        has_codes and rows.count_up_to(MANY_ROWS) == MANY_ROWS and _size(rows, n_fits).lasso > MOST_WORK / 3
+    )
+
+
 def by_default(sample: Sample, n_fits: int) -> tuple[Named, dict[str, str]]:
     """The methods that suit the data, and the reason for each that is left out."""
     task = registry.CLASSES if sample.rows.n_classes else registry.NUMBER
@@ -83,17 +100,17 @@ def candidate_for(
 
 
 def _objection(entry: registry.Entry, sample: Sample, n_fits: int) -> str:
-    rows, p = sample.rows, sample.rows.n_columns
-    n = rows.n_rows if rows.in_memory else rows.count_up_to(2 * p + 10)
+    rows, size = sample.rows, _size(sample.rows, n_fits)
+    n, p = size.n, size.p
     if entry.if_wide and p + 1 >= 0.9 * n:
         return f"with {p:,} columns and {n:,} rows, {entry.if_wide}."
     if entry.needs_rows and not rows.in_memory:
         return "it needs all the rows in memory, and they are being streamed."
-    if entry.cost(registry.Size(n, p, max(rows.n_classes - 1, 1), n_fits)) > MOST_WORK:
+    if entry.cost(size) > MOST_WORK:
         sizes = [
             f"{p:,} columns",
             f"{n:,} rows" * rows.in_memory,
             f"{rows.n_classes:,} classes" * (rows.n_classes > 2),
         ]
         return f"with {in_words(list(filter(None, sizes)))}, {SLOW}"
-    return f"with {size}, {SLOW}" if (size := entry.method().is_slow(sample, n_fits)) else ""
+    return f"with {cause}, {SLOW}" if (cause := entry.method().is_slow(sample, n_fits)) else ""

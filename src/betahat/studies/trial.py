@@ -34,6 +34,7 @@ class Trial:
     metrics: list[Metric]
     seed: Seed
     goes_forward: bool
+    n_folds: int
     own_rounds: list[Round] | None = None  # to use in place of new folds
 
     @classmethod
@@ -46,9 +47,20 @@ class Trial:
         own: list[Round] | None = (
             [first] if is_whole and is_listed and len(first.splits) <= MOST_OWN_SPLITS else None
         )
+        n_folds = (
+            3 if isinstance(first, Partition) and len(first.splits) <= N_FOLDS and not is_whole else N_FOLDS
+        )
         metrics = list(contest.ranking.by_metric)
         return cls(
-            methods, contest.datasets, few.rows, contest.fits, metrics, seed, isinstance(first, Forward), own
+            methods,
+            contest.datasets,
+            few.rows,
+            contest.fits,
+            metrics,
+            seed,
+            isinstance(first, Forward),
+            n_folds,
+            own,
         )
 
     @property
@@ -67,13 +79,15 @@ class Trial:
         rows = {of: rows_of(whole, chosen, of) for of, whole in wholes.items()}
         return replace(self, rows=rows, goes_forward=self.goes_forward and groups is None, own_rounds=None)
 
-    def rounds(self, n_folds: int = N_FOLDS) -> list[Round]:
+    def rounds(self) -> list[Round]:
         if self.own_rounds:
             return self.own_rounds
         with recorded_warnings(silently=True):
             rows = self.any_rows
             return (
-                [forward_round(n_folds, rows)] if self.goes_forward else make_rounds(n_folds, rows, self.seed)
+                [forward_round(self.n_folds, rows)]
+                if self.goes_forward
+                else make_rounds(self.n_folds, rows, self.seed)
             )
 
     def fold_errors(self, name: str, splits: list[Split]) -> Matrix:

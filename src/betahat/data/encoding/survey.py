@@ -28,6 +28,7 @@ from betahat.data.formula.transforms import Categories
 from betahat.data.limits import MOST_CLASSES, MOST_EXPANDED_COLUMNS, MOST_LEVELS, MOST_POOLED_LEVELS
 from betahat.data.readings import Levels
 from betahat.data.table import Table, Times, exact_index, folded, is_text, is_truth, shown
+from betahat.sample.problem import FEW_COLUMNS
 from betahat.sample.rows import Block
 
 
@@ -76,9 +77,13 @@ class Survey:
             yield self.block(piece, encoder.compact(piece))
 
 
-def usual_min_level_rows(n_rows: int) -> int:
-    """Five; fewer where a level of so many rows is over 2% of them; more where it is under 0.1%."""
-    return max(min(5, ceil(n_rows / 50)), n_rows // 1000, 1)
+def usual_min_level_rows(n_rows: int, n_levels: int = 0) -> int:
+    """Five; fewer where a level of so many rows is over 2% of them; more where the fit would be slow.
+
+    `n_levels` counts those of a stream, whose moments must be small enough to hold.
+    """
+    spared = 0 if n_levels > FEW_COLUMNS else 20_000
+    return max(min(5, ceil(n_rows / 50)), (n_rows - spared) // 1000, 1)
 
 
 def survey(
@@ -112,7 +117,8 @@ def survey(
     if censuses and not n_rows:
         raise no_rows(sum(census.dropped.n_rows for census in censuses), head)
     if min_level_rows is None:
-        min_level_rows = usual_min_level_rows(n_rows) if factors else 1
+        streamed = (merged_counts(censuses, f)["rows"] >= 5 for f in factors if not source.is_in_memory)
+        min_level_rows = usual_min_level_rows(n_rows, sum(each.sum() for each in streamed)) if factors else 1
     readings = source.reading(selection.names).columns
     counts = {f: _counts(censuses, f, limit, readings.get(f.text)) for f, limit in limits.items()}
 

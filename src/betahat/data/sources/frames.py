@@ -69,6 +69,8 @@ class EncodedTable:
 
 
 class FrameSource(Source):
+    is_in_memory = True
+
     def __init__(self, frame: pd.DataFrame, reading: Reading | None = None, by_name: bool = True) -> None:
         self.frame, self.columns, self.by_name = frame, column_names(frame.columns), by_name
         self._reading = reading or Reading()

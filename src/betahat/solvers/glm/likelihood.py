@@ -53,6 +53,11 @@ class OrthonormalFrame:
     def inflation(self) -> float:
         return float(column_squares(self.transform * self.sizes[:, None]).max(initial=0))
 
+    @property
+    def takes_codes(self) -> bool:
+        """Whether cross-products keep enough digits when they are formed before the change of coordinates."""
+        return self.inflation <= MOST_CODED_INFLATION
+
     def columns(self, X: "Predictors | Coded") -> Matrix | Coded:
         if isinstance(X, Coded):
             return (X if X.n_columns == len(self.kept) else X.only(self.kept)).shifted(self.centre)
@@ -144,7 +149,7 @@ class Likelihood:
 
     def derivatives(self, coef: Matrix, curved: bool) -> Iteration[tuple[float, Vector, Matrix, float]]:
         """The loss, its descent gradient and, if `curved`, its Hessian; and the worst row's loss."""
-        frame, is_blurred = self.frame, curved and self.frame.inflation > MOST_CODED_INFLATION
+        frame, is_blurred = self.frame, curved and not self.frame.takes_codes
         loss, gradient, hessian, products, worst = yield (partial if is_blurred else OnCodes)(
             self._sums, coef, curved
         )

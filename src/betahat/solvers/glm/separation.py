@@ -7,17 +7,26 @@ can widen in no such direction, so only the directions that leave them all uncha
 
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector, column_squares, dense
+from betahat.core.coded import Coded
 from betahat.families.multinomial import Multinomial
 from betahat.sample.folds import Cells, Subset
 from betahat.sample.gather import gather
-from betahat.sample.passes import Iteration, run
+from betahat.sample.passes import Iteration, OnCodes, run
 from betahat.sample.problem import SummaryProblem
 from betahat.sample.rows import Block, Rows, dense_blocks
-from betahat.solvers.glm.likelihood import Likelihood, OrthonormalFrame, affine, recentred
+from betahat.solvers.glm.likelihood import (
+    Likelihood,
+    OrthonormalFrame,
+    affine,
+    coded_products,
+    in_coordinates,
+    recentred,
+)
 from betahat.solvers.glm.newton import Outcome, Solution, newton
 
 DECIDED = 9.0  # a lead in log odds; one that is wrongly taken as decided costs only time
@@ -71,10 +80,19 @@ def _loss(likelihood: Likelihood, coef: Matrix) -> Iteration[float]:
     return float((yield from likelihood.derivatives(coef, False))[0])
 
 
+def _hides_a_column(contested: _Contested, rows: Rows) -> bool:
+    """Extreme rows show in some column's spread. With large factors, that is far quicker to see than a QR."""
+    frame, moments = contested.solution.likelihood.frame, gather(rows, contested).get(0)
+    spread = np.sqrt(moments.squares() / moments.weight)[frame.kept] if moments else np.zeros(len(frame.kept))
+    return bool(((spread > 0) & (spread < 10 * frame.sizes[1:] / HIDDEN)).any())
+
+
 def _closer_frame(contested: _Contested, rows: Rows) -> OrthonormalFrame | None:
     """Orthonormal on the contested rows, as far as they reach. None if the present frame is good enough."""
-    old, summary = contested.solution.likelihood.frame, gather(rows, contested, precise=True).get(0)
-    if summary is None:
+    old = contested.solution.likelihood.frame
+    if rows.layout.row_width < rows.n_columns and not _hides_a_column(contested, rows):
+        return None
+    if (summary := gather(rows, contested, precise=True).get(0)) is None:
         return None
     used, intercept = np.append(old.kept, rows.n_columns), old.has_intercept
     summary = replace(
@@ -104,18 +122,21 @@ def escapes(solution: Solution) -> Iteration[Matrix]:
     Among the directions that remain, the point nearest zero in the convex hull of the decided contests either
     widens them all, or is zero, and then those that it combines can never widen (Gordan's theorem).
     """
-    (products,) = yield partial(_close_products, solution)
-    values, vectors = np.linalg.eigh(products)
-    space = vectors[:, values <= 1e-12 * values[-1]]
     frame = solution.likelihood.frame
+    products, by_column = yield (OnCodes if frame.takes_codes else partial)(_close_products, solution)
+    is_coded = bool(np.ndim(by_column))
+    values, vectors = np.linalg.eigh(
+        products + (in_coordinates(by_column, frame.transform) if is_coded else 0.0)
+    )
+    space = vectors[:, values <= max(1e-12, 1e-14 * frame.inflation * is_coded) * values[-1]]
     first = len(frame.sizes) - frame.rank
     position = np.linalg.solve(frame.transform[first:], solution.coef.T[first:]).T.ravel()
     direction, known = position @ space, np.zeros((0, len(space)))
     for _ in range(MOST_ROUNDS):
         if not space.shape[1]:
             break
-        (found,) = yield partial(_narrowed, solution, space, direction)
-        narrowed = np.concatenate(found)
+        (found,) = yield OnCodes(_narrowed, solution, space, direction)
+        narrowed = np.concatenate([known[:0], *found])
         if not len(narrowed):
             break
         known = np.concatenate([known, narrowed[:: -(-len(narrowed) // MOST_ADDED)]])
@@ -125,11 +146,23 @@ def escapes(solution: Solution) -> Iteration[Matrix]:
 
 def _close_products(solution: Solution, block: Block) -> list[object]:
     frame, pairs = solution.likelihood.frame, _family(solution).pairs(_close(solution, block))
-    return [frame.information(frame.columns(block.X), pairs, np.ones(len(block)), len(solution.coef))]
+    if isinstance(columns := frame.columns(block.X), Coded):
+        return [0.0, coded_products(columns, ((c, 1.0 * w) for c, w in pairs), len(solution.coef))]
+    return [frame.information(columns, pairs, np.ones(len(block)), len(solution.coef)), 0.0]
 
 
-def _narrowed(solution: Solution, space: Matrix, direction: Vector, block: Block) -> list[object]:
+def _narrowed(solution: Solution, space: Matrix, direction: Vector, block: Block) -> list[Any]:
     """The unit normals, within the space, of the decided contests that a direction most fails to widen."""
+    if isinstance(block.X, Coded):
+        decided = block.take(np.flatnonzero((~_close(solution, block)).any(axis=0)))
+        return [
+            [
+                found
+                for rows in dense_blocks([decided])
+                if len(rows)
+                for found in _narrowed(solution, space, direction, rows)[0]
+            ]
+        ]
     frame, classes = solution.likelihood.frame, _family(solution).classes.searchsorted(block.classes)
     coordinates = frame.coordinates(frame.columns(block.X))
     moves = np.zeros((len(solution.coef) + 1, len(block), space.shape[1]))
