@@ -122,8 +122,8 @@ def compare(
     missing : "fill" or "drop", optional
         What becomes of a row that lacks a predictor. By default a table's is filled, and an array's refused.
     min_level_rows : int, optional
-        A factor's levels with fewer rows are pooled. By default 5: fewer on under 200 rows, and one row in a
-        thousand on over 5,000.
+        A factor's levels with fewer rows are pooled. By default 5: fewer on under 200 rows, and more on over
+        25,000.
     sample_weight, groups : values or column name, optional
         The rows of a group stay in one fold.
     train_column : str, optional
@@ -134,7 +134,7 @@ def compare(
         Each fold is predicted from earlier rows only. True takes the rows to be in order, and False shuffles
         them. By default a date column is used, if there is one and the errors are dependent along it.
     cv : int, splitter or list of splits, optional
-        By default 10 folds, or 5 that go forward in time.
+        By default 10 folds, or 5 that go forward in time or where large factors make fits slow.
     repeats : int, optional
         How often to draw a number of folds. By default up to five times, on small data.
     tune : "cv" or "cv1se"

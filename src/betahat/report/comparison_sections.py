@@ -14,7 +14,8 @@ from betahat.report.blocks import Bullets, Paragraph, Sections, Tabular, capital
 from betahat.report.verdict import conclusion, excess, freedom, heading
 from betahat.studies.findings import Findings
 
-MOST_TERMS, MOST_TERSE_CLASSES, MOST_CLASSES, MOST_CONFUSIONS, MOST_TERSE_INPUTS = 25, 25, 15, 15, 10
+MOST_TERMS, MOST_TERSE_CLASSES, MOST_CLASSES, MOST_CONFUSIONS = 25, 25, 15, 15
+MOST_INPUTS, MOST_TERSE_INPUTS = 15, 10
 HEADERS = {
     "": "Method",
     "std_error": "Standard error",
@@ -72,7 +73,7 @@ def _excesses(figures: "pd.DataFrame", error: float) -> list[str]:
 def _importance(findings: Findings, terse: bool) -> Iterator[Tabular]:
     if (refits := findings.refits) is None:
         return
-    table = refits.table.dropna(subset="importance").iloc[: MOST_TERSE_INPUTS if terse else MOST_TERMS]
+    table = refits.table.dropna(subset="importance").iloc[: MOST_TERSE_INPUTS if terse else MOST_INPUTS]
     shown = table[["importance"]].assign(share=_excesses(table.iloc[:, :3], refits.error))
     if any(table["stand_ins"]):
         shown["stand_ins"] = table["stand_ins"].map(shortened)

@@ -137,7 +137,9 @@ def test_compare_keeps_a_large_factor_and_leaves_out_what_would_be_slow():
     result = bh.compare(
         table.assign(y=2 * rng.standard_normal(1400)[code] + rng.standard_normal(10_000)), "y"
     )
-    assert result.performance.loc["r_squared", "estimate"] > 0.7
+    assert (
+        result.performance.loc["r_squared", "estimate"] > 0.6
+    )  # the truth is 0.8, and each level has about 7 rows
     assert result.importance.index[0] == "f"
     assert "5-fold" in result.heading
     assert "columns" in result.left_out["stepwise"]

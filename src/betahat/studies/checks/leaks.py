@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from betahat.core.arrays import Indices, Matrix, Vector, ratio
 from betahat.core.wording import in_words, shortened
@@ -93,8 +94,13 @@ def _cuts_into_bands(probe: Probe, name: str) -> bool:
     """Each value goes with a range of the response, and the ranges meet, as those of clusters do not."""
     order = probe.by_response[probe.codes(name)[probe.by_response] >= 0]
     codes, y = probe.codes(name)[order], probe.y[order]
+    if len(codes) < 2 * LEAST_ROWS or np.count_nonzero(np.diff(codes)) > codes.max() + len(codes) // 50:
+        return False
+    codes = np.median(sliding_window_view(np.pad(codes, 2, "reflect"), 5), axis=1).astype(
+        np.intp
+    )  # less slips
     ends = np.diff(codes).nonzero()[0]
-    if not 0 < len(ends) == codes.max(initial=0) < MOST_BANDS or np.sort(np.bincount(codes))[-2] < 10:
+    if not 0 < len(ends) == len(np.unique(codes)) - 1 < MOST_BANDS or np.sort(np.bincount(codes))[-2] < 10:
         return False
     steps, distinct = np.diff(y), np.unique(y)
     usual = max(0.05 * y.std(), 1.01 * np.median(np.diff(distinct))) if len(distinct) > 1 else 0.0
