@@ -29,7 +29,8 @@ from betahat.tuning.metrics import Metric
 from betahat.tuning.scoring import Losses, Request, Score, fit_and_score
 
 MOST_COLUMNS, MOST_REFITTED_INPUTS, MOST_SPLITS = 1000, 100, 20
-N_FOLDS, MOST_FITS, MANY_SETS = 10, 60, 40
+N_FOLDS, MANY_SETS = 10, 40
+FITS = (30, 60)  # over all the sets: a share of the comparison's own, within these limits
 LEAST_ROWS, REFITTED_ROWS = 2000, 40_000  # the latter over all the sets
 STAND_IN = 0.8  # the correlation from which columns are also left out together
 IMPORTANCE_COLUMNS = ["importance", "conf_low", "conf_high", "stand_ins"]
@@ -204,7 +205,7 @@ def _by_refitting(trial: Trial, name: str, sets: list[list[str]], contest_fits: 
     if (most := max(LEAST_ROWS, REFITTED_ROWS // len(sets))) < (n_rows := trial.any_rows.n_rows):
         trial = trial.on(runs_of(n_rows, most))
     rows, (first, *_) = trial.rows[trial.datasets[name]], replace(trial, n_folds=N_FOLDS).rounds()
-    splits = _in_few_fits(first, max(2, min(MOST_FITS, 3 * contest_fits // 10) // len(sets)))
+    splits = _in_few_fits(first, max(2, int(np.clip(0.3 * contest_fits, *FITS)) // len(sets)))
     splits = splits[len(splits) // 2 :] if len(sets) > MANY_SETS else splits
 
     def refit(inputs: list[str]) -> Matrix:
