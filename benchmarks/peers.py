@@ -31,6 +31,13 @@ values <- readBin(commandArgs(TRUE)[1], "double", {n} * ({p} + 1))
 X <- matrix(values[seq_len({n} * {p})], {n}); y <- tail(values, {n})
 cat(system.time(answer <- {call})[["elapsed"]], format(answer, digits = 17))
 """
+_R_TABLE = """
+if (!suppressWarnings(suppressMessages(require({library})))) quit()
+d <- read.csv(commandArgs(TRUE)[1], colClasses = c({classes}))
+times <- c()
+while (length(times) < 8 && sum(times) < 8) times <- c(times, system.time(answer <- {call})[["elapsed"]])
+cat(min(times), format(unlist(answer), digits = 17))
+"""
 
 
 def adelie(call, X, y, grid):
@@ -56,6 +63,18 @@ def r(library, call, X, y):
             float, subprocess.check_output([rscript, f"{folder}/run.R", f"{folder}/data"]).split()
         )
     return Timed(seconds, np.array(answer))
+
+
+def r_on_table(library, call, table):
+    """`call` gives numbers from the data frame `d`. Reading that is not timed."""
+    if not (rscript := shutil.which(os.environ.get("RSCRIPT", "Rscript"))):
+        return None
+    classes = ", ".join(repr({"f": "numeric", "i": "integer"}.get(t.kind, "character")) for t in table.dtypes)
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(Path(folder, "data"), index=False)
+        Path(folder, "run.R").write_text(_R_TABLE.format(library=library, call=call, classes=classes))
+        output = subprocess.check_output([rscript, f"{folder}/run.R", f"{folder}/data"]).split()
+    return Timed(float(output[0]), np.array(output[1:], dtype=float)) if output else None
 
 
 def glmstar(family, X, y, grid, l1_ratio=1.0, threshold=1e-7):

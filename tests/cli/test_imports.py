@@ -23,6 +23,7 @@ print(*sys.modules, file=sys.stderr)
         ("fit numbers.csv --target y --method lasso --save out.json", {"sklearn", "matplotlib"}),
         ("compare classes.csv --target y --repeats 1 --folds 3 --report out.html", {"sklearn"}),
         ("predict OLS.json numbers.csv --interval prediction", {"sklearn", "numba", "matplotlib"}),
+        ("predict absorbed.json numbers.csv", {"sklearn", "numba"}),
         ("predict Lasso.json numbers.csv", {"sklearn", "numba"}),
         ("predict Logistic.json classes.csv --probabilities", {"sklearn", "numba"}),
         ("predict LDA.json classes.csv", {"sklearn", "numba"}),
@@ -31,7 +32,9 @@ print(*sys.modules, file=sys.stderr)
 def test_a_command_imports_only_what_it_needs(command, unwanted, tmp_path):
     table_for(bh.OLS, 40).to_csv(tmp_path / "numbers.csv", index=False)
     table_for(bh.LDA, 40).to_csv(tmp_path / "classes.csv", index=False)
-    if command.startswith("predict"):
+    if "absorbed" in command:
+        bh.OLS("y ~ . | colour").fit(table_for(bh.OLS, 40)).save(tmp_path / "absorbed.json")
+    elif command.startswith("predict"):
         cls = getattr(bh, name := command.split()[1].removesuffix(".json"))
         cls("y ~ .").fit(table_for(cls, 40)).save(tmp_path / f"{name}.json")
     done = subprocess.run(

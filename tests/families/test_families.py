@@ -59,7 +59,7 @@ def counts(n, p, level=1.0):
 
 
 def fit(family, X, y, weights, firth=False):
-    layout = type("Names", (), {"n_columns": X.shape[1]})
+    layout = type("Names", (), {"n_columns": X.shape[1], "row_width": X.shape[1]})
     rows = MemoryRows(layout, Block(X, y[:, None], weights))
     problem = RowProblem(design_of(X), y[:, None], weights, True, True)
     (solution,) = maximum_likelihood(family, rows, [problem], [None], firth)

@@ -45,7 +45,7 @@ def run(arguments: SimpleNamespace) -> None:
         if name is None:
             classify = _has_classes(table, arguments) if classify is None else classify
             name = "logistic" if classify else "ols"
-        specification = _candidate(name, bool(classify), arguments).specification()
+        specification = _candidate(name, bool(classify), arguments).specification(for_fit=True)
         specification = replace(
             specification, classify=classify, is_task_given=bool(arguments.task), drop_identifiers=True
         )
@@ -72,11 +72,11 @@ def run(arguments: SimpleNamespace) -> None:
 def _has_classes(table: object, arguments: SimpleNamespace) -> bool:
     source = source_of(table)
     assert source is not None
-    responses = parse_formula(arguments.formula, tuple(source.columns)).responses if arguments.formula else ()
-    responses = (Factor(arguments.target),) if arguments.target else responses
-    if len(responses) != 1:
+    formula = parse_formula(arguments.formula, tuple(source.columns)) if arguments.formula else None
+    responses = formula.responses if formula else (Factor(arguments.target),)
+    if len(responses) != 1 or (formula and formula.absorbed):
         return False
-    names = (*responses[0].inputs, *filter(None, [arguments.weights, arguments.groups]))
+    names = (*responses[0].inputs, *filter(None, [arguments.weights]), *inputs.group_names(arguments))
     return response_is_classes(source, Selection(names, arguments.weights, "drop", names), responses[0])
 
 

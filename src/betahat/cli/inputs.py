@@ -23,7 +23,7 @@ from betahat.data.sources.scans import ClusterScan, LoadedScan, ScanView
 
 logger = logging.getLogger("betahat")
 
-ROLES = ("target", "weights", "groups", "train_column", "time")
+ROLES = ("target", "weights", "train_column", "time")
 
 
 def split_list(given: Sequence[str] | None, whole: Collection[str] = ()) -> list[str]:
@@ -108,7 +108,10 @@ def training_table(arguments: SimpleNamespace, with_unused: bool = False) -> obj
     roles = [role for role in ROLES if hasattr(arguments, role)]
     for role in roles:
         setattr(arguments, role, column_named(getattr(arguments, role), columns + labels))
-    named = {getattr(arguments, role) for role in roles if role != "time"}
+    given = split_list([arguments.groups] if arguments.groups else [], columns + labels)
+    groups = [column_named(name, columns + labels) for name in given]
+    arguments.groups = groups if groups[1:] else next(iter(groups), None)
+    named = {*groups, *(getattr(arguments, role) for role in roles if role != "time")}
     dropped = {column_named(name, columns + labels) for name in split_list(arguments.drop, columns)}
     needed = [name for name in columns if name not in dropped or name in named]
     needed += [name for name in labels if name in named]
@@ -128,6 +131,10 @@ def training_table(arguments: SimpleNamespace, with_unused: bool = False) -> obj
     data = table[needed + unused] if arguments.example else loaded(table, needed, arguments, unused)
     arguments.unused = [name for name in data.columns if name in unused or name == time]
     return data
+
+
+def group_names(arguments: SimpleNamespace) -> list[str]:
+    return [arguments.groups] if isinstance(arguments.groups, str) else arguments.groups or []
 
 
 def loaded(

@@ -39,7 +39,12 @@ _TRAINING = [
     _option(DATA, "--example", "NAME", "A bundled data set: diabetes, wine, breast_cancer or digits."),
     _option(DATA, "--drop", "A,B", "Columns to leave out.", list[str]),
     _option(DATA, "--weights", "COLUMN", "A column of row weights."),
-    _option(DATA, "--groups", "COLUMN", "A column whose groups stay together in folds and clusters."),
+    _option(
+        DATA,
+        "--groups",
+        "COLUMN",
+        "A column whose groups stay together in folds and clusters; or A,B to cluster two ways.",
+    ),
     _option(DATA, "--task", "TASK", "regression or classification. Inferred by default."),
     _option(
         DATA,

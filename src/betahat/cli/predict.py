@@ -32,7 +32,7 @@ def run(arguments: SimpleNamespace) -> None:
     asked = inputs.split_list(arguments.keep, named)
     keep = list(dict.fromkeys(str(inputs.column_named(name, named)) for name in asked))
     if encoder.by_name or set(encoder.inputs) <= set(scan.columns):
-        needed = encoder.inputs
+        needed = schema.inputs
     elif len(needed := [name for name in scan.columns if name not in keep]) != len(encoder.inputs):
         raise InputError(
             f"The model was fitted to an array of {len(encoder.inputs):,} columns, and the file has "
@@ -45,8 +45,8 @@ def run(arguments: SimpleNamespace) -> None:
     novelties = Novelties()
     with written_atomically(arguments.output) if arguments.output else nullcontext(sys.stdout) as stream:
         for number, (chunk, copied) in enumerate(scan.copying(needed, keep)):
-            X = chunk.set_axis(encoder.inputs, axis=1)
-            found, is_new = encoder.novelties(conformed(encoder, to_table(X, encoder.inputs), encoder.inputs))
+            X = chunk.set_axis(schema.inputs, axis=1)
+            found, is_new = schema.novelties(conformed(encoder, to_table(X, schema.inputs), encoder.inputs))
             novelties += found
             with warnings.catch_warnings(action="ignore", category=NewRowsWarning):
                 result = _predictions(model, X if encoder.fills or is_new is None else X[~is_new], arguments)
@@ -62,6 +62,10 @@ def _check_requests(model: Fit, arguments: SimpleNamespace) -> None:
         raise InputError(f"{name} makes no predictions.")
     if arguments.interval and not hasattr(model, "predict_interval"):
         raise InputError(f"{name} has no valid intervals. Only ols and logistic do.")
+    if arguments.interval and model.schema.absorbed:
+        raise InputError(
+            "A model with absorbed factors has no intervals. Fit it with C(name) in their place."
+        )
     if arguments.probabilities and not model.schema.classes:
         raise InputError(f"{name} predicts a number, so it has no class probabilities.")
     if arguments.interval and model.schema.classes and arguments.interval != "confidence":

@@ -34,9 +34,14 @@ def model_document(fit: Fit) -> dict[str, object]:
     }
     if hasattr(fit, "coef_table"):
         table = fit.coef_table()
-        document["coefficients"] = {"Intercept": 0.0} | _by_term(table["estimate"])
+        document["coefficients"] = ({} if fit.schema.absorbed else {"Intercept": 0.0}) | _by_term(
+            table["estimate"]
+        )
         document |= {name: _by_term(table[name]) for name in table.columns.drop("estimate")}
     document |= {name: getattr(fit, name) for name in _STATISTICS.split() if hasattr(fit, name)}
+    if fit.schema.absorbed:
+        document["absorbed"] = {factor.name: factor.n_levels for factor in fit.schema.absorbed}
+        document |= {name: getattr(fit, name) for name in ("within_r_squared", "n_singletons")}
     if fit.cv is not None:
         document["cv"] = fit.cv.to_dict("list")
     return document | {"notes": fit.remarks}

@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from betahat.core.arrays import Mask, Vector
+from betahat.core.arrays import Indices, Mask, Vector
 from betahat.core.errors import InputError, Unforeseen, check_choice, counted, listing, option, unknown, warn
+from betahat.core.threads import parallel_map
+from betahat.data.encoding.absorbed import Coder
 from betahat.data.encoding.encoder import positional
 from betahat.data.encoding.filling import by_count
 from betahat.data.encoding.schema import Dropped, Schema, Selection
@@ -30,11 +32,17 @@ from betahat.data.roles import (
 from betahat.data.sources.arrays import array_rows, response_columns, to_matrix
 from betahat.data.sources.base import Source
 from betahat.data.sources.frames import FrameSource
-from betahat.data.sources.responses import check_same_response, column_for, named_responses, response_keys
+from betahat.data.sources.memory import gathered
+from betahat.data.sources.responses import (
+    check_same_response,
+    column_for,
+    group_columns,
+    named_responses,
+    response_keys,
+)
 from betahat.data.sources.scans import is_scan
 from betahat.data.sources.source import source_of
 from betahat.data.table import (
-    GROUPS,
     RESPONSE,
     TIME,
     WEIGHTS,
@@ -47,7 +55,7 @@ from betahat.data.table import (
     to_column,
 )
 from betahat.data.times import Clock
-from betahat.sample.rows import Result, Rows
+from betahat.sample.rows import MemoryRows, Result, Rows
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,8 @@ class Specification:
     min_level_rows: int | None = 1  # None to suit the number of rows
     complete: tuple[str, ...] = ()  # further columns that a row must have, unless gaps are filled
     time: Given = None  # a column's name, or values
+    may_absorb: bool = False
+    may_cross_groups: bool = False  # whether groups are only clusters, and so can go two ways
 
     def __post_init__(self) -> None:
         if self.missing is not None:
@@ -85,6 +95,7 @@ class Dataset:
     source: Source | None = None
     may_lose_most: bool = True
     survey: Survey | None = None  # of a table
+    absorbed: Indices | None = None  # factors x rows, with the levels of all the factors numbered in one run
 
     @property
     def dropped(self) -> Dropped:
@@ -156,7 +167,8 @@ def prepare(
 
 def _from_array(X: Given, y: Given, weights: Given, groups: Given, specification: Specification) -> Dataset:
     names_columns = specification.formula is not None or specification.drop or specification.complete
-    if names_columns or any(isinstance(name, str) for name in (y, weights, groups, specification.time)):
+    first = groups[0] if isinstance(groups, list) and len(groups) == 2 != np.shape(X)[0] else groups
+    if names_columns or any(isinstance(name, str) for name in (y, weights, first, specification.time)):
         hint = " Open a file with betahat.scan(path)." if isinstance(X, str) else ""
         raise InputError(
             f"Formulas and column names need a table with named columns, not {type(X).__name__}.{hint}"
@@ -188,9 +200,9 @@ def _from_table(
     for name in specification.drop:
         if name not in source.columns:
             raise unknown("column", name, source.columns)
-    weights, groups = column_for(source, WEIGHTS, weights), column_for(source, GROUPS, groups)
+    weights, groups = column_for(source, WEIGHTS, weights), group_columns(source, groups)
     named = named_responses(y, source)
-    excluded, clock = {*specification.drop, weights, groups, *named}, None
+    excluded, clock = {*specification.drop, weights, *groups, *named}, None
     if time := column_for(source, TIME, specification.time):
         clock = source.first([time], lambda table: Clock.of(time, table.columns[time]))
         # As a factor, it would have only new levels in every fold.
@@ -224,15 +236,22 @@ def _from_table(
         raise InputError("This method takes one response. Only OLS takes several.")
     if any((response,) in formula.terms for response in formula.responses):
         raise InputError("The response is also among the predictors. Take it off the right of the formula.")
+    _check_panel(formula, groups, specification)
     intercept = formula.intercept and specification.intercept
     formula = replace(formula, intercept=intercept, omits_intercept=not formula.intercept)
+    if formula.absorbed:  # their effects hold a constant, so other factors are coded as if beside one
+        formula = replace(formula, intercept=True, omits_intercept=False)
     is_named = specification.formula is not None or bool(named)
     if is_named or (specification.fills_any_table and source.by_name):
         missing = specification.missing or specification.usually
     else:
         missing = "fill" if specification.missing == "fill" else "refuse"
-    beside_formula = tuple(filter(None, [weights, groups]))
+    beside_formula = tuple(filter(None, [weights, *groups, *formula.absorbed_inputs]))
     names = tuple(dict.fromkeys([*formula.inputs, *beside_formula]))
+    if (is_panel := bool(formula.absorbed or groups[1:])) and not isinstance(source, FrameSource):
+        source = gathered(source, names)
+    elif is_panel and isinstance(frames := source, FrameSource):  # coding text is slow, so threads share it
+        parallel_map(lambda name: frames.head([name]), list(dict.fromkeys(beside_formula)), len(frames.frame))
     if source.by_name and not source.is_from_files:
         for notice in source.first(names, partial(check_text, exempt=_labels(formula, groups))):
             warn(notice)
@@ -247,17 +266,58 @@ def _from_table(
     selection = Selection(names + optional, weights, missing, essential, optional)
     if (classify := specification.classify) is None:
         classify = response_is_classes(source, selection, formula.responses[0])
-    found = survey(source, selection, formula, groups, classify, specification.min_level_rows)
+    surveyed = groups[0] if groups and not is_panel else None
+    found = survey(source, selection, formula, surveyed, classify, specification.min_level_rows)
     rows = source.rows(found := replace(found, times=clock) if clock else found)
     dataset = Dataset(rows, found.schema, source.kept, source, specification.missing == "drop", found)
     dataset.check_losses()
-    return dataset
+    return _with_codes(dataset, formula, groups) if is_panel else dataset
 
 
-def _labels(formula: Formula, groups: str | None) -> set[str | None]:
-    """The columns that are known to be labels: the groups, and those that an expression makes a factor of."""
+def _check_panel(formula: Formula, groups: list[str], specification: Specification) -> None:
+    if formula.absorbed and not specification.may_absorb:
+        raise InputError(
+            "Only a plain fit of OLS absorbs the factors after a bar. Use OLS(...).fit, or write each one "
+            "as a term, C(name)."
+        )
+    if formula.absorbed and len(formula.responses) > 1:
+        raise InputError("With absorbed factors, OLS takes one response. Fit each alone.")
+    if {name for response in formula.responses for name in response.inputs} & {*formula.absorbed_inputs}:
+        raise InputError("The response is also among the absorbed factors. Take it from after the bar.")
+    if len(groups) > 2:
+        raise InputError(f"Errors are clustered in one or two ways, and these are more: {listing(groups)}.")
+    if len(groups) > 1 and not specification.may_cross_groups:
+        raise InputError(
+            f"Folds can keep the groups of only one column together, so give {option('groups')} one of "
+            f"{listing(groups)}. Two are for the clustered errors of OLS and Logistic."
+        )
+
+
+def _with_codes(dataset: Dataset, formula: Formula, groups: list[str]) -> Dataset:
+    """With the absorbed factors and the groups, which are coded from whole columns and not by the survey."""
+    source, rows, schema = dataset.source, dataset.rows, dataset.schema
+    assert source is not None
+    assert isinstance(rows, MemoryRows)
+    table = source.head(list(dict.fromkeys([*formula.absorbed_inputs, *groups])))
+    coder = Coder(table if dataset.kept is None else table.take(dataset.kept), schema.reading)
+    block, n_groups, ways = rows.everything, 0, ()
+    if groups:
+        combinations, codes = coder.crossed([Factor(name) for name in groups])
+        block, n_groups = replace(block, groups=codes), combinations.shape[1]
+        ways = tuple(combinations) if groups[1:] else ()
+    absorbed = None
+    if formula.absorbed:
+        factors, absorbed = coder.absorbed(formula.absorbed)
+        schema = replace(schema, encoder=replace(schema.encoder, intercept=False), absorbed=factors)
+    rows = MemoryRows(schema.encoder, block, rows.n_classes, n_groups)
+    rows.ways = ways
+    return replace(dataset, rows=rows, schema=schema, absorbed=absorbed)
+
+
+def _labels(formula: Formula, groups: list[str]) -> set[str | None]:
+    """The columns known to be labels: groups, absorbed ones, and those made factors by an expression."""
     made = (f for f in formula.predictors if not f.is_column and f.text.partition("(")[0] in FACTOR_MAKERS)
-    return {groups, *(name for factor in made for name in factor.inputs)}
+    return {*groups, *formula.absorbed_inputs, *(name for factor in made for name in factor.inputs)}
 
 
 def _check_classes(schema: Schema, explicit: bool) -> None:

@@ -9,16 +9,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
-from pandas.api.types import union_categoricals
 
 from betahat.core.arrays import ALL, Selector, dense
 from betahat.core.errors import InputError, recorded_warnings
 from betahat.data.dataset import Dataset
 from betahat.data.encoding.schema import Selection
-from betahat.data.encoding.variables import categorical
 from betahat.data.sources.frames import EncodedTable
-from betahat.data.table import Column, Table, is_text
+from betahat.data.sources.memory import joined
+from betahat.data.table import Column, Table
 from betahat.sample.rows import Block, MemoryRows
 
 ROWS, VALUES = (2_000, 10_000), 1_000_000  # as many rows as hold so many encoded values, within these limits
@@ -86,26 +84,9 @@ def _table(datasets: Sequence[Dataset], most: int) -> Table | None:
     spare = [name for name in source.columns if name not in used][:MOST_SPARE_COLUMNS]
 
     def read(names: list[str]) -> Table:
-        whole = _joined(source.spaced(names, partial(_kept_runs, selection, most), MOST_CHUNKS))
+        whole = joined(source.spaced(names, partial(_kept_runs, selection, most), MOST_CHUNKS))
         return whole if len(whole) <= most else whole.take(runs_of(len(whole), most))
 
     with suppress(InputError), recorded_warnings(silently=True):  # a column that no model uses may be unfit
         return read([*used, *spare])
     return read(list(used))
-
-
-def _joined(tables: list[Table]) -> Table:
-    first, *others = [table for table in tables if len(table)] or tables
-    if not others:
-        return first
-
-    def joined(parts: list[Column]) -> Column:
-        if not any(map(is_text, parts)):
-            return np.concatenate(parts).view(type(parts[0]))
-        levels = [categorical(part) for part in parts]
-        if all(each.dtype == levels[0].dtype for each in levels):
-            return union_categoricals(levels)
-        return pd.Categorical(np.concatenate([np.asarray(each, dtype=object) for each in levels]))
-
-    columns = {name: joined([table.columns[name] for table in (first, *others)]) for name in first.columns}
-    return Table(columns, first.labels.append([table.labels for table in others]))

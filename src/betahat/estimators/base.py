@@ -143,14 +143,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @property
     def n_features_in_(self) -> int:
         """How many columns of the input it reads."""
-        return len(self.record_.schema.encoder.inputs)
+        return len(self.record_.schema.inputs)
 
     @property
     def feature_names_in_(self) -> Vector:
         """Their names, if it was fitted to a table."""
         if not self.record_.schema.encoder.by_name:
             raise AttributeError("The model was fitted to an array, whose columns have no names.")
-        return np.array(self.record_.schema.encoder.inputs, dtype=object)
+        return np.array(self.record_.schema.inputs, dtype=object)
 
     def summary(self) -> FitSummary:
         """The fit on one page. Print it, or show it in a notebook."""

@@ -27,7 +27,8 @@ from betahat.methods.regression.subsets import BestSubsetMethod, StepwiseMethod,
 class OLS(LinearSmoother, Inferential, method=OLSMethod):
     """Least squares, to every digit that the data allow.
 
-    With several responses, `coef_` has a row for each, and each statistic is an array.
+    With several responses, `coef_` has a row for each, and each statistic is an array. A formula such as
+    `y ~ x | worker + firm` absorbs the factors after the bar, however many levels they have.
 
     Parameters
     ----------
@@ -57,6 +58,9 @@ class OLS(LinearSmoother, Inferential, method=OLSMethod):
     log_likelihood_ = attribute[float | Vector](LeastSquaresFit.log_likelihood)
     aic_ = attribute[float | Vector](LeastSquaresFit.aic)
     bic_ = attribute[float | Vector](LeastSquaresFit.bic)
+    within_r_squared_ = attribute(LeastSquaresFit.within_r_squared)
+    absorbed_effects_ = attribute(LeastSquaresFit.absorbed_effects)
+    n_singletons_ = attribute(LeastSquaresFit.n_singletons)
     rank_ = attribute(LeastSquaresFit.rank)
     df_resid_ = attribute(LeastSquaresFit.df_resid)
     covariance_ = attribute(LeastSquaresFit.covariance)
@@ -76,7 +80,8 @@ class OLS(LinearSmoother, Inferential, method=OLSMethod):
     ) -> Self:
         """Fit the model. The arguments are those of every estimator, and one more.
 
-        `error_covariance`, rows x rows and known up to a factor, gives generalised least squares.
+        `error_covariance`, rows x rows and known up to a factor, gives generalised least squares. `groups`
+        may be a list of two columns' names, for errors that are clustered in two ways.
         """
         if error_covariance is None:
             return super().fit(X, y, sample_weight, groups)

@@ -110,13 +110,18 @@ def _confounding_note(aliasing: Aliasing, layout: Layout) -> str:
     )
 
 
-def note_aliases(problem: Problem, basis: Basis, layout: Layout, note: Callable[[str], None]) -> None:
-    """Say which columns cannot be estimated, and why."""
+def note_aliases(
+    problem: Problem, basis: Basis, layout: Layout, note: Callable[[str], None], absorbed: str = ""
+) -> None:
+    """Say which columns cannot be estimated, and why. `absorbed` names any factors that they are within."""
     triangle, reasons = problem.qr, []
     for column in triangle.aliased[:6]:
         shares = np.abs(triangle.inverse @ triangle.columns[:, column])
         sources = listing((layout.names[j] for j in triangle.kept[shares > 1e-8]), 4)
         alone = "is constant" if problem.scaling.centre[column] else "is always zero"
+        if absorbed:
+            alone = f"is determined by the absorbed {absorbed}"
+            sources += f" and the absorbed {absorbed}" * bool(sources)
         reasons.append(f"{layout.names[column]} " + (f"is a combination of {sources}" if sources else alone))
     if reasons:
         count = counted(len(triangle.aliased), "column")

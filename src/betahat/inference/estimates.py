@@ -106,6 +106,12 @@ class Basis:
         np.subtract(X, self.centre, out=rows[:, 1:])
         return rows
 
+    def uncentred(self, root: Matrix) -> Matrix:
+        """A root of the covariance of linear functions, with each intercept moved from the centre to 0."""
+        moved = root.reshape(len(root) // (1 + len(self.centre)), 1 + len(self.centre), root.shape[1]).copy()
+        moved[:, 0] -= self.centre @ moved[:, 1:]
+        return moved.reshape(root.shape)
+
     def coordinates(self, X: Predictors) -> Matrix:
         return self.centred(X) @ self.transform
 
@@ -192,10 +198,10 @@ class Estimates:
 
     def own_spread(self) -> Matrix:
         """The same for the parameters themselves."""
-        root = self.root.reshape(*self.values.shape, -1).copy()
-        root[:, 0] -= self.basis.centre @ root[:, 1:]
+        root = self.basis.uncentred(self.root) if self.root.size else np.zeros((len(self.root), 1))
+        root = root.reshape(*self.values.shape, -1)
         root[:, 1 + self.basis.aliased] = np.nan
-        return root.reshape(self.root.shape)
+        return root.reshape(len(self.root), -1)
 
     def table(
         self, level: float, combinations: Matrix | None = None, targets: Vector | float = 0.0

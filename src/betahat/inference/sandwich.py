@@ -1,17 +1,18 @@
 """Covariances that hold when errors differ in variance or are correlated within groups.
 
 They are those of MacKinnon and White (1985) and of Liang and Zeger (1986), with the small-sample
-factors of R's sandwich package. Each takes one more pass over the rows.
+factors of R's sandwich package; and the two-way one of Cameron, Gelbach and Miller (2011), with those of
+fixest. Each takes one more pass over the rows.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import sparse
 
-from betahat.core.arrays import EPSILON, Matrix, Vector, slices
+from betahat.core.arrays import EPSILON, Indices, Matrix, Vector, ratio, slices
 from betahat.core.coded import Coded
 from betahat.core.errors import InputError, listing
 from betahat.inference.estimates import upper_factor
@@ -29,7 +30,12 @@ def chosen_kind(asked: str | None, rows: Rows, is_sampled: bool) -> str:
 
 def degrees_of_freedom(kind: str, rows: Rows, otherwise: float) -> float:
     """A clustered variance is a mean over the clusters, and has their degrees of freedom."""
-    return rows.n_groups - 1 if kind == "cluster" else otherwise
+    return min(two_way(rows) or [rows.n_groups]) - 1 if kind == "cluster" else otherwise
+
+
+def two_way(rows: Rows) -> tuple[int, ...]:
+    """The number of clusters in each way, where there are two."""
+    return tuple(int(way.max()) + 1 for way in rows.ways)
 
 
 @dataclass(frozen=True)
@@ -43,8 +49,16 @@ class Scores:
         scaled = self.gradients if scale is None else self.gradients * scale[:, None]
         return np.asarray(scaled.T @ scaled)
 
-    def sums(self, groups: "sparse.csc_array") -> Matrix:
-        return np.asarray(groups @ self.gradients)
+    @property
+    def size(self) -> int:
+        return int(self.gradients.shape[1])
+
+    def add_by_group(self, block: Block, sums: Matrix) -> None:
+        """`sums` is coordinates x groups."""
+        for total, column in zip(sums, self.gradients.T, strict=True):
+            np.add.at(
+                total, np.asarray(block.groups), column if block.weights is None else column * block.weights
+            )
 
 
 @dataclass(frozen=True)
@@ -63,10 +77,18 @@ class CodedScores:
             blocks[j, :, k] = blocks[k, :, j] = self.columns.bordered_products(scaled[j] * scaled[k])
         return np.asarray(self.root.T @ blocks.reshape(len(self.root), -1) @ self.root)
 
-    def sums(self, groups: "sparse.csc_array") -> Matrix:
-        rows, by_function = self.columns.tocsr(), (groups * each for each in self.residuals)
+    @property
+    def size(self) -> int:
+        return int(self.root.shape[1])
+
+    def add_by_group(self, block: Block, sums: Matrix) -> None:
+        present, places = np.unique(np.asarray(block.groups), return_inverse=True)
+        rows, starts = self.columns.tocsr(), np.arange(len(block) + 1)
+        by_function = (
+            sparse.csc_array((each * block.row_weights, places, starts)).tocsr() for each in self.residuals
+        )
         parts = [part for each in by_function for part in (each.sum(axis=1)[:, None], each @ rows)]
-        return np.asarray(sparse.hstack(list(map(sparse.csr_array, parts))) @ self.root)
+        sums[:, present] += (sparse.hstack(list(map(sparse.csr_array, parts))) @ self.root).T
 
 
 def sandwich_root(
@@ -77,14 +99,16 @@ def sandwich_root(
     n: float,
     estimated_scale: bool,
     note: Callable[[str], None],
+    coefficients: Matrix,
     inflation: float,
 ) -> Matrix:
     """A root of the covariance, in those coordinates. A frequency weight makes its row several rows.
 
-    `inflation` is that of rounding, by changing to the coordinates after adding up. Where it is great,
-    `scores` gets no codes.
+    `coefficients` takes the coordinates to the coefficients as they are reported. `inflation` is that of
+    rounding, by changing to the coordinates after adding up: where it is great, `scores` gets no codes.
     """
     takes_codes = inflation <= MOST_CODED_INFLATION and rows.layout.row_width < rows.n_columns
+    blur = inflation * takes_codes
     length = max(1024, PIECE_VALUES // (rows.n_columns + 1))
 
     def pieces(blocks: Iterable[Block]) -> Iterator[Block]:
@@ -93,10 +117,13 @@ def sandwich_root(
             yield from [block] if is_whole else map(block.part, slices(len(block), length))
 
     if kind == "cluster":
-        if (n_groups := rows.n_groups) < 2:
+        if (count := min(two_way(rows) or [rows.n_groups])) < 2:
             raise InputError("covariance='cluster' needs two or more clusters. Pass them to fit as `groups`.")
+        n_groups = rows.n_groups
         sums = rows.reduce(lambda blocks: _group_sums(pieces(blocks), scores, n_groups), add_up)
-        factor = n_groups / (n_groups - 1) * ((n - 1) / (n - sums.shape[1]) if estimated_scale else 1.0)
+        factor = count / (count - 1) * ((n - 1) / (n - sums.shape[1]) if estimated_scale else 1.0)
+        if rows.ways:
+            return np.asarray(_two_way_root(sums, rows.ways, coefficients, note) * np.sqrt(factor))
         return _root(upper_factor(sums).T * np.sqrt(factor), n_groups - 1)
 
     def block_products(block: Block) -> list[object]:
@@ -116,8 +143,31 @@ def sandwich_root(
             "there. It counts as zero, which makes too small the standard error of any coefficient that "
             "rests on it."
         )
-    values, vectors = np.linalg.eigh(products * (n / (n - len(products)) if kind == "hc1" else 1.0))
-    rounding = 8 * EPSILON * max(len(values), inflation * takes_codes) * values.max(initial=0.0)
+    return _positive_root(products * (n / (n - len(products)) if kind == "hc1" else 1.0), blur)
+
+
+def _two_way_root(
+    sums: Matrix, ways: Sequence[Indices], coefficients: Matrix, note: Callable[[str], None]
+) -> Matrix:
+    """The covariances by each way, less that by their pairs, which both count."""
+    ones, starts = np.ones(len(sums)), np.arange(len(sums) + 1)
+    first, second = (sparse.csc_array((ones, way, starts)) @ sums for way in ways)
+    both = first.T @ first + second.T @ second
+    products = both - sums.T @ sums
+    if np.linalg.eigvalsh(products).min(initial=0.0) >= -1e-12 * both.trace():
+        return _positive_root(products)
+    note(
+        "The two-way clustered covariance was not positive semi-definite, as happens with few clusters, so "
+        "its negative eigenvalues were set to zero. The result depends on the units of the columns."
+    )
+    values, vectors = np.linalg.eigh(coefficients @ products @ coefficients.T)
+    root, lengths = vectors * np.sqrt(np.maximum(values, 0.0)), np.linalg.norm(coefficients, axis=1)[:, None]
+    return np.asarray(np.linalg.lstsq(ratio(coefficients, lengths), ratio(root, lengths), rcond=None)[0])
+
+
+def _positive_root(products: Matrix, inflation: float = 0.0) -> Matrix:
+    values, vectors = np.linalg.eigh(products)
+    rounding = 8 * EPSILON * max(len(values), inflation) * values.max(initial=0.0)
     return np.asarray(vectors * np.sqrt(np.where(values > rounding, values, 0.0)))
 
 
@@ -134,10 +184,8 @@ def _group_sums(
 ) -> Matrix:
     sums = None
     for block in blocks:
-        assert block.groups is not None
-        present, places = np.unique(block.groups, return_inverse=True)
-        found = scores(block).sums(sparse.csc_array((block.row_weights, places, np.arange(len(block) + 1))))
-        sums = np.zeros((n_groups, found.shape[1])) if sums is None else sums
-        sums[present] += found
+        found = scores(block)
+        sums = np.zeros((found.size, n_groups)) if sums is None else sums
+        found.add_by_group(block, sums)
     assert sums is not None
-    return sums
+    return sums.T

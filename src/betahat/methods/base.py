@@ -64,6 +64,8 @@ class Method(ABC):
     classifies: ClassVar[bool] = False
     n_responses: ClassVar[float] = 1  # at most
     usually: ClassVar[str] = "fill"  # what becomes of incomplete rows unless `missing` says
+    absorbs: ClassVar[bool] = False  # whether its formula may have a bar
+    clusters: ClassVar[bool] = False  # whether its groups are for standard errors, and make no folds
 
     @property
     def name(self) -> str:
@@ -78,6 +80,13 @@ class Method(ABC):
         for flag in ("fit_intercept", "standardize"):
             if not isinstance(getattr(self, flag, True), bool | np.bool_):
                 raise InputError(f"{flag} must be True or False, not {getattr(self, flag)!r}.")
+
+    def to_fit(self, dataset: Dataset) -> Dataset:
+        """The rows that its other hooks work on."""
+        return dataset
+
+    def record_for(self, schema: Schema) -> type[Fit]:
+        return self.record
 
     def axes(self) -> tuple[Axis, ...]:
         """The tuning parameters. The path runs along the first."""

@@ -47,7 +47,8 @@ class Candidate:
         own = self.parameters
         return self.of(type(self.method), **own | {name: changes[name] for name in changes if name in own})
 
-    def specification(self) -> Specification:
+    def specification(self, for_fit: bool = False) -> Specification:
+        """`for_fit` says that the data will go to `fit_to` as they are, and will not be resampled."""
         method, encoding = self.method, self.encoding
         method.check()
         return Specification(
@@ -59,14 +60,16 @@ class Candidate:
             missing=encoding.missing,
             usually=method.usually,
             min_level_rows=1 if encoding.min_level_rows is None else encoding.min_level_rows,
+            may_absorb=for_fit and method.absorbs,
+            may_cross_groups=for_fit and method.clusters,
         )
 
     def fit(self, X: Given, y: Given = None, weights: Given = None, groups: Given = None) -> Fit:
         with use_threads(self.method.n_jobs):
-            return with_dataset(X, y, weights, groups, self.specification(), self.fit_to)
+            return with_dataset(X, y, weights, groups, self.specification(for_fit=True), self.fit_to)
 
     def fit_to(self, dataset: Dataset) -> Fit:
-        method = self.method
+        method, dataset = self.method, self.method.to_fit(dataset)
         rounds = method.rounds(dataset) if method.rule() in CROSS_VALIDATED else []
         sample = Sample(dataset.rows, partition_of(rounds))
         metric = metric_named(getattr(method, "metric", None), dataset.rows.n_classes)
@@ -109,7 +112,7 @@ class Candidate:
             note(message)
         statistics = method.statistics(Final(dataset.schema, part, path, chosen, note, bool(tuning.scores)))
         simple = curve.one_standard_error(tuning.grid) if curve else 0
-        return method.record(
+        return method.record_for(dataset.schema)(
             method, self.encoding, dataset.final_schema, dataset.rows.n_rows, dataset.dropped.n_rows, path,
             chosen, df, tuning.choice, tuning.rule, metric, curve, simple, notes, statistics,
         )  # fmt: skip

@@ -31,6 +31,7 @@ class InferenceStatistics:
     moments: Matrix  # as `column_moments` gives them, by which the training data are known again
     covariance: str
     df: float  # for tests
+    two_way: tuple[int, ...] = ()  # the number of clusters in each way, where there are two
 
 
 @parameters
@@ -38,6 +39,7 @@ class InferentialMethod(Method):
     covariance: str | None = None
 
     usually = "drop"  # since filling biases tests
+    clusters = True
 
     def check(self) -> None:
         super().check()
@@ -47,8 +49,9 @@ class InferentialMethod(Method):
     def mention_groups(self, final: Final) -> None:
         """Where they made no folds, and no covariance was named for them."""
         if (n_groups := final.part.rows.n_groups) and self.covariance != "cluster" and not final.had_folds:
+            counts = " by ".join(f"{count:,}" for count in sandwich.two_way(final.part.rows) or [n_groups])
             warn(
-                f"The standard errors take the {n_groups:,} groups as clusters."
+                f"The standard errors take the {counts} groups as clusters."
                 if self.covariance is None
                 else "The groups change nothing here. To allow for them, set covariance to 'cluster'."
             )
@@ -270,7 +273,8 @@ class InferenceFit(Fit, ABC):
         robust = f"{kind.upper()} standard errors"
         if kind == "cluster":
             df = self.statistics.df
-            robust = f"standard errors robust to {number(df + 1)} clusters (t tests, {number(df)} df)"
+            counts = " by ".join(map(number, self.statistics.two_way or [df + 1]))
+            robust = f"standard errors robust to {counts} clusters (t tests, {number(df)} df)"
         assumed = [robust] * self.is_robust + [f"{weights} weights"] * bool(self.schema.weights)
         assumed += [other] * bool(other)
         return [f"With {' and '.join(assumed)}"] * bool(assumed)
@@ -301,13 +305,16 @@ class InferenceFit(Fit, ABC):
 
         flagged(np.zeros((1, len(basis.centre))))
         values = super().map_rows(X, flagged, predicts)
-        if len(undetermined := (values[:, -1] == 0).nonzero()[0]):
+        self.warn_of_aliases(values[:, -1] == 0)
+        return values[:, :-1].reshape(len(values), *shapes[0])
+
+    def warn_of_aliases(self, is_undetermined: Mask) -> None:
+        if len(undetermined := is_undetermined.nonzero()[0]):
             warn(
                 f"The training data do not determine the prediction for {counted(len(undetermined), 'row')}, "
                 f"the first at position {undetermined[0]}: it rests on the aliased {listing(self.aliased)} "
                 "counting as 0."
             )
-        return values[:, :-1].reshape(len(values), *shapes[0])
 
     def wald_table(self, kind: str) -> "pd.DataFrame":
         law = "chi-square" if np.isinf(self.statistics.df) else "F"

@@ -173,12 +173,19 @@ KINDS = {
 
 def kinds(fit: Fit) -> list[str]:
     """The plots that suit a fitted model."""
+    if fit.schema.absorbed:  # the others need leverage
+        return ["coefficients"] * _has_coefficients(fit)
     return [name for name, kind in KINDS.items() if isinstance(fit, kind.record) and kind.suits(fit)]
 
 
 def plot(fit: Fit, kind: str | None = None, *data: Given, ax: Axes | None = None, **options: Given) -> Axes:
     """Draw a fitted model. `data` are X, y and weights, as `fit` takes them."""
     suitable, owner = kinds(fit), fit.method.name
+    if fit.schema.absorbed and not (suitable and kind in (None, *suitable)):
+        raise InputError(
+            "With absorbed factors the only plot is 'coefficients', of the columns before the bar. For the "
+            "others, write the factors there too, as C(name)."
+        )
     if kind is None:
         kind = next((name for name in suitable if data or not KINDS[name].needs_rows), suitable[0])
     if not isinstance(kind, str) or kind not in suitable:

@@ -130,6 +130,9 @@ class Rows(ABC):
     in_memory = False
     is_sparse = False
     is_weighted = False
+    ways: tuple[
+        Indices, ...
+    ] = ()  # with two-way clusters a group is a pair of them: each group's in each way
 
     def __init__(self, layout: Layout, class_counts: Indices, n_groups: int) -> None:
         self.layout, self.n_columns = layout, layout.n_columns

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from betahat.data.encoding.absorbed import Absorbed
 from betahat.data.encoding.encoder import Encoder, Term, positional
 from betahat.data.encoding.schema import Schema
 from betahat.data.encoding.variables import Special, Variable
@@ -98,6 +99,7 @@ _VARIABLE = record(
     pools_new_levels=("pools_new", FLAG),
     keep_case=FLAG,
 )
+ABSORBED = sequence(record(Absorbed, variables=sequence(_VARIABLE), combinations=optional(ARRAY)))
 _SETTINGS = record(
     lambda **fields: Encoder((), **fields),
     intercept=FLAG,

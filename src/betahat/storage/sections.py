@@ -8,6 +8,8 @@ from betahat.data.table import Given
 from betahat.methods.candidate import Candidate
 from betahat.methods.fit import Fit
 from betahat.methods.registry import REGISTRY, entry_of
+from betahat.methods.regression.absorbed_fit import AbsorbedFit
+from betahat.storage.absorbed import ABSORBED_KIND, read_absorbed, write_absorbed
 from betahat.storage.encodings import READING, read_encoding, write_encoding
 from betahat.storage.predictors import read_path, read_predictor, write_path, write_predictor
 from betahat.storage.statistics import STATISTICS
@@ -47,6 +49,8 @@ def sections_of(fit: Fit) -> Sections:
     if fit.statistics is not None:
         section, codec = STATISTICS[fit.statistics_kind]
         sections[section] = codec.write(fit.statistics)
+    if isinstance(fit, AbsorbedFit):
+        sections["absorbed"], sections["predictor"]["kind"] = write_absorbed(fit), ABSORBED_KIND
     if fit.rule:
         sections["tuning"] = _TUNING.write(fit)
     if len(fit.path) > 1:
@@ -59,20 +63,24 @@ def fit_of(sections: Sections) -> Fit:
     candidate = Candidate.of(method, **by_name(ANY).read(sections["method"]["parameters"]))
     reading = READING.read(sections.get("reading", {}))
     schema = read_encoding(sections["encoding"], reading)
-    path = chosen = read_predictor(sections["predictor"], schema.encoder.n_columns)
+    section, codec = STATISTICS[method.record.statistics_kind]
+    statistics, predictor = optional(codec).read(sections.get(section)), sections["predictor"]
+    if predictor["kind"] == ABSORBED_KIND:
+        schema, statistics = read_absorbed(sections["absorbed"], schema, statistics)
+        predictor = predictor | {"kind": "linear"}
+    path = chosen = read_predictor(predictor, schema.encoder.n_columns)
     df = np.array([NUMBER.read(sections["predictor"]["df"])])
     if "path" in sections:
         path = read_path(sections["path"], chosen, schema.encoder.n_columns)
         df = ARRAY.read(sections["path"]["df"])
-    section, codec = STATISTICS[method.record.statistics_kind]
-    fit = method.record(
+    fit = candidate.method.record_for(schema)(
         candidate.method,
         candidate.encoding,
         schema,
         path=path,
         chosen=chosen,
         path_df=df,
-        statistics=optional(codec).read(sections.get(section)),
+        statistics=statistics,
         **_TRAINING.read(sections["training"]),
         **_TUNING.read(sections.get("tuning", {})),
     )

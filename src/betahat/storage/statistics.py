@@ -26,6 +26,7 @@ _INFERENCE: dict[str, Codec | tuple[str, Codec]] = {
     "column_moments": ("moments", ARRAY),
     "covariance": TEXT,
     "test_df": ("df", NUMBER),
+    "two_way_clusters": ("two_way", sequence(COUNT)),
 }
 _SQUARES = record(SumsOfSquares, total=ARRAY, residual=ARRAY, n=NUMBER, rank=COUNT, log_precision=NUMBER)
 _LEAST_SQUARES = record(

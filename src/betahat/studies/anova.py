@@ -30,6 +30,11 @@ def _alike(column: Matrix, columns: Matrix) -> Mask:
 
 
 def nested_test(a: InferenceFit, b: InferenceFit) -> Test:
+    if {each.name for each in a.schema.absorbed} != {each.name for each in b.schema.absorbed}:
+        raise InputError(
+            "anova needs two fits that absorb the same factors. To test a factor, write it before the bar, "
+            "as C(name)."
+        )
     if type(a) is not type(b):
         raise InputError("anova compares two OLS fits or two Logistic fits, not one of each.")
     small, big = sorted([a, b], key=lambda model: model.rank)

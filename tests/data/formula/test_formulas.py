@@ -145,7 +145,7 @@ def test_codings(term, suffixes):
         ("y ~ X", "Did you mean 'x'"),
         ("y ~ x z", "backticks"),
         ("y ~ 2*x", "bare value 2"),
-        ("y ~ x | g", r"C\(name\)"),
+        ("y ~ x + (1 | g)", "One bar"),
         ("y ~ x +", "lacks a term"),
         ("y ~ (x", "bracket"),
         ("y ~", "response ~ terms"),

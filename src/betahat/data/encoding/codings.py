@@ -53,6 +53,8 @@ def check_levels(factor: Factor, count: int, limit: int) -> None:
         raise InputError(
             f"{shown(factor.text)} has more than {limit:,} different values, the limit for {owner}. "
             "Drop it, or group its values."
+            + " OLS can also absorb it, after a bar: y ~ x | name."
+            * (limit != MOST_CLASSES)
         )
 
 

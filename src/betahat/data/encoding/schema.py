@@ -10,7 +10,9 @@ import pandas as pd
 
 from betahat.core.arrays import Mask, Matrix, Vector
 from betahat.core.errors import InputError, bad_value
+from betahat.data.encoding.absorbed import Absorbed, new_levels
 from betahat.data.encoding.encoder import Encoder
+from betahat.data.encoding.filling import Novelties
 from betahat.data.encoding.variables import Variable, not_numbers
 from betahat.data.formula.expressions import parse_expression
 from betahat.data.readings import Expectation, Levels, Reading
@@ -100,12 +102,36 @@ class Schema:
     responses: tuple[Variable, ...]  # one with levels, for classes
     weights: str | None = None
     reading: Reading = field(default_factory=Reading)  # of the files that it was fitted to
+    absorbed: tuple[Absorbed, ...] = ()
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that a prediction needs."""
+        if not self.absorbed:
+            return self.encoder.inputs
+        return list(
+            dict.fromkeys([*self.encoder.inputs, *(n for each in self.absorbed for n in each.inputs)])
+        )
+
+    def novelties(self, table: Table) -> tuple[Novelties, Mask | None]:
+        """The gaps and new levels in some rows, and which rows have the latter."""
+        found, rows = self.encoder.novelties(table)
+        if not self.absorbed:
+            return found, rows
+        more, theirs = new_levels(self.absorbed, [each.codes(table) for each in self.absorbed], table)
+        rows = theirs if rows is None else rows if theirs is None else rows | theirs
+        gaps = Novelties(table.n_incomplete(self.inputs), table.n_gaps(self.inputs))
+        n_new = 0 if rows is None else int(rows.sum())
+        return replace(
+            gaps, n_new=n_new, new=found.new + more.new, examples=found.examples | more.examples
+        ), rows
 
     @property
     def expectation(self) -> Expectation:
         """A column that was text is read as text again, whatever its new values look like."""
         columns, spellings = dict(self.reading.columns), dict[str, tuple[str, ...]]()
-        for variable in [*self.encoder.variables, *self.responses]:
+        absorbed = (variable for each in self.absorbed for variable in each.variables)
+        for variable in [*self.encoder.variables, *self.responses, *absorbed]:
             known = list[object](variable.known)
             if not variable.is_column:
                 known += parse_expression(variable.text).constants
@@ -120,7 +146,7 @@ class Schema:
             columns.setdefault(name, Levels(not_missing=words, keep_case=are_alike))
         responses = tuple(name.removeprefix("\0") for name in self.response_inputs)
         reading = replace(self.reading, columns=columns)
-        return Expectation(reading, tuple(self.encoder.inputs), responses, spellings)
+        return Expectation(reading, tuple(self.inputs), responses, spellings)
 
     @property
     def for_scoring(self) -> "Schema":

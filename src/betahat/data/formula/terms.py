@@ -25,7 +25,7 @@ _BRACKET = re.compile(rf"{QUOTED}|[(){{}}`'\"]")
 _SPECIAL = {".": "dot", "0": "zero", "1": "one"}
 _BACKTICKS = "Put a name with spaces or symbols in `backticks`"
 _HINTS = {
-    "|": "Add a fixed effect as C(name)",
+    "|": "One bar, outside any brackets, comes before the factors to absorb: y ~ x | worker + firm",
     "^": "A power of terms is a whole number, as in (a + b)^2. Put arithmetic inside I(...)",
 }
 
@@ -55,6 +55,11 @@ class Formula:
     intercept: bool = True
     removed: tuple[str, ...] = ()  # the columns after a minus sign, which must exist but are not read
     omits_intercept: bool = False  # by its own text, and not by the estimator's fit_intercept
+    absorbed: tuple[tuple[Factor, ...], ...] = ()  # the factors and crosses after the bar
+
+    @property
+    def absorbed_inputs(self) -> list[str]:
+        return list(dict.fromkeys(name for term in self.absorbed for f in term for name in f.inputs))
 
     @property
     def predictors(self) -> list[Factor]:
@@ -62,13 +67,13 @@ class Formula:
 
     @property
     def inputs(self) -> list[str]:
-        factors = [*self.responses, *(factor for term in self.terms for factor in term)]
+        factors = [*self.responses, *(factor for term in (*self.terms, *self.absorbed) for factor in term)]
         return list(dict.fromkeys(name for factor in factors for name in factor.inputs))
 
 
 @lru_cache(maxsize=64)
 def parse_formula(text: str, available: tuple[str, ...]) -> Formula:
-    """`available` are the columns that a dot stands for, apart from those in the response.
+    """`available` are the columns that a dot stands for, apart from those in the response or absorbed.
 
     >>> terms = parse_formula("y ~ a*b - a", ()).terms
     >>> [":".join(factor.text for factor in term) for term in terms]
@@ -80,16 +85,26 @@ def parse_formula(text: str, available: tuple[str, ...]) -> Formula:
         )
     factors: dict[str, Factor] = {}
     *before, after = " ".join(_stand_ins(text, factors)).split("~")
+    after, *barred = after.split("|")
+    if len(barred) > 1 or "|" in "".join(before):
+        raise _unreadable(text, _HINTS["|"])
     if len(before) > 1 or not after.strip():
-        raise _unreadable(text, "Write it as 'response ~ terms'")
+        raise _unreadable(text, "Write it as 'response ~ terms'" + ", with 1 for no terms" * len(barred))
+    absorbed = _absorbed(barred[0], text, factors) if barred else ()
     left = _Side(factors, ()).terms(_tree("".join(before), text, factors))
     if any(len(term) != 1 for term in left):
         raise InputError("The left of a formula must name a response, or several joined by '+'.")
     responses = tuple(factor for (factor,) in left)
-    used = {name for factor in responses for name in factor.inputs}
+    used = {name for term in (responses, *absorbed) for factor in term for name in factor.inputs}
     right = _Side(factors, [name for name in available if name not in used])
     terms = sorted(right.terms(_tree(after, text, factors)).values(), key=len)
-    return Formula(responses, tuple(terms), right.intercept, tuple(right.removed))
+    return Formula(responses, tuple(terms), right.intercept, tuple(right.removed), absorbed=absorbed)
+
+
+def _absorbed(side: str, text: str, factors: dict[str, Factor]) -> tuple[tuple[Factor, ...], ...]:
+    if not side.strip() or not {*_SPECIAL.values(), "-"}.isdisjoint(side.split()):
+        raise _unreadable(text, "After the bar, name the factors to absorb, as in | worker + firm:year")
+    return tuple(_Side(factors, ()).terms(_tree(side, text, factors)).values())
 
 
 def _unreadable(text: str, reason: str) -> InputError:
@@ -108,8 +123,9 @@ def _stand_ins(text: str, factors: dict[str, Factor]) -> Iterator[str]:
             binding &= depth > 0
             if depth > MOST_FORMULA_DEPTH:
                 raise _unreadable(text, f"Brackets may be nested {MOST_FORMULA_DEPTH} deep")
-            if token not in "+-*/:~()" + "," * binding:
+            if token not in "+-*/:~()" + "," * binding + "|" * (depth == 0):
                 hint = _HINTS.get(token.replace("**", "^"), _BACKTICKS)
+                hint = "Cross absorbed factors as a:b" if token == "^" and "|" in text[:place] else hint
                 raise _unreadable(text, f"{token!r} has no meaning there. {hint}")
             yield token.replace(",", "+")
         elif kind == "power":

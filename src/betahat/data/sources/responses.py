@@ -9,7 +9,7 @@ from betahat.core.errors import InputError, listing
 from betahat.data.sources.arrays import response_columns
 from betahat.data.sources.base import Source
 from betahat.data.sources.frames import FrameSource
-from betahat.data.table import RESPONSE, Given, shown, to_column
+from betahat.data.table import GROUPS, RESPONSE, Given, shown, to_column
 
 
 def named_responses(y: object, source: Source) -> list[str]:
@@ -38,6 +38,15 @@ def column_for(source: Source, key: str, values: Given) -> str | None:
         raise InputError(f"{shown(key)} takes one column, as its name or its values; not {list(values)!r}.")
     source.attach(key, values)
     return key
+
+
+def group_columns(source: Source, groups: Given) -> list[str]:
+    """The same for groups, which may also be a list of names."""
+    if isinstance(groups, list | tuple) and groups and all(isinstance(name, str) for name in groups):
+        are_values = isinstance(source, FrameSource) and len(groups) == len(source.frame)
+        if named_responses(list(groups), source) or (len(groups) <= 3 and not are_values):
+            return list(dict.fromkeys(groups))
+    return list(filter(None, [column_for(source, GROUPS, groups)]))
 
 
 def check_same_response(source: Source, inputs: Sequence[str], y: Given) -> None:

@@ -14,6 +14,8 @@ def source_of(data: Given, is_hopeful: bool = False) -> Source | None:
     """None for an array."""
     if isinstance(data, np.ndarray):
         return None
+    if isinstance(data, Source):
+        return data
     if isinstance(data, LoadedScan):
         return FrameSource(data.frame, data.reading)
     if isinstance(data, pd.Series):

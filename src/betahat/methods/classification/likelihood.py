@@ -133,7 +133,7 @@ def describe(
             scores = partial(_scores, likelihood, solution.coef, inner, covariance in ("hc2", "hc3"))
             frequencies = weight_type == "frequency"
             meat = sandwich.sandwich_root(
-                rows, scores, covariance, frequencies, n, False, note, frame.inflation
+                rows, scores, covariance, frequencies, n, False, note, basis.uncentred(root), frame.inflation
             )
             root, information_root = root @ meat, root
     null = reference = likelihood.null
@@ -147,7 +147,7 @@ def describe(
         2 * float(solution.loss), 2 * null.loss, 2 * max(float(ratio), 0.0), null.totals, frame.rank,
         root, information_root, finite, unbounded, n, weight_type,
         aliased=problem.qr.aliased, basis=basis, moments=moments, covariance=covariance,
-        df=sandwich.degrees_of_freedom(covariance, rows, np.inf),
+        df=sandwich.degrees_of_freedom(covariance, rows, np.inf), two_way=sandwich.two_way(rows),
     )  # fmt: skip
 
 

@@ -12,6 +12,7 @@ from betahat.core.errors import InputError, check_choice, counted
 from betahat.core.path import Grid, LinearPath, Path
 from betahat.core.threads import use_threads
 from betahat.data.dataset import Dataset, with_dataset
+from betahat.data.encoding.schema import Schema
 from betahat.data.pairing import names_of, square_by_name
 from betahat.data.table import Given
 from betahat.inference import sandwich
@@ -22,6 +23,8 @@ from betahat.methods.base import Final, parameters
 from betahat.methods.candidate import Candidate
 from betahat.methods.fit import Fit
 from betahat.methods.inferential import InferentialMethod
+from betahat.methods.regression.absorbed import WithinRows
+from betahat.methods.regression.absorbed_fit import AbsorbedFit, needs_dummies
 from betahat.methods.regression.ols_fit import LeastSquaresFit, LeastSquaresStatistics
 from betahat.methods.regression.smoothing import SmootherMethod
 from betahat.sample.problem import Problem, Scaling, SummaryProblem
@@ -51,13 +54,26 @@ class OLSMethod(SmootherMethod, InferentialMethod):
     title = "Least squares"
     record = LeastSquaresFit
     n_responses = np.inf
+    absorbs = True
 
     def check(self) -> None:
         super().check()
         check_choice("weight_type", self.weight_type, ("precision", "frequency", "sampling"))
 
+    def to_fit(self, dataset: Dataset) -> Dataset:
+        if not dataset.schema.absorbed:
+            return dataset
+        if self.covariance in ("hc2", "hc3"):
+            raise needs_dummies(f"Unlike 'hc1' and 'cluster', {self.covariance!r} needs each row's leverage")
+        return replace(dataset, rows=WithinRows(dataset, self.weight_type == "frequency"))
+
+    def record_for(self, schema: Schema) -> type[Fit]:
+        return AbsorbedFit if schema.absorbed else self.record
+
     def problem(self, part: Part) -> Problem:
         plain = super().problem(part)
+        if isinstance(within := part.rows, WithinRows):
+            return part.kept("within", lambda: within.problem(part, plain))
         small = part.subset is None and plain.n_rows * (1 + plain.n_columns) ** 2 <= SMALL_WORK
         if small and plain.precise is False and plain.inflation > SMALL_INFLATION:
             return part.kept(
@@ -104,6 +120,9 @@ class OLSMethod(SmootherMethod, InferentialMethod):
         moments, aliased = column_moments(problem), problem.qr.aliased
         sizes = np.abs(moments[0]) + moments[1]
         rounding = 4 * EPSILON * (sizes[rows.n_columns :] + np.abs(chosen.coef) @ sizes[: rows.n_columns])
+        if within := rows if isinstance(rows, WithinRows) else None:
+            within.tell(note)
+            rounding += within.noise[-1] + np.abs(chosen.coef) @ within.noise[:-1]
         is_perfect = np.sqrt(squares.residual / problem.weight) <= rounding
         basis, roots, df = None, None, squares.df_resid
         is_sampled = rows.is_weighted and self.weight_type == "sampling"
@@ -112,7 +131,7 @@ class OLSMethod(SmootherMethod, InferentialMethod):
             note(self._saturation(problem, squares))
         else:
             basis = Basis.of(problem)
-            note_aliases(problem, basis, rows.layout, note)
+            note_aliases(problem, basis, rows.layout, note, within.subject if within else "")
             for k in is_perfect.nonzero()[0]:
                 owner = f" for {final.schema.response_names[k]}" * (len(is_perfect) > 1)
                 cause = "The fit is perfect" if squares.total[k] else "The response is constant"
@@ -120,9 +139,14 @@ class OLSMethod(SmootherMethod, InferentialMethod):
             if kind != "classical":
                 roots = [self._robust_root(final, basis, k, squares.n, kind) for k in range(len(is_perfect))]
                 df = sandwich.degrees_of_freedom(kind, rows, df)
+                if within and kind != "hc0":  # the small-sample factor has counted only the slopes
+                    left = squares.n - problem.qr.rank
+                    roots = [root * np.sqrt(left / (left - within.n_effects(kind))) for root in roots]
+        absorption = within.absorption(chosen.coef[0], basis, self._solved(part).tss[0]) if within else None
         return LeastSquaresStatistics(
-            squares, roots, is_perfect, aliased=aliased, basis=basis, moments=moments, covariance=kind, df=df
-        )
+            squares, roots, is_perfect, absorption=absorption, aliased=aliased, basis=basis, moments=moments,
+            covariance=kind, df=df, two_way=sandwich.two_way(rows),
+        )  # fmt: skip
 
     def _sums_of_squares(self, part: Part) -> SumsOfSquares:
         problem = self.problem(part)
@@ -133,6 +157,9 @@ class OLSMethod(SmootherMethod, InferentialMethod):
         solved, rank = self._solved(part), problem.qr.rank
         residual = np.minimum(solved.rss, solved.tss) if rank else solved.tss
         precision = self._log_precision(part.rows)
+        if isinstance(within := part.rows, WithinRows):
+            rank += within.identification.rank
+            return SumsOfSquares(np.array([within.tss]), residual, n, rank, precision)
         return SumsOfSquares(solved.tss, residual, n, rank + problem.intercept, precision)
 
     @staticmethod
@@ -142,9 +169,10 @@ class OLSMethod(SmootherMethod, InferentialMethod):
                 f"The frequency weights total {squares.n:g}, which is too few rows for inference on "
                 f"{counted(squares.rank, 'coefficient')}. Use counts, or weight_type='precision'."
             )
-        aliased = len(problem.qr.aliased)
+        aliased, n_effects = len(problem.qr.aliased), squares.rank - problem.qr.rank - problem.intercept
+        columns = counted(problem.n_columns, "column") + f", {n_effects:,} absorbed effects" * bool(n_effects)
         return (
-            f"With {counted(problem.n_columns, 'column')} and {counted(problem.n_rows, 'row')}, least "
+            f"With {columns} and {counted(problem.n_rows, 'row')}, least "
             "squares fits the noise exactly and allows no inference"
             + f"; {counted(aliased, 'column')} aliased" * bool(aliased)
             + ". Use more rows, or Ridge or Lasso."
@@ -170,9 +198,9 @@ class OLSMethod(SmootherMethod, InferentialMethod):
             coordinates *= (block.y[:, k] - centre - centred @ line)[:, None]
             return sandwich.Scores(coordinates, leverage)
 
-        frequencies = self.weight_type == "frequency"
+        frequencies, reported = self.weight_type == "frequency", basis.uncentred(basis.transform)
         return sandwich.sandwich_root(
-            final.part.rows, scores, kind, frequencies, n, True, final.note, frame.inflation
+            final.part.rows, scores, kind, frequencies, n, True, final.note, reported, frame.inflation
         )
 
 

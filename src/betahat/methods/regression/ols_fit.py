@@ -13,6 +13,7 @@ from betahat.core.wording import number, p_value
 from betahat.data.new_rows import row_labels
 from betahat.data.pairing import check_rows
 from betahat.data.table import Given, in_memory, unmasked
+from betahat.inference.absorbed import Absorption
 from betahat.inference.diagnostics import influence
 from betahat.inference.estimates import Estimates, index_of
 from betahat.inference.least_squares import SumsOfSquares
@@ -29,11 +30,12 @@ class LeastSquaresStatistics(InferenceStatistics):
     roots: list[Matrix] | None  # of each response's covariance, in the basis; None for the classical one
     is_perfect: Mask
     is_generalized: bool = False
+    absorption: Absorption | None = None
 
 
 def _statistic(values: Callable[[SumsOfSquares, bool], Vector], doc: str) -> property:
-    """From the sums of squares, and whether there is an intercept."""
-    return property(lambda self: one_or_all(values(self.statistics.squares, self.has_intercept)), doc=doc)
+    """From the sums of squares, and whether the model holds a constant."""
+    return property(lambda self: one_or_all(values(self.statistics.squares, self.has_constant)), doc=doc)
 
 
 class LeastSquaresFit(SmootherFit, InferenceFit):
@@ -52,8 +54,27 @@ class LeastSquaresFit(SmootherFit, InferenceFit):
     bic = _statistic(lambda s, _: s.information("bic"), "BIC, counting sigma as a parameter, as R does.")
 
     @property
+    def has_constant(self) -> bool:
+        return self.has_intercept
+
+    @property
+    def absorbed_effects(self) -> dict[str, "pd.Series"]:
+        """For each absorbed factor, its effects by level. The first factor's hold the constant."""
+        return {}
+
+    @property
+    def within_r_squared(self) -> float | Vector:
+        """The share that the columns explain of what the absorbed factors leave."""
+        return self.r_squared  # type: ignore[no-any-return]
+
+    @property
+    def n_singletons(self) -> int:
+        """How many rows were left out because absorbed effects fit them exactly."""
+        return 0
+
+    @property
     def rank(self) -> int:
-        """The number of coefficients that were estimated, the intercept included."""
+        """The number of coefficients that were estimated, with the intercept or the absorbed effects."""
         return self.statistics.squares.rank
 
     @property
@@ -203,14 +224,18 @@ class LeastSquaresFit(SmootherFit, InferenceFit):
         known = "a known error covariance" * self.statistics.is_generalized
         return facts + self._assumptions(self._weight_type, known)
 
+    def _r_squared_line(self, k: int) -> Iterator[str]:
+        squares = self.statistics.squares
+        if squares.total[k] > 0 and squares.rank > self.has_intercept:
+            name = "R-squared" if self.has_intercept else "R-squared (uncentred)"
+            adjusted = squares.adjusted_r_squared(self.has_intercept)[k]
+            yield f"{name}: {number(squares.r_squared[k])}, adjusted: {number(adjusted)}"
+
     def _quality(self, k: int) -> Iterator[str]:
         squares, test = self.statistics.squares, self.f_test(k)
         sigma = number(np.sqrt(squares.variance[k]))
         yield f"Residual standard error: {sigma} on {number(squares.df_resid)} degrees of freedom"
-        if squares.total[k] > 0 and test.df:
-            name = "R-squared" if self.has_intercept else "R-squared (uncentred)"
-            adjusted = squares.adjusted_r_squared(self.has_intercept)[k]
-            yield f"{name}: {number(squares.r_squared[k])}, adjusted: {number(adjusted)}"
+        yield from self._r_squared_line(k)
         if not np.isnan(test.p_value):
             freedom = f"{number(test.df)} and {number(test.df_resid)} degrees of freedom"
             name = "Wald F" if self.is_robust else "F"
