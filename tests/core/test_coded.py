@@ -41,7 +41,8 @@ def test_operations(case):
         rng.standard_normal((2, n)),
         np.column_stack([np.ones(n), X]),
     )
-    assert_allclose(coded.combine(coef), coef @ X.T, **close)
+    for compiled in (True, False):
+        assert_allclose(coded.combine(coef, compiled), coef @ X.T, **close)
     assert_allclose(coded.sums(values), values @ X, **close)
     assert_allclose(coded.bordered_products(weights), Z.T * weights @ Z, **close)
     inner = np.cov(rng.standard_normal((p + 1, 4)))

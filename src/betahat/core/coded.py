@@ -90,11 +90,16 @@ class Coded:
         moved = self.with_dense(origin.nonzero()[0])
         return replace(moved, numbers=moved.numbers - origin[moved.places, None])
 
-    def combine(self, coef: Matrix) -> Matrix:
-        """Each row of coefficients applied to each row: coefficients x rows. It needs no compiler."""
+    def combine(self, coef: Matrix, compiled: bool = True) -> Matrix:
+        """Each row of coefficients applied to each row: coefficients x rows.
+
+        A prediction does without the compiled loop, since loading it would take longer than all else.
+        """
         total = coef[:, self.places] @ self.numbers
         padded = np.concatenate([coef, np.zeros((len(coef), 1))], axis=1)
-        for slot, codes in enumerate(self.codes):
+        if compiled:
+            _add_entries(*self._slots, np.ascontiguousarray(padded), total := np.ascontiguousarray(total))
+        for slot, codes in enumerate(() if compiled else self.codes):
             entries = padded.take(codes, axis=1, mode="clip")
             total += entries if self.values is None else entries * self.values[slot]
         return np.asarray(total)
@@ -148,6 +153,15 @@ class Coded:
         """As the kernels take them."""
         values = np.zeros((0, 0)) if self.values is None else np.ascontiguousarray(self.values)
         return np.ascontiguousarray(self.codes), values
+
+
+@kernel
+def _add_entries(codes: Indices, values: Matrix, coef: Matrix, totals: Matrix) -> None:
+    for k in range(len(coef)):
+        for slot in range(len(codes)):
+            own, table, total = codes[slot], coef[k], totals[k]
+            for i in range(len(own)):
+                total[i] += table[own[i]] * values[slot, i] if len(values) else table[own[i]]
 
 
 @kernel

@@ -78,7 +78,7 @@ class Path(ABC):
 def linear_values(X: "Predictors | Coded", coef: Matrix, intercept: Vector) -> Matrix:
     """Each row of coefficients applied to each row of X, skipping the columns that none uses."""
     if isinstance(X, Coded):
-        return np.asarray(X.combine(coef).T + intercept)
+        return np.asarray(X.combine(coef, compiled=False).T + intercept)
     in_use = np.asarray(coef.any(axis=0))
     used: Selector = in_use.nonzero()[0] if 5 * np.count_nonzero(in_use) < len(in_use) else ALL
     values = np.asarray((X if used is ALL else X[:, used]) @ coef[:, used].T)

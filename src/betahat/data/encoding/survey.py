@@ -16,6 +16,7 @@ import pandas as pd
 
 from betahat.core.arrays import Indices, Matrix, Vector, slices
 from betahat.core.errors import InputError, listing, unknown, warn
+from betahat.core.threads import parallel_map
 from betahat.data.chunks import ChunkedTable
 from betahat.data.encoding.codings import as_classes, check_levels, coded
 from betahat.data.encoding.encoder import Encoder, Term
@@ -185,17 +186,21 @@ def take_census(
     inputs = {name for factor in limits for name in factor.inputs}
 
     def count(table: Table) -> Census:
-        kept, levels, counts = selection.kept(table), {}, {}
+        kept = selection.kept(table)
         rows = table if kept is None else table.take(kept, inputs)
         weights = selection.row_weights(table, kept)
         of_kept = None if selection.weights is None or weights is None else weights[weights > 0]
-        for factor, limit in limits.items():
-            levels[factor], codes = factor_values(factor, rows, states.get(factor, {}))
-            codes, size = codes.astype(np.intp) + 1, len(levels[factor]) + 1
+
+        def tally(factor: Factor) -> tuple[pd.Index, Matrix]:
+            values, codes = factor_values(factor, rows, states.get(factor, {}))
+            codes, size = np.add(codes, 1, dtype=np.intp), len(values) + 1
             found = np.roll(np.bincount(codes, minlength=size), -1)
-            check_levels(factor, int(np.count_nonzero(found[:-1])), limit)
+            check_levels(factor, int(np.count_nonzero(found[:-1])), limits[factor])
             weighed = found if of_kept is None else np.roll(np.bincount(codes, of_kept, size), -1)
-            counts[factor] = np.array([found, weighed])
+            return values, np.array([found, weighed])
+
+        tallies = dict(zip(limits, parallel_map(tally, list(limits), len(rows)), strict=True))
+        levels, counts = ({factor: each[side] for factor, each in tallies.items()} for side in (0, 1))
         gaps = {name: int((gaps if kept is None else gaps & kept).sum()) for name, gaps in table.gaps.items()}
         means = Means.of(table, averaged, weights)
         return Census(len(rows), selection.dropped(table), levels, counts, +Counter(gaps), means)
