@@ -108,7 +108,7 @@ def training_table(arguments: SimpleNamespace, with_unused: bool = False) -> obj
     roles = [role for role in ROLES if hasattr(arguments, role)]
     for role in roles:
         setattr(arguments, role, column_named(getattr(arguments, role), columns + labels))
-    given = split_list([arguments.groups] if arguments.groups else [], columns + labels)
+    given = split_list(arguments.groups, columns + labels)
     groups = [column_named(name, columns + labels) for name in given]
     arguments.groups = groups if groups[1:] else next(iter(groups), None)
     named = {*groups, *(getattr(arguments, role) for role in roles if role != "time")}

@@ -44,6 +44,7 @@ _TRAINING = [
         "--groups",
         "COLUMN",
         "A column whose groups stay together in folds and clusters; or A,B to cluster two ways.",
+        list[str],
     ),
     _option(DATA, "--task", "TASK", "regression or classification. Inferred by default."),
     _option(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from betahat.methods.base import Method
 
 NUMBER, CLASSES, NOTHING = "regression", "classification", "transformation"
+SLOWEST_LASSO = 1e13  # operations, beyond which it gives way to the unpenalised fit, if that is quick
 
 
 class Size(NamedTuple):
@@ -34,7 +36,7 @@ class Size(NamedTuple):
 
     @property
     def lasso(self) -> float:
-        """The cost of the method that runs however many columns there are."""
+        """The cost of the method that can run however many columns there are."""
         if self.classifies:
             return self.n_fits * self.n * (5e5 * self.width if self.is_screened else 2e4 * self.p)
         return self.n_fits * (
@@ -43,7 +45,7 @@ class Size(NamedTuple):
 
     def beyond_lasso(self, per_cube: float) -> float:
         """How far factorising every training set's moments would outlast that."""
-        return self.n_fits * per_cube * self._cube - self.lasso
+        return self.n_fits * per_cube * self._cube - min(self.lasso, SLOWEST_LASSO)
 
     @property
     def class_scores(self) -> float:
@@ -62,8 +64,14 @@ def _search(s: Size) -> float:
 
 
 def _regularised(s: Size) -> float:
-    plain = 50 * s.contrasts * s.factorisation * s.n_fits + 4e4 * s.class_scores
+    plain = 50 * s.contrasts * s.factorisation * s.n_fits + 8e4 * s.class_scores
     return max(plain, s.beyond_lasso((325.0 + 18 * s.n / max(s.p, 1)) * (s.contrasts + 1)))
+
+
+def _penalised(s: Size) -> float:
+    """With hundreds of rows to a column, a penalty changes little."""
+    is_needless = s.n > 100 * s.p and s.p <= 500 and s.lasso * s.contrasts > SLOWEST_LASSO
+    return inf if is_needless else 2000 * (s.p + 30) * s.class_scores
 
 
 def _elastic(s: Size) -> float:
@@ -121,7 +129,7 @@ REGISTRY = [
     Entry("rda", CLASSES, "classification.discriminants:RDA", cost=_regularised),
     Entry("logistic", CLASSES, "classification.logistic:Logistic", cost=_newton, if_wide=NOT_UNIQUE),
     Entry("penalized_logistic", CLASSES, "classification.penalized_logistic:PenalizedLogistic",
-          cost=lambda s: 2000 * (s.p + 30) * s.class_scores, needs_rows=True),
+          cost=_penalised, needs_rows=True),
     Entry("knn", CLASSES, "neighbours:KNNClassifier", cost=_search, needs_rows=True),
     Entry("baseline", NUMBER, "baseline:Mean", by_default=False),
     Entry("baseline", CLASSES, "baseline:Prior", by_default=False),

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from betahat.core.arrays import Indices, Matrix, Predictors, Vector
+from betahat.core.arrays import Indices, Matrix, Predictors, Vector, dense
 from betahat.core.errors import InputError
 from betahat.core.path import ABSENT, Grid, Path, log_softmax
 from betahat.data.sources.frames import EncodedTable
@@ -24,6 +24,7 @@ from betahat.sample.rows import MemoryRows
 class YardstickPath(Path):
     model: Given
     classes: Vector | None
+    expands: bool  # whether sparse rows are only a table's, which the model may not take
     table: "pd.DataFrame | None" = field(default=None, repr=False)  # the sample's, if the model reads that
 
     def predict(self, X: Predictors) -> Matrix:
@@ -33,6 +34,7 @@ class YardstickPath(Path):
         return self._predicted(X if self.table is None else self.table.iloc[numbers])
 
     def _predicted(self, X: Given) -> Matrix:
+        X = dense(X) if self.expands else X
         if self.classes is None:
             return np.asarray(self.model.predict(X), dtype=np.float64).reshape(-1, 1)
         logs = np.full((X.shape[0], 1, len(self.classes)), ABSENT)
@@ -67,11 +69,13 @@ class YardstickMethod(Method):
         if self.reads_table and isinstance(rows, MemoryRows) and isinstance(rows.everything.X, EncodedTable):
             table = part.sample.shared("table", rows.everything.X.frame)
         y = block.y[:, 0] if self.classes is None else self.classes[block.classes]
+        expands = table is None and rows.layout.row_width < rows.n_columns
+        X = dense(block.X) if expands else block.X
         try:
-            model = self.fitted(block.X if table is None else table.iloc[part.indices], y, block.weights)
+            model = self.fitted(X if table is None else table.iloc[part.indices], y, block.weights)
         except (ValueError, TypeError) as error:
             raise InputError(str(error)) from error
-        return YardstickPath(grid, model, self.classes, None if part.subset is None else table)
+        return YardstickPath(grid, model, self.classes, expands, None if part.subset is None else table)
 
     def degrees_of_freedom(self, part: Part, path: Path) -> Vector:
         return np.full(1, np.nan)

@@ -207,12 +207,24 @@ def _standardise(
 
 
 class SparseDesign(Design):
-    """Holds the transpose, so that a column is a run of stored values."""
+    """Holds the transpose, so that a column is a run of stored values.
+
+    A column that is mostly filled is stored whole, so that it can be centred. Its mean may dwarf its spread.
+    """
 
     def __init__(self, X: Predictors) -> None:
         super().__init__(X)
         self.transposed = sparse.csr_array(X.T.astype(np.float64))
         self.transposed.sum_duplicates()
+        counts, n_rows = np.diff(self.transposed.indptr), X.shape[0]
+        self._is_whole = 2 * counts > n_rows
+        if len(lacking := (self._is_whole & (counts < n_rows)).nonzero()[0]):
+            entries, zeros = self.transposed.tocoo(), np.zeros(len(lacking) * n_rows)
+            places = (
+                np.append(entries.row, lacking.repeat(n_rows)),
+                np.append(entries.col, np.tile(np.arange(n_rows), len(lacking))),
+            )
+            self.transposed = sparse.csr_array((np.append(entries.data, zeros), places), entries.shape)
 
     def statistics(self, weights: Vector, response: Vector) -> ColumnStatistics:
         stored = self.transposed
@@ -235,9 +247,15 @@ class SparseDesign(Design):
     def columns(self, indices: Indices, rows: Selector, roots: Vector, scaling: Scaling) -> Columns:
         values = self.transposed[indices]
         values = values if isinstance(rows, slice) else values[:, rows]
-        multiplier = scaling.multiplier[indices]
-        values.data *= multiplier.repeat(np.diff(values.indptr)) * roots[values.indices]
-        return Columns(values, scaling.centre[indices] * multiplier, roots)
+        centre, multiplier, counts = (
+            scaling.centre[indices],
+            scaling.multiplier[indices],
+            np.diff(values.indptr),
+        )
+        if (is_whole := self._is_whole[indices]).any():
+            values.data -= (centre * is_whole).repeat(counts)
+        values.data *= multiplier.repeat(counts) * roots[values.indices]
+        return Columns(values, centre * ~is_whole * multiplier, roots)
 
     def correlate(self, residuals: Matrix, scaling: Scaling, slack: float = 0.0) -> Matrix:
         products = (self.transposed @ residuals.T).T - np.outer(residuals.sum(axis=1), scaling.centre)

@@ -20,7 +20,9 @@ Result = TypeVar("Result")
 
 SMALLEST_SIZE, LARGEST_SIZE = 1e-120, 1e120  # squares of these, and sums of many, are ordinary floats
 BLOCK_VALUES = 2**20  # a block stays in the last-level cache while each fold takes its rows from it
-MOST_DENSE_VALUES = 2**21  # of a table with large factors as one matrix; beyond, that is sparse
+# A table with large factors is one sparse matrix beyond so many values: if it has many columns, and in any
+# case.
+MANY_COLUMNS, MOST_DENSE_VALUES = 500, (2**21, 2**26)
 
 
 class Layout(Protocol):
@@ -245,7 +247,7 @@ class MemoryRows(Rows):
         self._is_coded = not self._is_matrix and layout.row_width < layout.n_columns
         self.is_weighted, self._values = everything.weights is not None, self.n_rows * (self.n_columns + 1)
         self.is_sparse = sparse.issparse(everything.X) or (
-            self._is_coded and self._values > MOST_DENSE_VALUES
+            self._is_coded and self._values > MOST_DENSE_VALUES[self.n_columns <= MANY_COLUMNS]
         )
         self._is_small = self._values <= BLOCK_VALUES
         if sparse.issparse(everything.X):

@@ -5,7 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.special import expit
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import betahat as bh
 from betahat.core.coded import Coded
@@ -143,3 +147,27 @@ def test_compare_keeps_a_large_factor_and_leaves_out_what_would_be_slow():
     assert result.importance.index[0] == "f"
     assert "5-fold" in result.heading
     assert "columns" in result.left_out["stepwise"]
+
+
+@pytest.mark.parametrize("share", [1.0, 0.9])
+@pytest.mark.parametrize(
+    "model", [bh.Lasso(alpha=0.01), bh.ElasticNet(alpha=0.01), bh.PenalizedLogistic(alpha=0.005)]
+)
+def test_a_timestamp_in_a_sparse_matrix_is_centred(model, share):
+    rng = np.random.default_rng(0)
+    x, codes = rng.standard_normal(3000), rng.integers(0, 1100, 3000)
+    stamp = (1.7e9 + 3 * x) * (rng.random(3000) < share)
+    X = sparse.hstack([stamp[:, None], sparse.eye_array(1100, format="csr")[codes]], format="csr")
+    y = x + (stamp > 0) + rng.standard_normal(3000)
+    y = y > 1 if isinstance(model, bh.PenalizedLogistic) else y
+    found, expected = (np.ravel(model.fit(rows, y).coef_) for rows in (X, X.toarray()))
+    assert expected[0] > 0
+    assert found[0] == pytest.approx(expected[0], rel=1e-5)
+    assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_yardstick_gets_a_table_as_dense_rows(monkeypatch, rows):
+    monkeypatch.setattr("betahat.sample.rows.MOST_DENSE_VALUES", (0, 0))
+    methods = {"ours": "ols", "theirs": make_pipeline(StandardScaler(), LinearRegression())}
+    errors = bh.compare(rows, "y ~ f + x", methods=methods, cv=2).fold_errors
+    assert_allclose(errors["theirs"], errors["ours"])

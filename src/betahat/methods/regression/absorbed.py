@@ -15,6 +15,7 @@ from betahat.core.lazy import lazy
 from betahat.core.threads import parallel_map
 from betahat.data.dataset import Dataset
 from betahat.data.encoding.absorbed import renumbered
+from betahat.data.limits import MOST_EXPANDED_VALUES
 from betahat.inference.absorbed import Absorption
 from betahat.inference.estimates import Basis
 from betahat.sample.problem import Problem, Scaling
@@ -46,6 +47,12 @@ class WithinRows(MemoryRows):
         assert codes is not None
         given, self.subject = rows.everything, listing(factor.name for factor in factors)
         self.starts = np.cumsum([0, *(factor.n_levels for factor in factors)])
+        if len(given) * (rows.n_columns + 1) > MOST_EXPANDED_VALUES:
+            raise InputError(
+                f"Absorbing needs all {len(given):,} rows by the {rows.n_columns:,} columns before the bar "
+                "as one matrix, which is over the limit of 8 GB. Put the factors with many levels after "
+                "the bar too."
+            )
         is_repeated = given.weights > 1 if frequencies and given.weights is not None else None
         self.singletons = lone = Singletons.of(codes, int(self.starts[-1]), is_repeated)
         if len(lone.rows) == len(given):
