@@ -77,8 +77,8 @@ class Result:
             self.work,
             duration(self.seconds),
             (f"{name} {duration(present[name])}" if name else "") + absent,
-            f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.3g}x",
-            f"{self.target:.3g}x" + (" (missed)" if ratio < self.target else ""),
+            (f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.3g}x") * bool(self.peers),
+            (f"{self.target:.3g}x" + " (missed)" * (ratio < self.target)) * bool(self.peers),
             "" if self.memory is None else f"{self.memory / 2**20:,.0f} MB",
             ", ".join(checks),
         ]

@@ -2,17 +2,18 @@
 
 import sys
 import warnings
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from betahat.core.arrays import Mask, Matrix, Predictors
+from betahat.core.arrays import Indices, Mask, Matrix, Predictors
 from betahat.core.errors import InputError, bad_value
 from betahat.data.encoding.codings import as_classes
 from betahat.data.encoding.encoder import positional
 from betahat.data.encoding.schema import Schema, check_finite, positive_weights
-from betahat.data.encoding.variables import Variable, categorical, not_numbers
+from betahat.data.encoding.variables import Variable, not_numbers
 from betahat.data.table import (
     GROUPS,
     RESPONSE,
@@ -25,6 +26,7 @@ from betahat.data.table import (
     is_dask,
     is_frame,
     is_text,
+    is_truth,
     shown,
     to_column,
     unmasked,
@@ -90,18 +92,16 @@ def array_rows(
     variables = tuple(map(Variable, responses))
     if classify:
         (key,) = responses
-        classes = _occurring(columns[key])
-        found = classes.categories.tolist()
+        found, codes = _occurring(columns[key])
         variables = (as_classes(variables[0], None, found),)
         places = {level: float(place) for place, level in enumerate(variables[0].known)}
-        y = np.array([places[level] for level in found])[classes.codes, None]
+        y = np.array([places[level] for level in found])[codes, None]
     else:
         y = _numbers(list(responses), columns) if responses else np.zeros((X.shape[0], 1))
-    grouping = None if groups is None else _occurring(columns[GROUPS])
-    block = Block(X, y, weights, None if grouping is None else grouping.codes.astype(np.intp), labels)
+    names, of_row = ([], None) if groups is None else _occurring(columns[GROUPS])
+    block = Block(X, y, weights, of_row, labels)
     schema = Schema(positional(X.shape[1]), variables, None if weights is None else WEIGHTS)
-    n_groups = 0 if grouping is None else len(grouping.categories)
-    return MemoryRows(schema.encoder, block, len(schema.classes), n_groups), schema, kept
+    return MemoryRows(schema.encoder, block, len(schema.classes), len(names)), schema, kept
 
 
 def _checked(values: Given, key: str, n_rows: int) -> Column:
@@ -124,5 +124,10 @@ def _numbers(keys: list[str], columns: dict[str, Column]) -> Matrix:
     return np.column_stack([columns[key] for key in keys]).astype(np.float64)
 
 
-def _occurring(column: Column) -> pd.Categorical:
-    return column.remove_unused_categories() if is_text(column) else categorical(column)
+def _occurring(column: Column) -> tuple[list[Hashable], Indices]:
+    """The different values in order, and each row's place among them."""
+    if is_text(column):
+        column = column.remove_unused_categories()
+        return column.categories.tolist(), column.codes.astype(np.intp)
+    codes, levels = pd.factorize(np.asarray(column), sort=True)
+    return (levels.astype(bool) if is_truth(column) else levels).tolist(), codes
