@@ -87,7 +87,7 @@ def test_rows_that_slipped_and_masked_values_are_refused(frame):
     with pytest.raises(bh.InputError, match="these are labels"):
         bh.Ridge("y ~ a", cv=[(X.index[:90], X.index[90:])]).fit(frame[::-1])
     with pytest.raises(bh.InputError, match="one column"):
-        bh.OLS("y ~ a").fit(frame, groups=["b", "colour"])
+        bh.Ridge("y ~ a").fit(frame, groups=["b", "colour"])
     with pytest.raises(bh.InputError, match="one column"):
         bh.OLS("y ~ a").fit(frame, groups=frame[["b", "colour"]])
 

@@ -274,7 +274,7 @@ def test_huge_formulas_are_refused(right, message):
         ("C(n % 400):C(n // 20)", r"expand to .* columns"),
         ("C(n % 2000, contr.sum)", "limit for that coding is 1,000"),
         ("C(n % 31, contr.poly)", "limit for that coding is 30"),
-        ("C(n % 300):C(n // 40) + C(n % 9000)", "8 GB"),
+        ("C(n % 300):C(n // 40) + C(n % 9000)", "dense copy of 12,000 rows by 98,999 columns"),
         ("poly(n, 1e9)", "to 200"),
         ("bs(n, df=201)", "to 200"),
         ("I(n ^ 9 ^ 9 ^ 9)", "infinite"),
@@ -283,6 +283,12 @@ def test_huge_formulas_are_refused(right, message):
 def test_huge_expansions_are_refused(right, message):
     with pytest.raises(bh.InputError, match=message):
         fit(f"y ~ {right}", pd.DataFrame({"n": np.arange(12_000), "y": 1.0}))
+
+
+def test_a_method_that_needs_the_rows_as_one_matrix_is_refused_a_huge_one():
+    table = pd.DataFrame({"n": np.arange(30_000), "y": np.arange(30_000) % 7.0})
+    with pytest.raises(bh.InputError, match="8 GB"):
+        bh.KNNRegressor("y ~ bs(n, df=200):bs(n % 997, df=200)").fit(table)
 
 
 @pytest.mark.parametrize(
