@@ -30,7 +30,12 @@ def chosen_kind(asked: str | None, rows: Rows, is_sampled: bool) -> str:
 
 def degrees_of_freedom(kind: str, rows: Rows, otherwise: float) -> float:
     """A clustered variance is a mean over the clusters, and has their degrees of freedom."""
-    return min(two_way(rows) or [rows.n_groups]) - 1 if kind == "cluster" else otherwise
+    return min(cluster_counts(rows)) - 1 if kind == "cluster" else otherwise
+
+
+def cluster_counts(rows: Rows) -> tuple[int, ...]:
+    """The number of clusters in each way, of one or two."""
+    return two_way(rows) or (rows.n_groups,)
 
 
 def two_way(rows: Rows) -> tuple[int, ...]:
@@ -107,7 +112,7 @@ def sandwich_root(
     `coefficients` takes the coordinates to the coefficients as they are reported. `inflation` is that of
     rounding, by changing to the coordinates after adding up: where it is great, `scores` gets no codes.
     """
-    takes_codes = inflation <= MOST_CODED_INFLATION and rows.layout.row_width < rows.n_columns
+    takes_codes = inflation <= MOST_CODED_INFLATION and rows.has_codes
     blur = inflation * takes_codes
     length = max(1024, PIECE_VALUES // (rows.n_columns + 1))
 
@@ -117,7 +122,7 @@ def sandwich_root(
             yield from [block] if is_whole else map(block.part, slices(len(block), length))
 
     if kind == "cluster":
-        if (count := min(two_way(rows) or [rows.n_groups])) < 2:
+        if (count := min(cluster_counts(rows))) < 2:
             raise InputError("covariance='cluster' needs two or more clusters. Pass them to fit as `groups`.")
         n_groups = rows.n_groups
         sums = rows.reduce(lambda blocks: _group_sums(pieces(blocks), scores, n_groups), add_up)

@@ -48,8 +48,8 @@ class InferentialMethod(Method):
 
     def mention_groups(self, final: Final) -> None:
         """Where they made no folds, and no covariance was named for them."""
-        if (n_groups := final.part.rows.n_groups) and self.covariance != "cluster" and not final.had_folds:
-            counts = " by ".join(f"{count:,}" for count in sandwich.two_way(final.part.rows) or [n_groups])
+        if final.part.rows.n_groups and self.covariance != "cluster" and not final.had_folds:
+            counts = " by ".join(f"{count:,}" for count in sandwich.cluster_counts(final.part.rows))
             warn(
                 f"The standard errors take the {counts} groups as clusters."
                 if self.covariance is None

@@ -69,7 +69,7 @@ class YardstickMethod(Method):
         if self.reads_table and isinstance(rows, MemoryRows) and isinstance(rows.everything.X, EncodedTable):
             table = part.sample.shared("table", rows.everything.X.frame)
         y = block.y[:, 0] if self.classes is None else self.classes[block.classes]
-        expands = table is None and rows.layout.row_width < rows.n_columns
+        expands = table is None and rows.has_codes
         X = dense(block.X) if expands else block.X
         try:
             model = self.fitted(X if table is None else table.iloc[part.indices], y, block.weights)

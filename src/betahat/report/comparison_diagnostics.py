@@ -15,7 +15,6 @@ from betahat.report.blocks import Element, Gallery, Paragraph, capitalised
 from betahat.report.plots import classes, errors, residuals
 from betahat.report.plots.pictures import picture, size_for
 from betahat.report.plots.style import Axes
-from betahat.report.row_plots import class_names
 from betahat.studies.diagnostics import decomposition, held_out_predictions, thinned_residuals
 from betahat.studies.findings import Findings
 from betahat.tuning.metrics import BRIER, SQUARED_ERROR
@@ -148,7 +147,7 @@ def of_residuals(findings: Findings, shared: list[Element]) -> Iterator[Element]
 def probabilities(draw: Callable[..., Axes], findings: Findings, ax: Axes | None) -> Axes:
     """The ROC or calibration plot of the best method, on held-out rows."""
     assert findings.evidence.classes is not None
-    return draw(list(findings.evidence.classes.histograms), class_names(findings.baseline), ax)
+    return draw(list(findings.evidence.classes.histograms), findings.baseline.schema.sorted_class_names, ax)
 
 
 def of_classes(findings: Findings, shared: list[Element]) -> Iterator[Element]:

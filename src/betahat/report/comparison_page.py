@@ -25,7 +25,6 @@ from betahat.report.comparison_sections import coefficients as coefficient_table
 from betahat.report.plots import classes, errors, estimates
 from betahat.report.plots.pictures import HALF, THIRD, picture, size_for
 from betahat.report.plots.style import Axes
-from betahat.report.row_plots import class_names
 from betahat.studies.diagnostics import decomposition
 from betahat.studies.findings import Findings
 from betahat.tuning.ties import LEVEL
@@ -172,7 +171,10 @@ def _coefficients_by_class(findings: Findings) -> Iterator[Element]:
     """With several classes each model has a table of its own, so only the best linear one is shown."""
     for name, fit in findings.fits.items():
         if name != "baseline" and isinstance(fit, LogOddsFit) and fit.columns == findings.baseline.columns:
-            values, names = np.column_stack([fit.intercept, fit.coef]).T, class_names(fit)[-len(fit.coef) :]
+            values, names = (
+                np.column_stack([fit.intercept, fit.coef]).T,
+                fit.schema.sorted_class_names[-len(fit.coef) :],
+            )
             table = pd.DataFrame(values, findings.coefficients.index, names).iloc[:, :MOST_CLASSES]
             sizes = np.append(np.inf, np.abs(fit.coef).mean(axis=0) * findings.evidence.deviations)
             yield Paragraph(

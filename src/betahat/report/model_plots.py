@@ -58,7 +58,7 @@ def _path(
     norms = np.abs(coef).reshape(len(coef), -1).sum(axis=1)
     quantity = "Coefficient, in the units of the data" if scales is None else "Standardised coefficient"
     if coef.ndim == 3:
-        names = on_rows.class_names(fit)
+        names = fit.schema.sorted_class_names
         wanted = names[-1] if of_class is None else level_name(of_class)
         check_choice("of_class", wanted, names)
         coef, quantity = coef[:, names.index(wanted)], f"{quantity}\nfor {label(wanted)}"

@@ -15,7 +15,7 @@ from betahat.core.threads import use_threads
 from betahat.data.encoding.encoder import Encoder
 from betahat.data.new_rows import labelled_block
 from betahat.data.sources.source import source_of
-from betahat.data.table import Given, level_name
+from betahat.data.table import Given
 from betahat.methods.classification.discriminants import LDAFit
 from betahat.methods.fit import Fit
 from betahat.methods.inferential import InferenceFit
@@ -41,10 +41,6 @@ def _block(fit: Fit, data: Data, needs_response: bool = True, encoder: Encoder |
     if not len(block):
         raise InputError("There is no complete row to plot.")
     return block
-
-
-def class_names(fit: Fit) -> list[str]:
-    return [level_name(level) for level in fit.schema.classes]
 
 
 def deviations(fit: Fit, data: Data) -> Vector:
@@ -111,7 +107,7 @@ def coordinates(fit: LDAFit, data: Data, ax: Axes | None, *, components: Given =
     chosen, shares = chosen.astype(np.intp) - 1, fit.explained_variance_ratio
     titles = [f"Coordinate {j + 1} ({shares[j]:.0%} of between-class variance)" for j in chosen]
     scores = fit.space.coordinates(block.X, count)[:, chosen]
-    return classes.coordinates(scores, block.classes, class_names(fit), titles, ax)
+    return classes.coordinates(scores, block.classes, fit.schema.sorted_class_names, titles, ax)
 
 
 def _separation(X: Matrix, block: Block) -> Vector:
@@ -152,7 +148,7 @@ def boundary(fit: Fit, data: Data, ax: Axes | None, *, columns: Given = None) ->
     caveat = "the regions hold the other columns at typical values" * (len(encoder.inputs) > 2)
     return classes.boundary(
         (x, y), scores.reshape(GRID_SIDE, GRID_SIDE, -1), X[:, pair], block.classes,
-        class_names(fit), [names[j] for j in pair], caveat, ax,
+        fit.schema.sorted_class_names, [names[j] for j in pair], caveat, ax,
     )  # fmt: skip
 
 
@@ -164,6 +160,6 @@ def of_probabilities(
         for k, logs in enumerate(fit.chosen.predict(block.X)[:, 0].T):
             bins, values = np.unique(logs, return_inverse=True)[1], (block.classes == k, 1.0, np.exp(logs))
             tallies.append(np.array([np.bincount(bins, block.row_weights * value) for value in values]))
-        return draw(tallies, class_names(fit), ax)
+        return draw(tallies, fit.schema.sorted_class_names, ax)
 
     return plot

@@ -103,6 +103,13 @@ class Problem(ABC):
     @abstractmethod
     def columns(self, indices: Indices) -> Columns: ...
 
+    def gram_of(self, indices: Indices) -> Matrix:
+        """The cross-products of some columns."""
+        if self.gram is not None:
+            return np.asarray(self.gram[np.ix_(indices, indices)])
+        columns = self.columns(indices)
+        return columns.products(columns)
+
     @abstractmethod
     def correlate(self, residuals: Matrix, slack: float = 0.0) -> Matrix:
         """The product of each row of residuals with every column, to within `slack` of the exact one."""

@@ -132,13 +132,13 @@ class Rows(ABC):
     in_memory = False
     is_sparse = False
     is_weighted = False
-    ways: tuple[
-        Indices, ...
-    ] = ()  # with two-way clusters a group is a pair of them: each group's in each way
+    # With two-way clusters a group is a pair of them. These are each group's cluster in each way.
+    ways: tuple[Indices, ...] = ()
 
     def __init__(self, layout: Layout, class_counts: Indices, n_groups: int) -> None:
         self.layout, self.n_columns = layout, layout.n_columns
         self.row_width = layout.row_width  # the values that hold a row, on average
+        self.has_codes = layout.row_width < layout.n_columns  # whether its encoding carries factors as codes
         self.class_counts = class_counts  # empty for a numeric response
         self.n_classes, self.n_groups = len(class_counts), n_groups
 
@@ -244,7 +244,7 @@ class MemoryRows(Rows):
         super().__init__(layout, counts, n_groups)
         self.everything = everything
         self._is_matrix = isinstance(everything.X, np.ndarray) or sparse.issparse(everything.X)
-        self._is_coded = not self._is_matrix and layout.row_width < layout.n_columns
+        self._is_coded = not self._is_matrix and self.has_codes
         self.is_weighted, self._values = everything.weights is not None, self.n_rows * (self.n_columns + 1)
         self.is_sparse = sparse.issparse(everything.X) or (
             self._is_coded and self._values > MOST_DENSE_VALUES[self.n_columns <= MANY_COLUMNS]

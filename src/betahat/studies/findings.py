@@ -7,7 +7,6 @@ import pandas as pd
 
 from betahat.core.arrays import Vector
 from betahat.core.lazy import lazy
-from betahat.data.table import level_name
 from betahat.methods.fit import Fit
 from betahat.sample.folds import Round
 from betahat.sample.routes import Sample
@@ -139,7 +138,7 @@ class Findings:
         """For classes, the best method's held-out predictions (columns) of each true class (rows)."""
         if self.evidence.classes is None:
             return None
-        names = [level_name(level) for level in self.baseline.schema.classes]
+        names = self.baseline.schema.sorted_class_names
         return pd.DataFrame(
             self.evidence.classes.confusion, pd.Index(names, name="true"), pd.Index(names, name="predicted")
         )

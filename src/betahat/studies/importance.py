@@ -143,10 +143,7 @@ def _cross_products(part: Part) -> tuple[Problem, Indices, Matrix]:
     if len(kept) > MOST_COLUMNS or len(kept) >= 0.9 * problem.n_rows:
         strongest = np.argsort(-np.abs(problem.correlation[kept]), kind="stable")
         kept = np.sort(kept[strongest[: min(MOST_COLUMNS // 4, problem.n_rows // 4 + 1)]])
-    if problem.gram is not None:
-        return problem, kept, problem.gram[np.ix_(kept, kept)]
-    columns = problem.columns(kept)
-    return problem, kept, columns.products(columns)
+    return problem, kept, problem.gram_of(kept)
 
 
 def _ridge_penalty(part: Part) -> float:

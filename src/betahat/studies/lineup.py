@@ -68,9 +68,10 @@ def _size(rows: Rows, n_fits: int) -> registry.Size:
 
 def wants_fewer_folds(rows: Rows, n_fits: int) -> bool:
     """Where large factors make even the lasso slow, and with so many rows more folds would add little."""
-    has_codes = rows.layout.row_width < rows.n_columns
     return (
-        has_codes and rows.count_up_to(MANY_ROWS) == MANY_ROWS and _size(rows, n_fits).lasso > MOST_WORK / 3
+        rows.has_codes
+        and rows.count_up_to(MANY_ROWS) == MANY_ROWS
+        and _size(rows, n_fits).lasso > MOST_WORK / 3
     )
 
 

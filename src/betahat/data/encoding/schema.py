@@ -169,6 +169,11 @@ class Schema:
         return [level_name(self.classes[place]) for place in self.class_order]
 
     @property
+    def sorted_class_names(self) -> list[str]:
+        """In the order of `classes`, which is that of the columns of probabilities."""
+        return list(map(level_name, self.classes))
+
+    @property
     def response_names(self) -> list[str]:
         return [response.text.removeprefix("\0") for response in self.responses]
 

@@ -10,7 +10,7 @@ from betahat.core.arrays import Mask, Matrix, Vector
 from betahat.core.errors import listing
 from betahat.core.path import LogitPath
 from betahat.data.dataset import class_labels
-from betahat.data.table import Given, level_name
+from betahat.data.table import Given
 from betahat.inference.estimates import index_of
 from betahat.methods.base import Method, parameters
 from betahat.methods.fit import Fit
@@ -48,7 +48,7 @@ class ClassificationFit(Fit):
         if len(names) == 2:
             subject = f"Classification: modelling the probability of {names[1]!r}, against {names[0]!r}"
             return [subject, *super().facts()]
-        taken = f", one for each of the numbers {listing(map(level_name, schema.classes))}" * are_numbers
+        taken = f", one for each of the numbers {listing(schema.sorted_class_names)}" * are_numbers
         return [f"Classification into {len(names)} classes{taken}", *super().facts()]
 
 
@@ -116,7 +116,7 @@ class LogOddsFit(ClassificationFit):
         if len(self.coef) == 1:
             table = self.coef_table()
         else:
-            names = [level_name(level) for level in self.schema.classes]
+            names = self.schema.sorted_class_names
             table = pd.DataFrame(self._functions.T, index=self._parameter_index(), columns=names)
         return table[table.any(axis=1)] if len(table) > 30 else table
 

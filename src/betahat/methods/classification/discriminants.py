@@ -9,7 +9,7 @@ import pandas as pd
 from betahat.core.arrays import Matrix, Vector
 from betahat.core.errors import InputError
 from betahat.core.path import Grid, Path
-from betahat.data.table import Given, level_name
+from betahat.data.table import Given
 from betahat.methods.axes import Axis, Values
 from betahat.methods.base import Final, TunedMethod, parameters
 from betahat.methods.classification.base import ClassificationFit, ClassifierMethod, LogOddsFit
@@ -57,7 +57,7 @@ class DiscriminantFit(ClassificationFit):
 
 class QuadraticFit(DiscriminantFit):
     def summary_table(self) -> "pd.DataFrame":
-        names = [level_name(level) for level in self.schema.classes]
+        names = self.schema.sorted_class_names
         terms = pd.Index(["Prior", *(f"Mean of {column}" for column in self.columns)], name="term")
         return pd.DataFrame(np.vstack([self.priors, self.means.T]), index=terms, columns=names)
 

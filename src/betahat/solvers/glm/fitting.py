@@ -29,15 +29,14 @@ def maximum_likelihood(
 ) -> list[Solution]:
     """A fit to each subset, whose problem describes its columns. Each pass serves as many as have room."""
     frames, solutions = map(OrthonormalFrame.of, problems), list[Solution]()
-    is_coded = rows.layout.row_width < rows.n_columns
-    has_pilot = rows.in_memory and not firth and not is_coded
+    has_pilot = rows.in_memory and not firth and not rows.has_codes
     for batch in slices(
         len(subsets), LOCKSTEP_VALUES // ((family.n_functions + 1) * (rows.n_columns + 1)) ** 2
     ):
         some, iterations = subsets[batch], []
         for frame, subset in zip(islice(frames, len(some)), some, strict=True):
             pilot = _pilot(family, frame, rows, subset) if has_pilot else None
-            iterations.append(_from_null(family, frame, firth, pilot, is_coded))
+            iterations.append(_from_null(family, frame, firth, pilot, rows.has_codes))
         for solution, subset in zip(in_lockstep(iterations, rows, some), some, strict=True):
             solutions.append(solution if firth else refocus(solution, rows, subset))
     return solutions

@@ -90,7 +90,7 @@ def _hides_a_column(contested: _Contested, rows: Rows) -> bool:
 def _closer_frame(contested: _Contested, rows: Rows) -> OrthonormalFrame | None:
     """Orthonormal on the contested rows, as far as they reach. None if the present frame is good enough."""
     old = contested.solution.likelihood.frame
-    if rows.layout.row_width < rows.n_columns and not _hides_a_column(contested, rows):
+    if rows.has_codes and not _hides_a_column(contested, rows):
         return None
     if (summary := gather(rows, contested, precise=True).get(0)) is None:
         return None

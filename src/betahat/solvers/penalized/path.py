@@ -158,11 +158,7 @@ def _warm_start(path: list[Vector], penalty: Penalty) -> Vector:
 def refitted(problem: Problem, penalty: Penalty, coef: Matrix) -> Matrix:
     """Least squares on each point's non-zero columns, within the bounds: the far end of the relaxed lasso."""
     used, result = np.flatnonzero(coef.any(axis=0)), np.zeros_like(coef)
-    if problem.gram is None:
-        columns = problem.columns(used)
-        gram = columns.products(columns)
-    else:
-        gram = problem.gram[np.ix_(used, used)]
+    gram = problem.gram_of(used)
     for point, beta in enumerate(coef[:, used]):
         checkpoint()
         inside = beta.nonzero()[0]

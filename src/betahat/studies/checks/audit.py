@@ -9,7 +9,6 @@ from betahat.core.arrays import ALL
 from betahat.core.errors import counted, option
 from betahat.core.lazy import lazy
 from betahat.core.wording import in_words, number, percent, shortened
-from betahat.data.table import level_name
 from betahat.sample.folds import ListedCells, Partition, times_of
 from betahat.studies.checks import dependence
 from betahat.studies.checks.leaks import find_leaks
@@ -58,7 +57,7 @@ class Audit:
     def checks(self, classes: HeldOutClasses | None) -> list[Check]:
         """The gravest first."""
         probe, ranking = self.found.probe, self.ranking
-        names = [level_name(level) for level in self.contest.fits["baseline"].schema.classes]
+        names = self.contest.fits["baseline"].schema.sorted_class_names
         found = [*self._leaks(), *self._time(), *self._groups(), *self._duplicates(), *self._outlier()]
         found += (
             imbalance(classes, names, ranking.best, ranking.metric.name)

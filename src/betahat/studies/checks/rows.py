@@ -101,8 +101,8 @@ def outlier(probe: Probe, contest: Contest) -> Outlier | None:
     suspects |= {None: (worst.values[-1], probe.y)} if SQUARED_ERROR in ranking.by_metric else {}
     found = []
     for column, (value, values) in suspects.items():
-        distances = np.abs(values - np.nanmedian(values))
-        like = others & (distances > abs(value - np.nanmedian(values)) / 4)  # they would mask each other
+        middle = np.nanmedian(values)
+        like = others & (np.abs(values - middle) > abs(value - middle) / 4)  # they would mask each other
         like &= like.sum() <= max(1, MOST_LIKE * len(values))
         if len(rest := np.unique(values[(tame := others & ~like) & ~np.isnan(values)])) > 2:
             beyond = max(rest[0] - value, value - rest[-1]) / (rest[-1] - rest[0])

@@ -65,8 +65,8 @@ def _has_traits(probe: Probe, name: str) -> bool:
 def _is_panel(probe: Probe, name: str) -> bool:
     """Whether another column, with much the same values for every subject, tells each one's rows apart."""
     codes, few = probe.codes(name), probe.n_rows // 3
-    longest = np.bincount(codes[codes >= 0]).max()
     rows = (codes == np.bincount(codes[codes >= 0]).argmax()).nonzero()[0]
+    longest = len(rows)
     for other, column in probe.columns.items():
         values = column.codes[rows] if is_text(column) else column[rows]
         if other != name and len(np.unique(values)) == longest:
