@@ -12,6 +12,7 @@ from .estimators.classifiers import KNNClassifier as KNNClassifier
 from .estimators.classifiers import Logistic as Logistic
 from .estimators.classifiers import PenalizedLogistic as PenalizedLogistic
 from .estimators.comparison import compare as compare
+from .estimators.glm import GLM as GLM
 from .estimators.inference import anova as anova
 from .estimators.inference import selection_frequency as selection_frequency
 from .estimators.inference import split_tests as split_tests

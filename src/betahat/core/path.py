@@ -66,6 +66,11 @@ class Path(ABC):
     def predict(self, X: Predictors) -> Matrix:
         """For encoded rows: values, as rows x points; or log probabilities, as rows x points x classes."""
 
+    def offset_by(self, offsets: Vector | None) -> Self:
+        """For predicting the rows that have these offsets."""
+        assert offsets is None, "only a linear predictor takes an offset"
+        return self
+
     def predict_own(self, X: Predictors, numbers: Indices) -> Matrix:
         """The same for rows of the sample that the path came from, given their numbers in it too."""
         return self.predict(X)
@@ -98,32 +103,43 @@ def log_softmax(scores: Matrix) -> Matrix:
 
 
 @dataclass(frozen=True)
-class LinearPath(Path):
-    """Linear models in the units of the data: `coef` is points x features, `intercept` one value a point."""
-
+class _Linear(Path):
     coef: Matrix = field(repr=False)
-    intercept: Vector = field(repr=False)
-    # Whether it came of QR factors or of moments, as its scores then can. None if it came of the rows.
-    precise: bool | None = field(default=None, kw_only=True, repr=False)
+    intercept: Matrix = field(repr=False)
+    offsets: Vector | None = field(default=None, kw_only=True, repr=False)
     per_point = ("coef", "intercept")
     takes_codes = True
 
-    def predict(self, X: Predictors) -> Matrix:
-        return linear_values(X, self.coef, self.intercept)
+    def offset_by(self, offsets: Vector | None) -> Self:
+        return self if offsets is None else replace(self, offsets=offsets)
+
+    def scores(self, X: Predictors) -> Matrix:
+        """The linear predictors: rows x points, and x classes if there are over two."""
+        coef = self.coef.reshape(self.intercept.size, self.coef.shape[-1])
+        flat = linear_values(X, coef, self.intercept.ravel())
+        if self.offsets is not None:
+            flat += self.offsets[:, None]
+        return flat.reshape(len(flat), *self.intercept.shape)
 
 
 @dataclass(frozen=True)
-class LogitPath(Path):
+class LinearPath(_Linear):
+    """Linear models in the units of the data: `coef` is points x features, `intercept` one value a point."""
+
+    # Whether it came of QR factors or of moments, as its scores then can. None if it came of the rows.
+    precise: bool | None = field(default=None, kw_only=True, repr=False)
+
+    def predict(self, X: Predictors) -> Matrix:
+        return self.scores(X)
+
+
+@dataclass(frozen=True)
+class LogitPath(_Linear):
     """Classifiers with linear log odds, in the units of the data.
 
     For two classes `coef` is points x features, the log odds of the second class. For more it is
     points x classes x features, and the probabilities are the softmax.
     """
-
-    coef: Matrix = field(repr=False)
-    intercept: Matrix = field(repr=False)
-    per_point = ("coef", "intercept")
-    takes_codes = True
 
     @classmethod
     def of(cls, grid: Grid, coef: Matrix, intercept: Matrix, shortfall: str = "") -> Self:
@@ -131,10 +147,6 @@ class LogitPath(Path):
         if coef.shape[1] == 2:
             coef, intercept = coef[:, 1] - coef[:, 0], intercept[:, 1] - intercept[:, 0]
         return cls(grid, coef, intercept, shortfall=shortfall)
-
-    def scores(self, X: Predictors) -> Matrix:
-        flat = linear_values(X, self.coef.reshape(self.intercept.size, -1), self.intercept.ravel())
-        return flat.reshape(len(flat), *self.intercept.shape)
 
     def likeliest(self, X: Predictors) -> Indices:
         scores = self.scores(X)[:, 0]

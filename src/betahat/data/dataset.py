@@ -76,6 +76,8 @@ class Specification:
     min_level_rows: int | None = 1  # None to suit the number of rows
     complete: tuple[str, ...] = ()  # further columns that a row must have, unless gaps are filled
     time: Given = None  # a column's name, or values
+    is_binomial: bool = False  # whether two classes, or two counts, are to become a share of successes
+    may_offset: bool = True
     may_absorb: bool = False
     may_cross_groups: bool = False  # whether groups are only clusters, and so can go two ways
 
@@ -158,6 +160,8 @@ def prepare(
         dataset = _from_table(source, y, weights, groups, specification)
     else:
         dataset = _from_array(X, y, weights, groups, specification)
+    if dataset.schema.offsets and len(dataset.schema.classes) > 2:
+        raise InputError("An offset adds to the log odds of two classes, and the response has more.")
     if dataset.schema.classes:
         _check_classes(dataset.schema, explicit=specification.classify is True)
         if not specification.is_task_given:
@@ -185,7 +189,7 @@ def _from_array(X: Given, y: Given, weights: Given, groups: Given, specification
     responses = {} if y is None else response_columns(y, specification.several_responses)
     if (classify := specification.classify) is None:
         classify = looks_like_classes(to_column(next(iter(responses.values())), RESPONSE))
-    rows, schema, kept = array_rows(X, responses, weights, groups, classify)
+    rows, schema, kept = array_rows(X, responses, weights, groups, classify, specification.is_binomial)
     if specification.time is not None:
         column = to_column(specification.time, TIME)
         check_length(TIME, column.shape, rows.n_rows if kept is None else len(kept))
@@ -233,7 +237,15 @@ def _from_table(
             f"The formula {specification.formula!r} has no response. Write it as 'y ~ ...', or pass y."
         )
     if len(formula.responses) > 1 and not specification.several_responses:
-        raise InputError("This method takes one response. Only OLS takes several.")
+        raise InputError(
+            "This method takes one response. Only OLS takes several, and the binomial family of GLM takes "
+            "cbind(successes, failures)."
+        )
+    if formula.offsets and not specification.may_offset:
+        raise InputError(
+            f"This method has no linear predictor to add {formula.offsets[0].text} to. Take it out, or make "
+            "it an ordinary term."
+        )
     if any((response,) in formula.terms for response in formula.responses):
         raise InputError("The response is also among the predictors. Take it off the right of the formula.")
     _check_panel(formula, groups, specification)
@@ -246,7 +258,7 @@ def _from_table(
         missing = specification.missing or specification.usually
     else:
         missing = "fill" if specification.missing == "fill" else "refuse"
-    beside_formula = tuple(filter(None, [weights, *groups, *formula.absorbed_inputs]))
+    beside_formula = tuple(filter(None, [weights, *groups, *formula.absorbed_inputs, *formula.offset_inputs]))
     names = tuple(dict.fromkeys([*formula.inputs, *beside_formula]))
     if (is_panel := bool(formula.absorbed or groups[1:])) and not isinstance(source, FrameSource):
         source = gathered(source, names)
@@ -263,11 +275,20 @@ def _from_table(
     complete = () if missing == "fill" else specification.complete
     names = tuple(dict.fromkeys([*formula.inputs, *beside_formula, *complete]))
     optional = (time,) if time and time not in names else ()
-    selection = Selection(names + optional, weights, missing, essential, optional)
+    outcomes = formula.responses if specification.is_binomial and formula.responses[1:] else ()
+    selection = Selection(names + optional, weights, missing, essential, optional, outcomes)
     if (classify := specification.classify) is None:
         classify = response_is_classes(source, selection, formula.responses[0])
     surveyed = groups[0] if groups and not is_panel else None
-    found = survey(source, selection, formula, surveyed, classify, specification.min_level_rows)
+    found = survey(
+        source,
+        selection,
+        formula,
+        surveyed,
+        classify,
+        specification.min_level_rows,
+        specification.is_binomial,
+    )
     rows = source.rows(found := replace(found, times=clock) if clock else found)
     dataset = Dataset(rows, found.schema, source.kept, source, specification.missing == "drop", found)
     dataset.check_losses()

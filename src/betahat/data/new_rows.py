@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from betahat.core.arrays import Matrix, Predictors, dense, slices
+from betahat.core.arrays import Matrix, Predictors, Vector, dense, slices
 from betahat.core.errors import InputError, NewRowsWarning, bad_value, listing, warn
 from betahat.core.threads import parallel_map
 from betahat.data.encoding.encoder import Encoder
@@ -24,10 +25,11 @@ from betahat.data.sources.source import source_of
 from betahat.data.table import WEIGHTS, Given, Table, Times, Truths, folded, is_text, shown
 from betahat.sample.rows import BLOCK_VALUES, Block, Result
 
+# Of some encoded rows; and then of their offsets, if the model has any.
+OfRows: TypeAlias = Callable[..., Matrix]
 
-def map_rows(
-    schema: Schema, X: Given, function: Callable[[Predictors], Matrix], owner: str, coded: bool = False
-) -> Matrix:
+
+def map_rows(schema: Schema, X: Given, function: OfRows, owner: str, coded: bool = False) -> Matrix:
     """Apply a function to the encoded rows. `coded` says that it takes `Coded` ones too.
 
     Unless the model fills them, a table's incomplete rows give NaN, and an array's are refused.
@@ -42,18 +44,22 @@ def map_rows(
 
         return _joined(parallel_map(apply, slices(X.shape[0], length)))
     names = _matched(encoder, X, owner)
+    read = list(dict.fromkeys(names + schema.offset_inputs))
 
     def apply_to_table(given: Table) -> tuple[Matrix, Novelties]:
         table = conformed(encoder, given, names)
-        gaps = None if encoder.fills else table.gaps_in(encoder.inputs)
+        gaps = table.gaps_in(schema.offset_inputs + ([] if encoder.fills else encoder.inputs))
         novelties = encoder.novelties(table)[0] if encoder.fills else Novelties()
         kept = table if gaps is None else table.take(~gaps)
+
+        def offsets(rows: Table) -> list[Vector | None]:
+            return [schema.offset_values(rows)] if schema.offsets else []
 
         def of_columns(rows: Table) -> Matrix:
             def apply(span: slice) -> Matrix:
                 piece = rows.take(span)
                 _refuse_bad_values(encoded := encoder.encode(piece), piece.labels, encoder)
-                return function(encoded)
+                return function(encoded, *offsets(piece))
 
             return _joined(parallel_map(apply, slices(len(rows), encoder.block_length(compact=False))))
 
@@ -61,7 +67,7 @@ def map_rows(
             rows, new = encoder.coded(piece := kept.take(span))
             if not rows.is_finite():
                 return of_columns(piece)  # which names the value
-            values = function(rows)
+            values = function(rows, *offsets(piece))
             if new is not None and new.any():
                 values[new] = of_columns(piece.take(new))
             return values
@@ -78,7 +84,7 @@ def map_rows(
         result[~gaps] = values
         return result, novelties
 
-    values, novelties = zip(*X.in_order(names or X.columns[:1], apply_to_table), strict=True)
+    values, novelties = zip(*X.in_order(read or X.columns[:1], apply_to_table), strict=True)
     for notice in sum(novelties, Novelties()).notices(fills=True):
         warn(notice, NewRowsWarning)
     return _joined(list(values))
@@ -91,7 +97,10 @@ def labelled_block(
     blocks = labelled_blocks(schema, X, y, weights, owner, lambda block, *_: block, needs_response)
     X, y, labels = (_joined([getattr(block, name) for block in blocks]) for name in ("X", "y", "labels"))
     weights = None if blocks[0].weights is None else _joined([block.row_weights for block in blocks])
-    return Block(X, y, weights, labels=labels)
+    offsets = (
+        _joined([block.offsets for block in blocks if block.offsets is not None]) if schema.offsets else None
+    )
+    return Block(X, y, weights, labels=labels, offsets=offsets)
 
 
 def labelled_blocks(
@@ -118,12 +127,13 @@ def labelled_blocks(
     has_response = needs_response or set(schema.response_inputs) <= set(source.columns)
     responses = _responses(schema, source, y) if has_response else ()
     own_weights = schema.weights if schema.weights in source.columns else None
-    schema = Schema(encoder, responses, column_for(source, WEIGHTS, weights) or own_weights)
-    essential = (*schema.response_inputs, *filter(None, [schema.weights]))
+    weights = column_for(source, WEIGHTS, weights) or own_weights
+    schema = replace(schema, encoder=encoder, responses=responses, weights=weights, absorbed=())
+    essential = (*schema.response_inputs, *schema.offset_inputs, *filter(None, [schema.weights]))
     missing = "fill" if encoder.fills else "drop"
-    selection = Selection(
-        tuple(dict.fromkeys([*inputs, *essential, *complete])), schema.weights, missing, essential
-    )
+    names = tuple(dict.fromkeys([*inputs, *essential, *complete]))
+    outcomes = tuple(response.factor for response in responses if schema.has_trials)
+    selection = Selection(names, schema.weights, missing, essential, (), outcomes)
 
     def apply(given: Table) -> Result:
         table = conformed(encoder, given, inputs)
@@ -168,7 +178,10 @@ def _matrix_or_source(schema: Schema, X: Given, owner: str) -> "Predictors | Sou
     """A matrix where X is encoded already. Files are read as the model's own were."""
     if is_scan(X):
         X = X.expecting(schema.expectation)
-    if source := source_of(X, is_hopeful=True):
+    source = source_of(X, is_hopeful=True)
+    if schema.offsets and not (source and source.by_name):
+        raise InputError(f"This model takes a table with the columns {listing(schema.inputs)}.")
+    if source:
         return source
     encoder = schema.encoder
     matrix = to_matrix(X) if encoder.takes_numbers else np.atleast_2d(np.asarray(X, dtype=object))

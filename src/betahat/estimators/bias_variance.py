@@ -164,7 +164,7 @@ def _of_real_data(
         raise InputError(f"Real data need one of betahat's regressors or classifiers, not {model!r}.")
     candidate = candidate_of(model)
     method, dataset = candidate.method, prepare(X, y, weights, groups, candidate.specification())
-    if len(dataset.schema.responses) > 1:
+    if dataset.schema.has_several_responses:
         raise InputError("bias_variance takes one response. Call it once for each.")
     rounds = method.rounds(dataset) or make_rounds(10, dataset.rows, random_state, dataset.kept)
     sample = Sample(dataset.rows, partition_of(rounds))

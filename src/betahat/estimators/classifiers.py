@@ -3,7 +3,7 @@
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from betahat.estimators.base import Tuned, attribute, chosen, forwarded
-from betahat.estimators.tasks import Classifier, Inferential, LinearClassifier
+from betahat.estimators.tasks import Classifier, Likelihood, LinearClassifier
 from betahat.methods.baseline import PriorMethod
 from betahat.methods.classification.discriminants import (
     DiscriminantFit,
@@ -19,7 +19,7 @@ from betahat.methods.classification.penalized_logistic import PenalizedLogisticM
 from betahat.methods.neighbours import KNNClassifierMethod, NeighbourFit
 
 
-class Logistic(LinearClassifier, Inferential, method=LogisticMethod):
+class Logistic(Likelihood, LinearClassifier, method=LogisticMethod):
     """Binomial or multinomial logistic regression, unpenalised and converged to rounding.
 
     Tables and tests are against the first class: first in a categorical's own order, or as the formula says,
@@ -50,20 +50,9 @@ class Logistic(LinearClassifier, Inferential, method=LogisticMethod):
     2
     """
 
-    deviance_ = attribute(LogisticRegressionFit.deviance)
-    null_deviance_ = attribute(LogisticRegressionFit.null_deviance)
     log_likelihood_ = attribute(LogisticRegressionFit.log_likelihood)
-    aic_ = attribute(LogisticRegressionFit.aic)
-    bic_ = attribute(LogisticRegressionFit.bic)
-    rank_ = attribute(LogisticRegressionFit.rank)
-    df_resid_ = attribute(LogisticRegressionFit.df_resid)
-    separated_ = attribute(LogisticRegressionFit.separated)
-    covariance_ = attribute(LogisticRegressionFit.covariance)
-    coef_table = forwarded(LogisticRegressionFit.coef_table)
     odds_ratios = forwarded(LogisticRegressionFit.odds_ratios)
-    likelihood_ratio_test = forwarded(LogisticRegressionFit.likelihood_ratio_test)
     predict_interval = forwarded(LogisticRegressionFit.predict_interval)
-    diagnostics = forwarded(LogisticRegressionFit.diagnostics)
 
 
 class PenalizedLogistic(Tuned, LinearClassifier, method=PenalizedLogisticMethod):

@@ -25,13 +25,13 @@ def anova(
 
     Parameters
     ----------
-    model, other : fitted OLS or Logistic
-        Two fits to the same rows, in either order, give a `Test`: F for least squares, the likelihood
-        ratio for logistic regression, and Wald's if the larger has a robust covariance.
+    model, other : fitted OLS, Logistic or GLM
+        Two fits to the same rows, in either order, give a `Test`: F for least squares or an estimated
+        dispersion, otherwise the likelihood ratio, and Wald's if the larger has a robust covariance.
     kind : "sequential" or "marginal"
         One fit gives a table. Each term is tested after those before it, or after all that do not contain it.
     data : table, or the arguments of `fit` as a tuple, optional
-        The training data, with which a table for `Logistic` has likelihood ratios in place of Wald tests.
+        The training data, with which a table for `Logistic` or `GLM` is the analysis of deviance.
 
     Examples
     --------
@@ -51,10 +51,10 @@ def anova(
 def _inference(model: object) -> InferenceFit:
     if not isinstance(model, Inferential) or not isinstance(fit := model.record_, InferenceFit):
         raise InputError(
-            f"anova takes OLS or Logistic, not {type(model).__name__}. Ordinary p-values do not hold after "
-            "selection or shrinkage. Use compare, or split_tests."
+            f"anova takes OLS, Logistic or GLM, not {type(model).__name__}. Ordinary p-values do not hold "
+            "after selection or shrinkage. Use compare, or split_tests."
         )
-    if len(fit.schema.responses) > 1:
+    if fit.schema.has_several_responses:
         raise InputError("anova takes one response. Fit each alone.")
     return fit
 

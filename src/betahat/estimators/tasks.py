@@ -6,6 +6,8 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from betahat.data.table import Given
 from betahat.estimators.base import Estimator, attribute, forwarded
 from betahat.methods.classification.base import ClassificationFit, LogOddsFit
+from betahat.methods.glm.base import FamilyFit
+from betahat.methods.glm.likelihood_fit import LikelihoodFit
 from betahat.methods.inferential import InferenceFit
 from betahat.methods.regression.base import LinearFit, RegressionFit
 from betahat.methods.regression.smoothing import SmootherFit
@@ -18,7 +20,7 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
         """R-squared on the scale of the predictions, over the usable rows. It takes what `fit` takes."""
         from sklearn.metrics import r2_score
 
-        truth, predicted, weights = self.record_.scored(X, y, sample_weight, self.record_.chosen.predict)
+        truth, predicted, weights = self.record_.scored(X, y, sample_weight)
         return float(r2_score(truth, predicted, sample_weight=weights))
 
 
@@ -40,7 +42,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def score(self, X: Given, y: Given = None, sample_weight: Given = None) -> float:
         """The share of correct predictions, over the rows that have one. It takes what `fit` takes."""
-        truth, predicted, weights = self.record_.scored(X, y, sample_weight, self.record_.chosen.likeliest)
+        truth, predicted, weights = self.record_.scored(X, y, sample_weight, "likeliest")
         return float(np.average(predicted == truth[:, 0], weights=weights))
 
 
@@ -60,3 +62,24 @@ class Inferential(Estimator):
     contrast = forwarded(InferenceFit.contrast)
     confidence_region = forwarded(InferenceFit.confidence_region)
     vif = forwarded(InferenceFit.vif)
+
+
+class Likelihood(Inferential):
+    deviance_ = attribute(LikelihoodFit.deviance)
+    null_deviance_ = attribute(LikelihoodFit.null_deviance)
+    aic_ = attribute(LikelihoodFit.aic)
+    bic_ = attribute(LikelihoodFit.bic)
+    rank_ = attribute(LikelihoodFit.rank)
+    df_resid_ = attribute(LikelihoodFit.df_resid)
+    separated_ = attribute(LikelihoodFit.separated)
+    covariance_ = attribute(LikelihoodFit.covariance)
+    coef_table = forwarded(LikelihoodFit.coef_table)
+    likelihood_ratio_test = forwarded(LikelihoodFit.likelihood_ratio_test)
+    profile_intervals = forwarded(LikelihoodFit.profile_intervals)
+    diagnostics = forwarded(LikelihoodFit.diagnostics)
+
+
+class WithFamily(LinearRegressor):
+    family_ = attribute(FamilyFit.family)
+    link_ = attribute(FamilyFit.link)
+    shape_ = attribute(FamilyFit.shape)

@@ -58,10 +58,6 @@ class Binomial(Multinomial):
         means = np.where(scores > 0, likelier, rarer)
         return Fitted(losses[0], means, residuals, lambda: [(np.ones(1), (rarer * likelier)[0])])
 
-    def jeffreys(self, means: Matrix) -> tuple[Matrix, Vector]:
-        """Each row gains half its leverage in both classes (Heinze and Schemper, 2002)."""
-        return 0.5 - means, self.variance(means)[0]
-
 
 def family_of_classes(n_classes: int, symmetric: bool = False) -> Multinomial:
     """Two classes never need the symmetric form."""

@@ -1,8 +1,7 @@
 """What a generalised linear model needs to know of its response (McCullagh and Nelder, 1989, chapter 2).
 
-A model has one or more linear functions of the columns, whose values are the scores. Scores, means and
-targets are arrays of functions x rows. A family with its canonical link needs only the four abstract
-methods; one with another link also gives `residuals` and `curvature`.
+A model has one or more linear functions of the columns, whose values, with any offset, are the scores.
+Scores, means and targets are arrays of functions x rows.
 """
 
 from abc import ABC, abstractmethod
@@ -12,18 +11,20 @@ from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from betahat.core.arrays import Indices, Matrix, Vector
+from betahat.core.arrays import Indices, Mask, Matrix, Vector
 
 # Each row's Hessian by its scores, as the sum over terms (c, w) of w[row] c c', in which nothing cancels.
 HessianTerms: TypeAlias = Iterable[tuple[Vector, Vector]]
+
+DECIDED = 9.0  # a lead in log odds; one that is wrongly taken as decided costs only time
 
 
 @dataclass(frozen=True)
 class Fitted:
     """What some scores say of each row."""
 
-    losses: Vector
-    means: Matrix
+    losses: Vector  # half of its deviance: its negative log-likelihood, less that of a perfect fit
+    state: Matrix  # see `Family.state`
     residuals: Matrix
     hessian: Callable[[], HessianTerms]
 
@@ -36,15 +37,17 @@ class NullModel:
     totals: Vector
     weight: float
     scores: Vector
-    scale: float  # the size of a target, against which residuals and curvatures count as small
-    loss: float = np.inf  # where the totals determine it
+    scale: float  # the size of a row's loss, against which gains and curvatures count as small
+    loss: float = np.inf  # where it is known
+    unit: float = 1.0  # the size of a score, against which steps count as small
+    has_offsets: bool = False
 
 
 class Iterates(NamedTuple):
-    """Several models on the same rows. Their scores and means are points x functions x rows."""
+    """Several models on the same rows. Their scores and states are points x functions x rows."""
 
     scores: Matrix
-    means: Matrix
+    states: Matrix
     targets: Matrix
     weights: Vector
 
@@ -62,59 +65,69 @@ class Family(ABC):
     def link(self, means: Matrix) -> Matrix: ...
 
     @abstractmethod
-    def mean(self, scores: Matrix) -> Matrix:
-        """The inverse of the link. The scores may have a first axis of points, and may be overwritten."""
+    def state(self, scores: Matrix) -> Matrix:
+        """What the derivatives are computed from: the means, or where those would lose digits, the scores.
+
+        The scores may have a first axis of points, and may be overwritten.
+        """
 
     @abstractmethod
-    def variance(self, means: Matrix) -> Matrix: ...
+    def evaluate(self, scores: Matrix, targets: Matrix) -> Fitted: ...
 
     @abstractmethod
-    def losses(self, scores: Matrix, targets: Matrix) -> Vector:
-        """Half of each row's deviance: its negative log-likelihood, less that of a perfect fit."""
+    def residuals(self, state: Matrix, targets: Matrix) -> Matrix:
+        """Minus the derivative of the loss by each score."""
+
+    @abstractmethod
+    def curvature(self, state: Matrix, targets: Matrix) -> Matrix:
+        """The second derivative of the loss by each score; its expectation, where it could be negative."""
+
+    @abstractmethod
+    def totals(self, y: Vector, weights: Vector) -> Vector:
+        """The sums over rows that determine the null model, if it has no offsets."""
+
+    @abstractmethod
+    def null_model(self, totals: Vector, intercept: bool) -> NullModel: ...
+
+    @abstractmethod
+    def contests(self, scores: Matrix, y: Vector, scale: float) -> tuple[Indices, Mask]:
+        """Each row's own class, and (classes x rows) those that it has not yet left far behind.
+
+        For a number there are two: a row whose loss can vanish only at infinity has that side for its own.
+        """
 
     @property
     def n_functions(self) -> int:
         return 1
 
+    @property
+    def is_quadratically_solved(self) -> bool:
+        """Whether `curvature` is the second derivative itself, as Newton's method needs to be quick."""
+        return True
+
     def targets(self, y: Vector) -> Matrix:
         """The response, in the form that the means estimate."""
         return np.ascontiguousarray(y[None], dtype=np.float64)
 
-    def residuals(self, means: Matrix, targets: Matrix) -> Matrix:
-        """Minus the derivative of the loss by each score."""
-        return np.asarray(targets - means)
-
-    def curvature(self, means: Matrix, targets: Matrix) -> Matrix:
-        """The second derivative of the loss by each score."""
-        return self.variance(means)
-
-    def coupling(self, means: Matrix) -> Matrix:
+    def coupling(self, state: Matrix) -> Matrix:
         """The u for which the second derivative by two different scores of a row is -u[j] u[k]."""
-        return np.zeros(means.shape)
+        return np.zeros(state.shape)
 
-    def jeffreys(self, means: Matrix) -> tuple[Matrix, Vector]:
-        """What Firth's penalty adds to a row's residual and curvature, for each unit of its leverage."""
-        raise NotImplementedError
+    def information(self, fitted: Fitted) -> HessianTerms:
+        """The Hessian's expectation. With the canonical link, that is the Hessian."""
+        return fitted.hessian()
+
+    def starting_scores(self, targets: Matrix, null: NullModel) -> Matrix:
+        """Finite scores near those that would fit each row."""
+        return self.link((targets + 0.5 / self.n_functions) / 2)
+
+    def typical_offset(self, offsets: Vector, weights: Vector) -> float:
+        """The one offset that would leave the null model's intercept about where these do."""
+        return float(weights @ offsets / weights.sum())
 
     def limit(self, coef: Matrix, worst: float) -> Matrix | None:
         """Coefficients that stand for infinity, if the worst row's loss shows that the loss ends at zero."""
         return None
-
-    def totals(self, y: Vector, weights: Vector) -> Vector:
-        """The sums over rows that determine the null model."""
-        return np.array([weights.sum(), weights @ y])
-
-    def null_model(self, totals: Vector, intercept: bool) -> NullModel:
-        mean = totals[1:] / totals[0]
-        scores = self.link(mean[None])[0] if intercept else np.zeros(1)
-        scale = np.abs(self.residuals(mean[None], np.zeros((1, 1)))).max()
-        return NullModel(self, totals, float(totals[0]), scores, float(scale) or 1.0)
-
-    @np.errstate(over="ignore", invalid="ignore")  # the solvers shorten a step that overflows
-    def evaluate(self, scores: Matrix, targets: Matrix) -> Fitted:
-        means = self.mean(scores.copy())
-        losses, residuals = self.losses(scores, targets), self.residuals(means, targets)
-        return Fitted(losses, means, residuals, lambda: [(np.ones(1), self.curvature(means, targets)[0])])
 
     @np.errstate(over="ignore", invalid="ignore")
     def advance(self, iterates: Iterates, points: Indices, rows: slice, change: Matrix, afresh: bool) -> None:
@@ -124,7 +137,7 @@ class Family(ABC):
         """
         at, targets = (points, slice(None), rows), iterates.targets[:, rows]
         change = change.reshape(len(points), *targets.shape)
-        before = 0.0 if afresh else self.residuals(iterates.means[at], targets)
+        before = 0.0 if afresh else self.residuals(iterates.states[at], targets)
         iterates.scores[at] = change if afresh else iterates.scores[at] + change
-        iterates.means[at] = means = self.mean(iterates.scores[at])
-        change[:] = (self.residuals(means, targets) - before) * iterates.weights[rows]
+        iterates.states[at] = state = self.state(iterates.scores[at])
+        change[:] = (self.residuals(state, targets) - before) * iterates.weights[rows]

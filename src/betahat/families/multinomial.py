@@ -8,9 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from betahat.core.arrays import Indices, Matrix, Vector
+from betahat.core.arrays import Indices, Mask, Matrix, Vector
 from betahat.core.compile import kernel
-from betahat.families.family import Family, Fitted, HessianTerms, Iterates, NullModel
+from betahat.families.family import DECIDED, Family, Fitted, HessianTerms, Iterates, NullModel
 
 SEPARATING_LOSS = 0.1  # if no row's loss is larger, every class is separated with room to spare
 CERTAIN = 25.0  # log odds that stand for infinity
@@ -56,21 +56,25 @@ class Multinomial(Family):
     def link(self, means: Matrix) -> Matrix:
         return self._log_odds(self._with_reference(means, 1 - means.sum(axis=0)))
 
-    def mean(self, scores: Matrix) -> Matrix:
+    def state(self, scores: Matrix) -> Matrix:
+        """The means."""
         scores = self._with_reference(scores)
         scores -= scores.max(axis=-2, keepdims=True)
         np.exp(scores, out=scores)
         scores *= 1 / scores.sum(axis=-2, keepdims=True)
         return scores[..., self._first :, :]
 
-    def variance(self, means: Matrix) -> Matrix:
-        return np.asarray(means * (1 - means))
+    def residuals(self, state: Matrix, targets: Matrix) -> Matrix:
+        return np.asarray(targets - state)
 
-    def coupling(self, means: Matrix) -> Matrix:
-        return means
+    def curvature(self, state: Matrix, targets: Matrix) -> Matrix:
+        return np.asarray(state * (1 - state))
 
-    def losses(self, scores: Matrix, targets: Matrix) -> Vector:
-        return self.evaluate(scores, targets).losses
+    def coupling(self, state: Matrix) -> Matrix:
+        return state
+
+    def contests(self, scores: Matrix, y: Vector, scale: float) -> tuple[Indices, Mask]:
+        return self.classes.searchsorted(y), self.against_own(scores, self.targets(y)) > -DECIDED
 
     def against_own(self, scores: Matrix, targets: Matrix) -> Matrix:
         """Classes x rows: the log odds of each class against the row's own."""

@@ -65,7 +65,7 @@ def whitened_summary(block: Block, covariance: Matrix) -> tuple[QRFactor, float]
         lower = cholesky(covariance, lower=True, check_finite=False)
     except LinAlgError:
         raise InputError("error_covariance must be positive definite.") from None
-    values = np.column_stack([dense(block.X), block.y]).astype(np.float64)
+    values = np.column_stack([dense(block.X), block.net]).astype(np.float64)
     origin = values[covariance.diagonal().argmin()].copy()
     whitened = solve_triangular(
         lower, np.column_stack([values - origin, np.ones(len(block))]), lower=True, check_finite=False

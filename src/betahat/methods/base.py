@@ -6,7 +6,7 @@ A method is a frozen record of its parameters. Its hooks run on several threads 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar, dataclass_transform
+from typing import ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 
@@ -20,8 +20,9 @@ from betahat.methods.axes import Axis, crossed
 from betahat.methods.fit import Fit
 from betahat.sample.folds import Round, Subset
 from betahat.sample.routes import Part, Sample
+from betahat.sample.rows import Rows
 from betahat.tuning.curve import Curve
-from betahat.tuning.metrics import LOG_LOSS, SQUARED_ERROR
+from betahat.tuning.metrics import LOG_LOSS, SQUARED_ERROR, Metric, metric_named
 from betahat.tuning.search import CROSS_VALIDATED
 from betahat.tuning.splits import Seed, Splitting, make_rounds
 
@@ -65,6 +66,7 @@ class Method(ABC):
     n_responses: ClassVar[float] = 1  # at most
     usually: ClassVar[str] = "fill"  # what becomes of incomplete rows unless `missing` says
     absorbs: ClassVar[bool] = False  # whether its formula may have a bar
+    takes_offset: ClassVar[bool] = False
     clusters: ClassVar[bool] = False  # whether its groups are for standard errors, and make no folds
 
     @property
@@ -75,6 +77,11 @@ class Method(ABC):
     def n_axes(self) -> int:
         return len(self.axes())
 
+    @property
+    def is_binomial(self) -> bool:
+        """Whether its response is a share of successes, which may be given as two classes or two counts."""
+        return False
+
     def check(self) -> None:
         """Refuse bad parameters before any row is read."""
         for flag in ("fit_intercept", "standardize"):
@@ -84,6 +91,14 @@ class Method(ABC):
     def to_fit(self, dataset: Dataset) -> Dataset:
         """The rows that its other hooks work on."""
         return dataset
+
+    def suited_to(self, rows: Rows) -> Self:
+        """With whatever the user left to the response settled, once for all the training sets."""
+        return self
+
+    def loss(self, rows: Rows) -> Metric:
+        """What tuning minimises."""
+        return metric_named(getattr(self, "metric", None), rows.n_classes)
 
     def record_for(self, schema: Schema) -> type[Fit]:
         return self.record

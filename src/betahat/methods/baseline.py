@@ -20,7 +20,7 @@ class MeanMethod(LinearMethod):
         nothing = np.zeros((1, part.rows.n_columns))
         if part.sample.is_summarised or not part.rows.in_memory:
             return LinearPath(grid, nothing, part.summary().mean[-1:], precise=False)
-        y = part.rows.whole.y[:, 0]
+        y = part.rows.whole.net[:, 0]
         return LinearPath(grid, nothing, y[:1] + np.average(y - y[0], weights=part.weights))
 
     def degrees_of_freedom(self, part: Part, path: Path) -> Vector:

@@ -1,6 +1,6 @@
 """A method and an encoding together, and the one way from them and the user's data to a fit."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Self
 
 import numpy as np
@@ -13,7 +13,6 @@ from betahat.data.table import Given
 from betahat.methods.base import Final, Method
 from betahat.methods.fit import Encoding, Fit
 from betahat.sample.routes import Sample
-from betahat.tuning.metrics import metric_named
 from betahat.tuning.search import CROSS_VALIDATED, Tuning, tune
 from betahat.tuning.splits import partition_of
 
@@ -55,7 +54,9 @@ class Candidate:
             encoding.formula,
             method.classifies,
             getattr(method, "fit_intercept", True),
-            several_responses=method.n_responses > 1,
+            several_responses=method.n_responses > 1 or method.is_binomial,
+            is_binomial=method.is_binomial,
+            may_offset=method.takes_offset,
             has_response=method.n_responses > 0,
             missing=encoding.missing,
             usually=method.usually,
@@ -69,21 +70,22 @@ class Candidate:
             return with_dataset(X, y, weights, groups, self.specification(for_fit=True), self.fit_to)
 
     def fit_to(self, dataset: Dataset) -> Fit:
-        method, dataset = self.method, self.method.to_fit(dataset)
+        method = self.method.suited_to(dataset.rows)
+        dataset, metric = method.to_fit(dataset), method.loss(dataset.rows)
+        metric.check(dataset.rows)
         rounds = method.rounds(dataset) if method.rule() in CROSS_VALIDATED else []
         sample = Sample(dataset.rows, partition_of(rounds))
-        metric = metric_named(getattr(method, "metric", None), dataset.rows.n_classes)
         (tuning,) = tune([method], sample, rounds, [metric])
         if tuning.failure:
             raise tuning.failure
-        fit = self.conclude(dataset, sample, tuning, metric.name)
+        fit = replace(self, method=method).conclude(dataset, sample, tuning, metric.name)
         dataset.warn_of_dropped_rows()
         return fit
 
     def path(self, X: Given, y: Given = None, weights: Given = None) -> Path:
         def solve(dataset: Dataset) -> Path:
-            part = Sample(dataset.rows).whole
-            path = self.method.path(part, self.method.grid(part))
+            method, part = self.method.suited_to(dataset.rows), Sample(dataset.rows).whole
+            path = method.path(part, method.grid(part))
             dataset.check_losses()
             dataset.warn_of_dropped_rows()
             return path

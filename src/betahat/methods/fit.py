@@ -1,6 +1,5 @@
 """The record of a fit: what any method has learnt, and what follows from it. It holds no estimator."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
@@ -13,11 +12,11 @@ from betahat.core.path import Path
 from betahat.core.threads import use_threads
 from betahat.core.wording import number
 from betahat.data.encoding.schema import Schema
-from betahat.data.new_rows import labelled_block, labelled_blocks, map_rows
+from betahat.data.new_rows import OfRows, labelled_block, labelled_blocks, map_rows
 from betahat.data.table import Given
 from betahat.sample.rows import Block
 from betahat.tuning.curve import Curve
-from betahat.tuning.metrics import metric_named
+from betahat.tuning.metrics import described
 from betahat.tuning.search import CROSS_VALIDATED
 
 RULE_NAMES = {
@@ -122,17 +121,29 @@ class Fit:
         """The chosen value of a tuning parameter."""
         return self.chosen.parameters[parameter][0].item()  # type: ignore[no-any-return]
 
-    def map_rows(self, X: Given, function: Callable[[Predictors], Matrix], predicts: bool = False) -> Matrix:
+    def map_rows(self, X: Given, function: OfRows, predicts: bool = False) -> Matrix:
         """Apply a function to the encoded rows. `predicts` says that it only passes them to `chosen`."""
         with use_threads(self.method.n_jobs):
             return map_rows(self.schema, X, function, self.method.name, predicts and self.chosen.takes_codes)
 
-    def scored(
-        self, X: Given, y: Given, weights: Given, predict: Callable[[Predictors], Matrix]
-    ) -> list[Matrix]:
+    def ask(self, X: Given, question: str = "predict") -> Matrix:
+        """What one of the chosen model's methods gives for each row, its offset included."""
+        chosen = self.chosen
+
+        def answer(rows: Predictors, offsets: Vector | None = None) -> Matrix:
+            return np.asarray(getattr(chosen.offset_by(offsets), question)(rows))
+
+        return self.map_rows(X, answer, predicts=True)
+
+    def predicted(self, block: Block) -> Matrix:
+        return self.chosen.offset_by(block.offsets).predict(block.X)
+
+    def scored(self, X: Given, y: Given, weights: Given, question: str = "predict") -> list[Matrix]:
         """The response, prediction and weight of each row that has all three."""
+        chosen = self.chosen
 
         def measure(block: Block, *_: object) -> list[Matrix]:
+            predict = getattr(chosen.offset_by(block.offsets), question)
             return [block.y, predict(block.X), block.row_weights] if len(block) else []
 
         schema = self.schema.for_scoring
@@ -145,8 +156,8 @@ class Fit:
     def training_block(self, X: Given, y: Given, weights: Given, needs_response: bool = True) -> Block:
         """The training rows, which the user passes again since the model does not hold them."""
         block = labelled_block(self.schema, X, y, weights, self.method.name, needs_response)
-        if len(block) != self.n_rows or (block.weights is None) != (self.schema.weights is None):
-            weighted = "with" if self.schema.weights else "without"
+        if len(block) != self.n_rows or (block.weights is None) == self.schema.is_weighted:
+            weighted = "with" if self.schema.is_weighted else "without"
             raise InputError(
                 f"This needs the data that the model was fitted to: {counted(self.n_rows, 'complete row')}, "
                 f"{weighted} weights. These are {len(block):,}, "
@@ -176,7 +187,7 @@ class Fit:
             simple = ", ".join(
                 f"{n} = {number(v[self.one_standard_error])}" for n, v in self.path.parameters.items()
             )
-            description = metric_named(self.metric, len(self.schema.classes)).description
+            description = described(self.metric)
             facts += [
                 f"Cross-validated {description}: {number(self.curve.error[self.choice])} "
                 f"(standard error {number(self.curve.std_error[self.choice])}). "

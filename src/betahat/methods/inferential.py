@@ -1,7 +1,7 @@
-"""The tables, tests and regions that `OLS` and `Logistic` share."""
+"""The tables, tests and regions that `OLS`, `Logistic` and `GLM` share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from betahat.core.arrays import Indices, Mask, Matrix, Predictors, Vector, dense
 from betahat.core.errors import InputError, check_choice, counted, listing, unknown, warn
 from betahat.core.wording import number
+from betahat.data.new_rows import OfRows
 from betahat.data.pairing import by_name, is_labelled, names_of
 from betahat.data.table import Given
 from betahat.inference import diagnostics, sandwich
@@ -24,7 +25,7 @@ from betahat.sample.rows import Block
 
 @dataclass(frozen=True, kw_only=True)
 class InferenceStatistics:
-    """What both keep of the rows."""
+    """What each keeps of the rows."""
 
     aliased: Indices
     basis: Basis | None  # None where there are too few rows for inference
@@ -97,6 +98,16 @@ class InferenceFit(Fit, ABC):
     @property
     def is_robust(self) -> bool:
         return self.covariance_type != "classical"
+
+    @property
+    def assumes_no_model(self) -> bool:
+        """Whether it is robust by request, or for its groups or weights, as a larger model would be too."""
+        return self.is_robust
+
+    def check_comparable(self, other: "InferenceFit") -> None:
+        """Refuse to test against a fit of another kind."""
+        if type(self) is not type(other):
+            raise InputError("anova compares two fits of OLS, of Logistic or of GLM, not one of each.")
 
     @property
     def _aliasing(self) -> Aliasing:
@@ -250,7 +261,7 @@ class InferenceFit(Fit, ABC):
     def training_block(self, X: Given, y: Given, weights: Given, needs_response: bool = True) -> Block:
         """Known by the spread of each column about its centre, and by its correlation with the response."""
         block = super().training_block(X, y, weights, needs_response)
-        values = np.hstack([dense(block.X), block.y]) if needs_response else dense(block.X)
+        values = np.hstack([dense(block.X), block.net]) if needs_response else dense(block.X)
         centre, deviation, correlation = self.statistics.moments[:, : values.shape[1]]
         values, shares, first = values - centre, block.row_weights / block.row_weights.sum(), block.X.shape[1]
         slack = 1e-6 * deviation + 1e-14 * np.abs(centre)
@@ -290,15 +301,15 @@ class InferenceFit(Fit, ABC):
             raise InputError("There are as many coefficients as rows, so the fit allows no inference.")
         return self.statistics.basis
 
-    def map_rows(self, X: Given, function: Callable[[Predictors], Matrix], predicts: bool = False) -> Matrix:
+    def map_rows(self, X: Given, function: OfRows, predicts: bool = False) -> Matrix:
         """Warns of rows whose prediction would change with the arbitrary choice of aliased columns."""
         basis = self.statistics.basis
         if basis is None or not len(basis.aliased):
             return super().map_rows(X, function, predicts)
         shapes = []
 
-        def flagged(rows: Predictors) -> Matrix:
-            values = function(rows)
+        def flagged(rows: Predictors, *offsets: Vector) -> Matrix:
+            values = function(rows, *offsets)
             shapes.append(values.shape[1:])
             estimable = basis.estimable_at(rows)
             return np.column_stack([values.reshape(len(values), -1), estimable])

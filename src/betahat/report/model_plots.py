@@ -27,7 +27,7 @@ from betahat.report.plots import classes, estimates, paths, residuals
 from betahat.report.plots.lettering import label
 from betahat.report.plots.style import Axes
 from betahat.report.row_plots import Data
-from betahat.tuning.metrics import metric_named
+from betahat.tuning.metrics import described
 from betahat.tuning.search import CROSS_VALIDATED
 
 MOST_TERMS = 30
@@ -76,7 +76,7 @@ def _cv(fit: Fit, data: Data, ax: Axes | None) -> Axes:
     assert fit.cv is not None
     run, simplest = _run(fit), fit.one_standard_error
     if fit.rule in CROSS_VALIDATED:
-        quantity = f"CV {metric_named(fit.metric, len(fit.schema.classes)).description}"
+        quantity = f"CV {described(fit.metric)}"
     else:
         quantity = CRITERIA.get(fit.rule, RULE_NAMES[fit.rule])
     others = list(fit.chosen.parameters.items())[1 : fit.method.n_axes]
@@ -165,7 +165,7 @@ KINDS = {
     "qq": Kind(on_rows.diagnosis(residuals.quantiles), RegressionFit, needs_rows=True),
     "scale_location": Kind(on_rows.diagnosis(residuals.spread), RegressionFit, needs_rows=True),
     "leverage": Kind(on_rows.diagnosis(residuals.leverage), suits=_has_leverage, needs_rows=True),
-    "boundary": Kind(on_rows.boundary, ClassificationFit, needs_rows=True),
+    "boundary": Kind(on_rows.boundary, ClassificationFit, lambda fit: not fit.schema.offsets, True),
     "roc": Kind(on_rows.of_probabilities(classes.roc), ClassificationFit, needs_rows=True),
     "calibration": Kind(on_rows.of_probabilities(classes.calibration), ClassificationFit, needs_rows=True),
 }

@@ -157,7 +157,7 @@ def of_probabilities(
 ) -> Callable[..., Axes]:
     def plot(fit: Fit, data: Data, ax: Axes | None) -> Axes:
         block, tallies = _block(fit, data), []
-        for k, logs in enumerate(fit.chosen.predict(block.X)[:, 0].T):
+        for k, logs in enumerate(fit.predicted(block)[:, 0].T):
             bins, values = np.unique(logs, return_inverse=True)[1], (block.classes == k, 1.0, np.exp(logs))
             tallies.append(np.array([np.bincount(bins, block.row_weights * value) for value in values]))
         return draw(tallies, fit.schema.sorted_class_names, ax)

@@ -68,12 +68,12 @@ def _shifted(block: Block, members: Indices) -> tuple[Vector, Matrix]:
     """
     if not isinstance(block.X, np.ndarray):
         piece = block.take(members)
-        return _shifted(Block(dense(piece.X), piece.y, piece.weights), np.arange(len(members)))
+        return _shifted(Block(dense(piece.X), piece.net, piece.weights), np.arange(len(members)))
     X, width = block.X, block.X.shape[1] + block.y.shape[1]
     origin, by_column = np.empty(width), X.strides[0] < X.strides[1]
     roots = np.ones(len(members)) if block.weights is None else np.sqrt(block.weights[members])
     shifted = np.empty((width + 1, len(members)) if by_column else (len(members), width + 1))
-    _shift(X, np.ascontiguousarray(block.y[members]), members, roots, by_column, origin, shifted)
+    _shift(X, np.ascontiguousarray(block.net[members]), members, roots, by_column, origin, shifted)
     return origin, shifted.T if by_column else shifted
 
 
@@ -120,7 +120,7 @@ def _sparse_products(block: Block, members: Indices) -> tuple[Vector, Matrix]:
     piece = block.take(members)
     X, weights = piece.X.tocsc().astype(np.float64), piece.row_weights
     filled = weights @ (X != 0) > weights.sum() / 2
-    filled_origin, shifted = _shifted(Block(X[:, filled], piece.y, piece.weights), np.arange(len(piece)))
+    filled_origin, shifted = _shifted(Block(X[:, filled], piece.net, piece.weights), np.arange(len(piece)))
     rest = sparse.diags_array(np.sqrt(weights)) @ X[:, ~filled]
     across = rest.T @ shifted
     products = np.block([[dense(rest.T @ rest), across], [across.T, shifted.T @ shifted]])
@@ -138,7 +138,7 @@ def _coded_products(block: Block, members: Indices) -> tuple[Vector, Matrix]:
         np.append(np.zeros(X.n_columns), typical[X.n_columns :]),
         np.ones((piece.y.shape[1] + 1, len(piece))),
     )
-    beside[:-1] = (piece.y - origin[X.n_columns :]).T
+    beside[:-1] = (piece.net - origin[X.n_columns :]).T
     origin[X.places] = typical[X.places]
     products = X.shifted(origin[: X.n_columns]).products(weights, beside)
     filled = products[-1, : X.n_columns] ** 2 > 0.9 * products[-1, -1] * products.diagonal()[: X.n_columns]

@@ -22,10 +22,20 @@ Iteration: TypeAlias = Generator[Question, list[Any], Result]
 Answers: TypeAlias = list[list[object]]  # one to each question; empty for the sum over no rows
 
 PIECE_VALUES = 2**19  # a piece stays in cache between the products that need it
+RESPONSES_AT_ONCE = 2**14
 
 
 class OnCodes(partial[list[object]]):
     """A question that takes `Coded` rows as they are, a whole block at once."""
+
+
+class OnResponses(partial[list[object]]):
+    """A question that reads no column."""
+
+
+def ask(question: Question) -> Iteration[list[Any]]:
+    """The iteration of one pass."""
+    return (yield question)
 
 
 def run(iteration: Iteration[Result], rows: Rows, subset: Subset | None = None) -> Result:
@@ -59,8 +69,12 @@ def _answers(questions: list[tuple[Question, Subset | None]], block: Block) -> A
         members = None if subset is None else subset.among(block.members(subset.cells))
         count = len(block if members is None else members)
         takes_codes = isinstance(question, OnCodes) and isinstance(block.X, Coded)
-        spans = slices(count, count if takes_codes else length)
-        pieces = (block.take(span if members is None else members[span]) for span in spans)
+        spans = slices(
+            count,
+            count if takes_codes else RESPONSES_AT_ONCE if isinstance(question, OnResponses) else length,
+        )
+        given = block.without_columns() if isinstance(question, OnResponses) else block
+        pieces = (given.take(span if members is None else members[span]) for span in spans)
         answers.append(
             add_up(map(question, pieces if takes_codes else dense_blocks(pieces))) if count else []
         )

@@ -201,7 +201,7 @@ class Part:
         def compute() -> RowProblem:
             with np.errstate(invalid="ignore", over="ignore"):
                 problem = RowProblem(
-                    self.sample.design, self.rows.whole.y, self.weights, intercept, standardize
+                    self.sample.design, self.rows.whole.net, self.weights, intercept, standardize
                 )
                 centres = np.abs(np.append(problem.scaling.centre, problem.y_centre))
                 sizes = centres + np.append(problem.scaling.deviation, np.sqrt(problem.variances))

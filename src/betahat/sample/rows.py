@@ -59,6 +59,7 @@ class Block:
     start: int = 0
     before: Indices | None = None  # how many earlier rows each class has
     times: Vector | None = None  # where folds go forward in time, and not by the order of the rows
+    offsets: Vector | None = None  # the part of each row's linear predictor that is known
 
     def __len__(self) -> int:
         return len(self.y)
@@ -70,6 +71,11 @@ class Block:
     @property
     def row_weights(self) -> Vector:
         return np.ones(len(self)) if self.weights is None else self.weights
+
+    @lazy
+    def net(self) -> Matrix:
+        """The response less its offsets, which is what least squares fits."""
+        return self.y if self.offsets is None else self.y - self.offsets[:, None]
 
     @lazy
     def classes(self) -> Indices:
@@ -90,15 +96,20 @@ class Block:
 
     def part(self, rows: slice) -> "Block":
         """Some consecutive rows, with their labels, groups and times."""
-        weights, groups, labels, times = (
-            v if v is None else v[rows] for v in (self.weights, self.groups, self.labels, self.times)
+        weights, groups, labels, times, offsets = (
+            v if v is None else v[rows]
+            for v in (self.weights, self.groups, self.labels, self.times, self.offsets)
         )
         start = self.start + rows.start
-        return Block(self.X[rows], self.y[rows], weights, groups, labels, start, times=times)
+        return Block(self.X[rows], self.y[rows], weights, groups, labels, start, None, times, offsets)
 
     def take(self, members: Selector) -> "Block":
         weights = None if self.weights is None else self.weights[members]
-        return Block(self.X[members], self.y[members], weights)
+        offsets = None if self.offsets is None else self.offsets[members]
+        return Block(self.X[members], self.y[members], weights, offsets=offsets)
+
+    def without_columns(self) -> "Block":
+        return replace(self, X=np.zeros((len(self), 0)))
 
 
 class RowSets(Protocol):
@@ -132,6 +143,7 @@ class Rows(ABC):
     in_memory = False
     is_sparse = False
     is_weighted = False
+    has_offsets = False
     # With two-way clusters a group is a pair of them. These are each group's cluster in each way.
     ways: tuple[Indices, ...] = ()
 
@@ -171,9 +183,13 @@ class Rows(ABC):
             lambda runs: [result for run in runs for result in run],
         )
 
+    def of_responses(self, function: Callable[[Block], Result]) -> list[Result]:
+        """The same for a function that reads no column, which spares a table in memory its encoding."""
+        return self.collect(function, coded=True)
+
     def weight_total(self, function: Callable[[Vector], Vector]) -> float:
         """The sum of a function of the weights."""
-        return float(sum(self.collect(lambda block: function(block.row_weights).sum(), coded=True)))
+        return float(sum(self.of_responses(lambda block: function(block.row_weights).sum())))
 
     @lazy
     def weights_are_counts(self) -> bool:
@@ -242,7 +258,7 @@ class MemoryRows(Rows):
     def __init__(self, layout: Layout, everything: Block, n_classes: int = 0, n_groups: int = 0) -> None:
         counts = np.bincount(everything.classes, minlength=n_classes) if n_classes else np.zeros(0, np.intp)
         super().__init__(layout, counts, n_groups)
-        self.everything = everything
+        self.everything, self.has_offsets = everything, everything.offsets is not None
         self._is_matrix = isinstance(everything.X, np.ndarray) or sparse.issparse(everything.X)
         self._is_coded = not self._is_matrix and self.has_codes
         self.is_weighted, self._values = everything.weights is not None, self.n_rows * (self.n_columns + 1)
@@ -264,12 +280,10 @@ class MemoryRows(Rows):
     def whole(self) -> Block:
         given = self.everything
         X = given.X if self._is_matrix else given.X.matrix(self.is_sparse)
-        return Block(
-            X, given.y, given.weights, given.groups, given.labels, 0, 0 * self.class_counts, given.times
-        )
+        return replace(given, X=X, start=0, before=0 * self.class_counts)
 
-    def weight_total(self, function: Callable[[Vector], Vector]) -> float:
-        return float(function(self.everything.row_weights).sum())
+    def of_responses(self, function: Callable[[Block], Result]) -> list[Result]:
+        return [function(self.everything)]
 
     def blocks(self, span: slice | None = None) -> Iterable[Block]:
         if span is None and self._is_small:

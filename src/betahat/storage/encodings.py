@@ -129,6 +129,8 @@ def write_encoding(schema: Schema) -> dict[str, Json]:
         "means": optional(ARRAY).write(means),
         "responses": sequence(_VARIABLE).write(schema.responses),
         "weights": schema.weights,
+        "offsets": sequence(_VARIABLE).write(schema.offsets),
+        "is_binomial": schema.is_binomial,
         **_SETTINGS.write(encoder),
     }
 
@@ -158,7 +160,12 @@ def read_encoding(section: Json, reading: Reading) -> Schema:
     responses = sequence(_VARIABLE).read(section["responses"])
     if not all(0 <= response.reference < len(response.levels or "0") for response in responses):
         raise ValueError("its reference is none of its classes")
-    return Schema(encoder, responses, optional(TEXT).read(section["weights"]), reading)
+    offsets, is_binomial = (
+        sequence(_VARIABLE).read(section.get("offsets", [])),
+        section.get("is_binomial", False),
+    )
+    weights = optional(TEXT).read(section["weights"])
+    return Schema(encoder, responses, weights, reading, (), offsets, FLAG.read(is_binomial))
 
 
 def _check_factor(variable: Variable) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from betahat.core.path import LinearPath, LogitPath, Path
+from betahat.families.links import LINKS, MeanPath
 from betahat.solvers.discriminant.indicator import IndicatorPath
 from betahat.solvers.discriminant.linear import CentredPath
 from betahat.solvers.discriminant.quadratic import QuadraticPath, SpheredClasses
@@ -50,6 +51,7 @@ _OTHER_COUNTS = record(dict, **_CANDIDATES, prior_votes=("smoothing", NUMBER))
 _PREDICTORS: dict[tuple[str, str], tuple[type, Entries]] = {
     ("linear", "identity"): (LinearPath, _LINEAR),
     ("linear", "logit"): (LogitPath, _LINEAR),
+    **{("generalised_linear", link): (MeanPath, _LINEAR | {"link": TEXT}) for link in LINKS},
     ("centred_linear", "logit"): (CentredPath, _CENTRED),
     ("centred_linear", "identity"): (IndicatorPath, _CENTRED),
     ("quadratic", "logit"): (QuadraticPath, _QUADRATIC),

@@ -3,7 +3,8 @@
 from betahat.inference.estimates import Basis
 from betahat.inference.least_squares import SumsOfSquares
 from betahat.methods.classification.discriminants import ClassStatistics
-from betahat.methods.classification.likelihood import LikelihoodStatistics
+from betahat.methods.glm.glm_fit import FamilyStatistics
+from betahat.methods.glm.likelihood import LikelihoodStatistics
 from betahat.methods.regression.ols_fit import LeastSquaresStatistics
 from betahat.solvers.discriminant.linear import Canonical
 from betahat.storage.values import (
@@ -37,20 +38,31 @@ _LEAST_SQUARES = record(
     is_generalized=FLAG,
     **_INFERENCE,
 )
-_LIKELIHOOD = record(
-    LikelihoodStatistics,
-    deviance=NUMBER,
-    null_deviance=NUMBER,
-    likelihood_ratio=NUMBER,
-    class_weights=ARRAY,
-    rank=COUNT,
-    covariance_root=("root", ARRAY),
-    classical_root=("information_root", optional(ARRAY)),
-    is_finite=("finite", ARRAY),
-    separating_directions=("escapes", ARRAY),
-    n=NUMBER,
-    weight_type=TEXT,
+_OF_LIKELIHOODS: dict[str, Codec | tuple[str, Codec]] = {
+    "deviance": NUMBER,
+    "null_deviance": NUMBER,
+    "likelihood_ratio": NUMBER,
+    "rank": COUNT,
+    "covariance_root": ("root", ARRAY),
+    "classical_root": ("information_root", optional(ARRAY)),
+    "is_finite": ("finite", ARRAY),
+    "separating_directions": ("escapes", ARRAY),
+    "n": NUMBER,
+    "weight_type": TEXT,
     **_INFERENCE,
+}
+_LIKELIHOOD = record(LikelihoodStatistics, class_weights=("totals", ARRAY), **_OF_LIKELIHOODS)
+_FAMILY = record(
+    FamilyStatistics,
+    totals=ARRAY,
+    dispersion=NUMBER,
+    dispersion_df=NUMBER,
+    pearson=NUMBER,
+    is_overdispersed=FLAG,
+    log_likelihood=NUMBER,
+    shape=optional(NUMBER),
+    shape_error=NUMBER,
+    **_OF_LIKELIHOODS,
 )
 _CANONICAL = record(
     Canonical,
@@ -66,6 +78,7 @@ _CLASSES = record(ClassStatistics, class_means=("means", ARRAY), priors=ARRAY, c
 STATISTICS: dict[str, tuple[str, Codec]] = {
     "least_squares": ("inference", _LEAST_SQUARES),
     "likelihood": ("inference", _LIKELIHOOD),
+    "family": ("inference", _FAMILY),
     "classes": ("statistics", _CLASSES),
     "arrays": ("statistics", by_name(ARRAY)),
 }

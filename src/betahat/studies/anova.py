@@ -35,8 +35,11 @@ def nested_test(a: InferenceFit, b: InferenceFit) -> Test:
             "anova needs two fits that absorb the same factors. To test a factor, write it before the bar, "
             "as C(name)."
         )
-    if type(a) is not type(b):
-        raise InputError("anova compares two OLS fits or two Logistic fits, not one of each.")
+    a.check_comparable(b)
+    if {each.text for each in a.schema.offsets} != {each.text for each in b.schema.offsets}:
+        raise InputError(
+            "anova needs two fits with the same offset. To test it, make it a term of both as well."
+        )
     small, big = sorted([a, b], key=lambda model: model.rank)
     big.basis()
     if small.n_rows != big.n_rows:
@@ -65,7 +68,7 @@ def nested_test(a: InferenceFit, b: InferenceFit) -> Test:
         raise InputError("The models span the same columns, so there is nothing to test.")
     if big.is_robust:
         return _robust_test("Nested models (Wald)", small, big, df)
-    if small.is_robust:
+    if small.assumes_no_model:
         raise InputError(
             "Only the smaller model has a robust covariance. The test needs the larger's to be so."
         )

@@ -49,7 +49,7 @@ def held_out_predictions(findings: Findings) -> Matrix:
 
 
 def residuals(fit: Fit, block: Block, response: int = 0) -> pd.DataFrame:
-    fitted = fit.chosen.predict(block.X)[:, response]
+    fitted = fit.predicted(block)[:, response]
     return pd.DataFrame({"fitted": fitted, "residual": block.y[:, response] - fitted}, index=block.labels)
 
 

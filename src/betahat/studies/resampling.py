@@ -13,10 +13,10 @@ sizes of training set then give the trend that leads to the size of the cross-va
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import combinations
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -76,6 +76,9 @@ class _Stack(Path):
     """Several paths, whose predictions lie along a new first axis."""
 
     paths: list[Path]
+
+    def offset_by(self, offsets: Vector | None) -> Self:
+        return replace(self, paths=[path.offset_by(offsets) for path in self.paths])
 
     def predict(self, X: Predictors) -> Matrix:
         return self._stacked([path.predict(X) for path in self.paths])

@@ -19,6 +19,7 @@ from betahat.data.dataset import prepare
 from betahat.data.new_rows import map_rows
 from betahat.data.table import Given
 from betahat.methods.candidate import Candidate
+from betahat.methods.glm.base import FamilyMethod
 from betahat.sample.routes import Sample
 
 BATCHES = 25
@@ -57,6 +58,11 @@ class Experiment:
         if isinstance(model, Candidate):
             dataset = prepare(pilot, self._response(pilot), None, None, model.specification())
             part, schema = Sample(dataset.rows).whole, dataset.schema
+            if schema.offsets or isinstance(model.method, FamilyMethod):
+                raise InputError(
+                    "The simulation adds Gaussian noise to the truth, so it takes no offset and no family. "
+                    "Give bias_variance the data in place of a truth."
+                )
             self.grid = model.method.grid(part)
             path = model.method.path(part, self.grid)
             self.is_smoother = model.method.unit_variance(part, path) is not None

@@ -1,16 +1,24 @@
 """Losses on held-out rows. Each takes the predictions of a whole path, and lower is better."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy import sparse
 
 from betahat.core.arrays import Matrix, Vector
 from betahat.core.errors import InputError, unknown
+from betahat.families.distribution import Distribution
+from betahat.families.named import FAMILIES, check_range
+from betahat.families.proportion import Proportion
+from betahat.families.tweedie import Gamma, Poisson, Tweedie
+from betahat.sample.rows import Rows
 
 # A probability counts as no less than this, so that one impossible row cannot make a loss infinite.
 LEAST_LOG_PROBABILITY = float(np.log(1e-15))
+# Likewise a prediction, as a share of its response, in a deviance: a straight line may well go below zero.
+LEAST_PREDICTION = 1e-6
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,12 @@ class Metric:
     description: str
     mean: Callable[[Vector, Matrix, Vector], Vector]  # of y, predictions, and weights that sum to one
     by_row: bool = True  # whether it is an average over rows, and so can be gathered a block at a time
+    family: Distribution | None = None  # of a deviance
+
+    def check(self, rows: Rows) -> None:
+        """Refuse a response that it cannot score."""
+        if self.family:
+            check_range(self.family, rows, f"the {self.description}")
 
     def of_rows(self, y: Vector, predictions: Matrix) -> Matrix:
         """Each row's own loss, at each point."""
@@ -71,17 +85,43 @@ BRIER = Metric("brier", "Brier score", _brier)
 AUC = Metric("auc", "1 - AUC", _one_minus_auc, by_row=False)
 
 
+DEVIANCE = "deviance"  # that of a model's own family, or in a comparison, of the one that suits the response
+
+
+@np.errstate(all="ignore")
+def _deviance(family: Distribution, y: Vector, predictions: Matrix, weights: Vector) -> Vector:
+    (low, high), y = family.mean_range, y[:, None]
+    if low == 0:
+        predictions = np.clip(predictions, LEAST_PREDICTION * y + 1e-300, high - 1e-15)
+    return np.asarray(2 * (weights @ family.losses(family.link(predictions), y)))
+
+
+@lru_cache(maxsize=64)
+def deviance(family: Distribution) -> Metric:
+    """The mean deviance, which does not depend on the link."""
+    family = replace(family, link_name=family.links[0])
+    mean = partial(_deviance, family)
+    return Metric(f"{family.name}_{DEVIANCE}", f"{family.label} deviance", mean, family=family)
+
+
+_OF_NUMBERS = [SQUARED_ERROR, ABSOLUTE_ERROR, *map(deviance, (Poisson(), Gamma(), Tweedie(), Proportion()))]
+_OF_CLASSES = [LOG_LOSS, ERROR_RATE, BRIER, AUC]
+
+
 def metric_named(name: str | None, n_classes: int) -> Metric:
     """The metric for a numeric response, or for so many classes. None is the default."""
-    known = (
-        [LOG_LOSS, ERROR_RATE, BRIER, *[AUC] * (n_classes == 2)]
-        if n_classes
-        else [SQUARED_ERROR, ABSOLUTE_ERROR]
-    )
+    known = _OF_CLASSES[: 3 + (n_classes == 2)] if n_classes else _OF_NUMBERS
     for metric in known:
         if name in (None, metric.name):
             return metric
     raise unknown("metric, for this response, called", name, [metric.name for metric in known])
+
+
+def described(name: str) -> str:
+    """A metric in words, by its name. A deviance goes without its family's parameter."""
+    if (family := FAMILIES.get(name.removesuffix(f"_{DEVIANCE}"))) is not None:
+        return f"{family.title} deviance"
+    return metric_named(name, 2 * any(name == metric.name for metric in _OF_CLASSES)).description
 
 
 def undefined_metric(metric: Metric) -> InputError:

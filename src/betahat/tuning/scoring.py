@@ -50,7 +50,8 @@ class Scorer(ABC, Generic[Result]):
         def score(piece: slice) -> Result:
             rows, numbers = self.take(block, members[piece]), block.start + members[piece]
             X = rows.X.toarray() if expands else rows.X
-            return self.of_predictions(rows, path.predict_own(X, numbers) if are_own else path.predict(X))
+            own = path.offset_by(rows.offsets)
+            return self.of_predictions(rows, own.predict_own(X, numbers) if are_own else own.predict(X))
 
         expands = isinstance(block.X, Coded) and not path.takes_codes
         at_once = max(

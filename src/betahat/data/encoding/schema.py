@@ -13,8 +13,10 @@ from betahat.core.errors import InputError, bad_value
 from betahat.data.encoding.absorbed import Absorbed, new_levels
 from betahat.data.encoding.encoder import Encoder
 from betahat.data.encoding.filling import Novelties
+from betahat.data.encoding.proportions import trials
 from betahat.data.encoding.variables import Variable, not_numbers
 from betahat.data.formula.expressions import parse_expression
+from betahat.data.formula.terms import Factor
 from betahat.data.readings import Expectation, Levels, Reading
 from betahat.data.table import Table, folded, is_text, level_name, shown
 from betahat.sample.rows import Block
@@ -43,6 +45,7 @@ class Selection:
     missing: str  # what becomes of a row with a gap: "fill", "drop" or "refuse"
     essential: tuple[str, ...]  # the columns that are never filled: the response, weights and groups
     optional: tuple[str, ...] = ()  # the columns that any row may lack
+    outcomes: tuple[Factor, ...] = ()  # counts of successes and failures: a row with neither has no weight
 
     def _required(self, table: Table) -> list[str]:
         gaps = (name for name in table.gaps if name not in self.optional)
@@ -72,6 +75,10 @@ class Selection:
             weights = weights if kept is None else np.where(kept, weights, 0)
             positive = positive_weights(weights, table.labels, self.weights)
             kept = kept if positive is None else positive
+        if self.outcomes:
+            counts = np.hstack([Variable(*factor).numbers(table) for factor in self.outcomes])
+            if not (has_trials := np.asarray(counts.any(axis=1))).all():
+                kept = has_trials if kept is None else kept & has_trials
         return kept
 
     def clean(self, table: Table, only: set[str] | None = None) -> Table:
@@ -103,15 +110,32 @@ class Schema:
     weights: str | None = None
     reading: Reading = field(default_factory=Reading)  # of the files that it was fitted to
     absorbed: tuple[Absorbed, ...] = ()
+    offsets: tuple[Variable, ...] = ()
+    is_binomial: bool = False  # whether two classes, or two counts, are read as a share of successes
 
     @property
     def inputs(self) -> list[str]:
         """The columns that a prediction needs."""
-        if not self.absorbed:
+        if not self.absorbed and not self.offsets:
             return self.encoder.inputs
-        return list(
-            dict.fromkeys([*self.encoder.inputs, *(n for each in self.absorbed for n in each.inputs)])
-        )
+        absorbed = (name for each in self.absorbed for name in each.inputs)
+        return list(dict.fromkeys([*self.encoder.inputs, *absorbed, *self.offset_inputs]))
+
+    @property
+    def offset_inputs(self) -> list[str]:
+        return list(dict.fromkeys(name for offset in self.offsets for name in offset.factor.inputs))
+
+    @property
+    def has_trials(self) -> bool:
+        return self.is_binomial and len(self.responses) == 2
+
+    @property
+    def has_several_responses(self) -> bool:
+        return len(self.responses) > 1 and not self.is_binomial
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weights is not None or self.has_trials
 
     def novelties(self, table: Table) -> tuple[Novelties, Mask | None]:
         """The gaps and new levels in some rows, and which rows have the latter."""
@@ -131,7 +155,7 @@ class Schema:
         """A column that was text is read as text again, whatever its new values look like."""
         columns, spellings = dict(self.reading.columns), dict[str, tuple[str, ...]]()
         absorbed = (variable for each in self.absorbed for variable in each.variables)
-        for variable in [*self.encoder.variables, *self.responses, *absorbed]:
+        for variable in [*self.encoder.variables, *self.responses, *absorbed, *self.offsets]:
             known = list[object](variable.known)
             if not variable.is_column:
                 known += parse_expression(variable.text).constants
@@ -151,12 +175,12 @@ class Schema:
     @property
     def for_scoring(self) -> "Schema":
         """It reads no weights unasked, and gives a class that it never saw a code that no prediction has."""
-        responses = (replace(r, shares=np.zeros(len(r.levels))) if r.levels else r for r in self.responses)
+        responses = (replace(r, shares=np.zeros(len(r.known))) if self.classes else r for r in self.responses)
         return replace(self, responses=tuple(responses), weights=None)
 
     @property
     def classes(self) -> tuple[Any, ...]:
-        return (self.responses[0].levels or ()) if self.responses else ()
+        return (self.responses[0].levels or ()) if self.responses and not self.is_binomial else ()
 
     @property
     def class_order(self) -> list[int]:
@@ -167,6 +191,12 @@ class Schema:
     def class_names(self) -> list[str]:
         """In that order."""
         return [level_name(self.classes[place]) for place in self.class_order]
+
+    @property
+    def outcome_names(self) -> list[str]:
+        """Of a binomial response that is two classes: the failure's, and the success's."""
+        levels, reference = self.responses[0].known, self.responses[0].reference
+        return [level_name(levels[reference]), level_name(levels[1 - reference])]
 
     @property
     def sorted_class_names(self) -> list[str]:
@@ -186,6 +216,8 @@ class Schema:
             return np.zeros((len(table), 1))
         if self.classes:
             return self.responses[0].codes(table)[:, None].astype(np.float64)
+        if (first := self.responses[0]).levels:
+            return np.asarray(first.codes(table) != first.reference, dtype=np.float64)[:, None]
         for response in self.responses:
             if response.is_column and is_text(column := table.columns[response.text]):
                 raise not_numbers(response.text, column, table, is_response=True)
@@ -193,8 +225,20 @@ class Schema:
         check_finite(y, table.labels, [response.text for response in self.responses])
         return y
 
+    def offset_values(self, table: Table) -> Vector | None:
+        """Their sum, in rows that have no gap in them."""
+        if not self.offsets:
+            return None
+        values = np.hstack([offset.numbers(table) for offset in self.offsets], dtype=np.float64)
+        check_finite(values, table.labels, [offset.text for offset in self.offsets])
+        return np.asarray(values.sum(axis=1))
+
     def block(self, table: Table, X: object, groups: Variable | None) -> Block:
         """The block of some kept rows, given their predictors."""
         weights = None if self.weights is None else table.columns[self.weights].astype(np.float64)
         y = self.response_values(table)
-        return Block(X, y, weights, groups.codes(table) if groups else None, table.labels)
+        if self.has_trials:
+            totals = trials(y, [response.text for response in self.responses], table.labels)
+            y, weights = y[:, :1] / totals[:, None], totals if weights is None else totals * weights
+        codes = groups.codes(table) if groups else None
+        return Block(X, y, weights, codes, table.labels, offsets=self.offset_values(table))

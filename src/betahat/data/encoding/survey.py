@@ -21,6 +21,7 @@ from betahat.data.chunks import ChunkedTable
 from betahat.data.encoding.codings import as_classes, check_levels, coded
 from betahat.data.encoding.encoder import Encoder, Term
 from betahat.data.encoding.filling import Means
+from betahat.data.encoding.proportions import check_form
 from betahat.data.encoding.schema import Dropped, Schema, Selection
 from betahat.data.encoding.variables import Special, Values, Variable, categorical, evaluate, factor_values
 from betahat.data.formula.expressions import State, parse_expression
@@ -94,16 +95,19 @@ def survey(
     groups: str | None,
     classify: bool,
     min_level_rows: int | None,
+    is_binomial: bool = False,
 ) -> Survey:
     """With `min_level_rows` None, it suits the number of rows."""
     for name in sorted(set(formula.removed) - set(source.columns)):
         raise unknown("column", name, source.columns)
     head, fills = source.head(selection.names), selection.missing == "fill"
     predictors = formula.predictors
-    used = [*predictors, *formula.responses]
+    used = [*predictors, *formula.responses, *formula.offsets]
     special = [f for f in used if not f.is_column or is_text(head.columns[f.text])]
     states = _learn_states(source, selection, special)
     examples = _examples(formula, head, states)
+    if is_binomial and len(formula.responses) == 1:
+        classify = isinstance(examples.get(formula.responses[0]), Categories)
     factors = [factor for factor in predictors if isinstance(examples.get(factor), Categories)]
     numbers = [name for f in predictors if f not in factors for name in f.inputs] if fills else []
     averaged = [name for name in dict.fromkeys(numbers) if not is_text(head.columns[name])]
@@ -136,6 +140,8 @@ def survey(
     responses = [Variable(*f, states.get(f, {})) for f in formula.responses]
     if classify:
         responses = [as_classes(r, examples.get(r.factor), list(counts[r.factor])) for r in responses]
+    if is_binomial:
+        check_form([r.text for r in responses], responses[0].levels, selection.weights is not None)
     gaps = sum((census.gaps for census in censuses), Counter[str]())
     sums = [census.means for census in censuses]
     means = reduce(add, sums).by_name(averaged) if sums else dict.fromkeys(averaged, 0.0)
@@ -158,7 +164,11 @@ def survey(
             warn(f"{shown(response.text)} holds times, so it is fitted and predicted as days since 1970.")
     for note in encoder.notes:
         warn(note)
-    schema = Schema(encoder, tuple(responses), selection.weights, source.reading(selection.names))
+    offsets, reading = (
+        tuple(Variable(*f, states[f]) for f in formula.offsets),
+        source.reading(selection.names),
+    )
+    schema = Schema(encoder, tuple(responses), selection.weights, reading, (), offsets, is_binomial)
     grouping = Variable(groups, levels=tuple(counts[Factor(groups)])) if groups else None
     return Survey(selection, schema, grouping, censuses)
 
@@ -173,6 +183,9 @@ def _examples(formula: Formula, head: Table, states: dict[Factor, State]) -> dic
     for response in formula.responses:
         if isinstance(examples.get(response), dict):
             raise InputError(f"{response.text} makes a set of columns, so it cannot be a response.")
+    for offset in formula.offsets:
+        if isinstance(examples[offset], dict | Categories):
+            raise InputError(f"{offset.text} must give one number for each row.")
     return examples
 
 

@@ -175,6 +175,10 @@ class _Parser:
             error = unknown("function", name, [known for known in transforms.FUNCTIONS if "." not in known])
             raise InputError(f"{self.expression.text} is not allowed in a formula. {error}")
         function, key = transforms.FUNCTIONS[name], self._spelt(node)
+        if name == "offset" and key != self.expression.text:
+            raise InputError(
+                f"In {self.expression.text}, write offset() outermost, as in offset(log(years))."
+            )
         is_stateful, makes_factor = name in transforms.STATEFUL, name in transforms.FACTOR_MAKERS
         self.expression.is_stateful |= is_stateful
         for option in node.keywords:

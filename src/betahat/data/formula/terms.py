@@ -41,6 +41,10 @@ class Factor(NamedTuple):
         return [self.text] if self.is_column else parse_expression(self.text).inputs
 
     @property
+    def is_offset(self) -> bool:
+        return not self.is_column and self.text.startswith("offset(")
+
+    @property
     def is_stateful(self) -> bool:
         return not self.is_column and parse_expression(self.text).is_stateful
 
@@ -56,6 +60,11 @@ class Formula:
     removed: tuple[str, ...] = ()  # the columns after a minus sign, which must exist but are not read
     omits_intercept: bool = False  # by its own text, and not by the estimator's fit_intercept
     absorbed: tuple[tuple[Factor, ...], ...] = ()  # the factors and crosses after the bar
+    offsets: tuple[Factor, ...] = ()
+
+    @property
+    def offset_inputs(self) -> list[str]:
+        return list(dict.fromkeys(name for factor in self.offsets for name in factor.inputs))
 
     @property
     def absorbed_inputs(self) -> list[str]:
@@ -67,13 +76,16 @@ class Formula:
 
     @property
     def inputs(self) -> list[str]:
-        factors = [*self.responses, *(factor for term in (*self.terms, *self.absorbed) for factor in term)]
+        factors = [
+            *self.responses,
+            *(factor for term in (*self.terms, *self.absorbed, self.offsets) for factor in term),
+        ]
         return list(dict.fromkeys(name for factor in factors for name in factor.inputs))
 
 
 @lru_cache(maxsize=64)
 def parse_formula(text: str, available: tuple[str, ...]) -> Formula:
-    """`available` are the columns that a dot stands for, apart from those in the response or absorbed.
+    """`available` are the columns that a dot stands for, apart from the response, offsets and absorbed ones.
 
     >>> terms = parse_formula("y ~ a*b - a", ()).terms
     >>> [":".join(factor.text for factor in term) for term in terms]
@@ -95,10 +107,17 @@ def parse_formula(text: str, available: tuple[str, ...]) -> Formula:
     if any(len(term) != 1 for term in left):
         raise InputError("The left of a formula must name a response, or several joined by '+'.")
     responses = tuple(factor for (factor,) in left)
-    used = {name for term in (responses, *absorbed) for factor in term for name in factor.inputs}
+    offsets = tuple(dict.fromkeys(factor for factor in factors.values() if factor.is_offset))
+    used = {name for term in (responses, *absorbed, offsets) for factor in term for name in factor.inputs}
     right = _Side(factors, [name for name in available if name not in used])
     terms = sorted(right.terms(_tree(after, text, factors)).values(), key=len)
-    return Formula(responses, tuple(terms), right.intercept, tuple(right.removed), absorbed=absorbed)
+    terms, alone = [term for term in terms if not {*term} <= {*offsets} or term[1:]], set(terms)
+    elsewhere = {factor for term in (responses, *absorbed, *terms) for factor in term}
+    for offset in (each for each in offsets if each in elsewhere or (each,) not in alone):
+        raise _unreadable(text, f"An offset is a term of its own, added on the right: y ~ x + {offset.text}")
+    return Formula(
+        responses, tuple(terms), right.intercept, tuple(right.removed), absorbed=absorbed, offsets=offsets
+    )
 
 
 def _absorbed(side: str, text: str, factors: dict[str, Factor]) -> tuple[tuple[Factor, ...], ...]:

@@ -124,6 +124,7 @@ _ROW_BY_ROW: dict[str, Callable[..., object]] = {
 }
 FUNCTIONS: dict[str, Callable[..., object]] = {
     "I": lambda values: values,
+    "offset": lambda values: values,
     "c": as_list,
     "ifelse": _where,
     "C": _factor,

@@ -12,6 +12,7 @@ from betahat.core.arrays import Indices, Mask, Matrix, Predictors
 from betahat.core.errors import InputError, bad_value
 from betahat.data.encoding.codings import as_classes
 from betahat.data.encoding.encoder import positional
+from betahat.data.encoding.proportions import check_form, trials
 from betahat.data.encoding.schema import Schema, check_finite, positive_weights
 from betahat.data.encoding.variables import Variable, not_numbers
 from betahat.data.table import (
@@ -74,14 +75,23 @@ def response_columns(y: Given, several: bool) -> dict[str, Given]:
 
 
 def array_rows(
-    X: Given, responses: dict[str, Given], weights: Given, groups: Given, classify: bool
+    X: Given,
+    responses: dict[str, Given],
+    weights: Given,
+    groups: Given,
+    classify: bool,
+    is_binomial: bool = False,
 ) -> tuple[MemoryRows, Schema, Mask | None]:
     """The rows, their schema, and which of the given rows have weight."""
     X = to_matrix(X)
     n_rows = X.shape[0]
     given = {**responses, WEIGHTS: weights, GROUPS: groups}
     columns = {key: _checked(values, key, n_rows) for key, values in given.items() if values is not None}
-    kept, labels = None, None
+    kept, labels, keys, is_given = None, None, list(responses), weights is not None
+    if is_binomial:
+        check_form(keys, None, is_given)
+    if is_binomial and keys[1:]:
+        weights = columns[WEIGHTS] = trials(_numbers(keys, columns), keys, range(n_rows))
     if weights is not None:
         weights = _numbers([WEIGHTS], columns)[:, 0]
         if (kept := positive_weights(weights, range(n_rows), WEIGHTS)) is not None:
@@ -90,17 +100,21 @@ def array_rows(
             labels, weights = kept.nonzero()[0], weights[kept]
             X, columns = X[labels], {key: column[kept] for key, column in columns.items()}
     variables = tuple(map(Variable, responses))
-    if classify:
+    if classify or (is_binomial and len(keys) == 1 and is_text(columns[keys[0]])):
         (key,) = responses
         found, codes = _occurring(columns[key])
         variables = (as_classes(variables[0], None, found),)
         places = {level: float(place) for place, level in enumerate(variables[0].known)}
         y = np.array([places[level] for level in found])[codes, None]
+        if is_binomial:
+            check_form(keys, found, is_given)
+            y = 1.0 * (y != variables[0].reference)
     else:
-        y = _numbers(list(responses), columns) if responses else np.zeros((X.shape[0], 1))
+        y = _numbers(keys, columns) if responses else np.zeros((X.shape[0], 1))
+        y = y[:, :1] / weights[:, None] if is_binomial and keys[1:] else y
     names, of_row = ([], None) if groups is None else _occurring(columns[GROUPS])
     block = Block(X, y, weights, of_row, labels)
-    schema = Schema(positional(X.shape[1]), variables, None if weights is None else WEIGHTS)
+    schema = Schema(positional(X.shape[1]), variables, WEIGHTS if is_given else None, is_binomial=is_binomial)
     return MemoryRows(schema.encoder, block, len(schema.classes), len(names)), schema, kept
 
 

@@ -29,4 +29,5 @@ class SurveyedRows(Rows):
 
     def __init__(self, survey: Survey) -> None:
         super().__init__(survey.schema.encoder, survey.class_counts().sum(axis=0), survey.n_groups)
-        self.survey, self.is_weighted = survey, survey.selection.weights is not None
+        self.survey, self.is_weighted = survey, survey.schema.is_weighted
+        self.has_offsets = bool(survey.schema.offsets)

@@ -24,8 +24,7 @@ class ClassificationFit(Fit):
 
     def predict_log_proba(self, X: Given) -> Matrix:
         """The logarithm of `predict_proba`, which stays finite where that rounds to zero."""
-        chosen = self.chosen
-        return self.map_rows(X, lambda rows: chosen.predict(rows)[:, 0], predicts=True)
+        return self.ask(X)[:, 0]
 
     def predict_proba(self, X: Given) -> Matrix:
         """One column for each of `classes_`. NaN for a row with a gap, unless the model fills gaps."""
@@ -33,8 +32,7 @@ class ClassificationFit(Fit):
 
     def predict(self, X: Given) -> Vector:
         """The likeliest class of each row. None for a row with a gap, unless the model fills gaps."""
-        chosen = self.chosen
-        places = self.map_rows(X, chosen.likeliest, predicts=True)
+        places = self.ask(X, "likeliest")
         if places.dtype.kind != "f":
             return np.asarray(self.classes[places])
         missing = np.isnan(places)
@@ -76,9 +74,8 @@ class LogOddsFit(ClassificationFit):
         return np.asarray(self.coef.any(axis=0))
 
     def decision_function(self, X: Given) -> Matrix:
-        """`X @ coef_.T + intercept_`, as one column for two classes."""
-        line = self.chosen
-        return self.map_rows(X, lambda rows: line.scores(rows)[:, 0], predicts=True)
+        """`X @ coef_.T + intercept_` and any offset, as one column for two classes."""
+        return self.ask(X, "scores")[:, 0]
 
     @property
     def log_odds_functions(self) -> Matrix:

@@ -167,7 +167,7 @@ def _deal(rows: Rows, kept: Mask, lone: Indices, values: Matrix) -> Matrix:
 
     def deal(block: Block) -> None:
         before = int(ascending.searchsorted(block.start))
-        for j, column in enumerate([*dense(block.X).T, block.y[:, 0]]):
+        for j, column in enumerate([*dense(block.X).T, block.net[:, 0]]):
             column = np.ascontiguousarray(column, np.float64)
             _divide(column, kept[block.rows], values[j, block.start - before :], others[j, before:])
 

@@ -1,6 +1,6 @@
 """What a fitted `OLS` tells when it has absorbed factors: their effects, and predictions that add them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import NoReturn
@@ -94,9 +94,9 @@ class AbsorbedFit(LeastSquaresFit):
         table, found = source.head(self.schema.inputs), self.absorption
         aliases = np.zeros((len(self.columns), 0)) if self.statistics.basis is None else self.basis().aliases
 
-        def slopes(rows: Predictors) -> Matrix:
+        def slopes(rows: Predictors, offsets: Vector | None = None) -> Matrix:
             aliased = [rows @ aliases, np.abs(dense(rows)) @ np.abs(aliases)] if aliases.size else []
-            return np.hstack([self.chosen.predict(rows), *aliased])
+            return np.hstack([self.chosen.offset_by(offsets).predict(rows), *aliased])
 
         values = Fit.map_rows(self, source, slopes)
         codes, is_known = self._levels(table)
@@ -140,9 +140,7 @@ class AbsorbedFit(LeastSquaresFit):
             )
         return codes + self._starts[:-1, None], codes != NEW
 
-    def scored(
-        self, X: Given, y: Given, weights: Given, predict: Callable[[Predictors], Matrix]
-    ) -> list[Matrix]:
+    def scored(self, X: Given, y: Given, weights: Given, question: str = "predict") -> list[Matrix]:
         check_rows(X=X, y=y, sample_weight=weights)
         schema = self.schema.for_scoring
         with use_threads(self.method.n_jobs):

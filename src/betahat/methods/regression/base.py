@@ -26,7 +26,7 @@ from betahat.tuning.scoring import training_score
 class RegressionFit(Fit):
     def predict(self, X: Given) -> Matrix:
         """One prediction for each row and response: NaN for a row with a gap, unless the model fills gaps."""
-        values = self.map_rows(X, self.chosen.predict, predicts=True)
+        values = self.ask(X)
         return values if values.shape[1] > 1 else values[:, 0]
 
 
@@ -41,11 +41,11 @@ class LinearFit(RegressionFit):
 
     @property
     def intercept(self) -> float | Vector:
-        """The prediction where every encoded column is zero."""
+        """The linear function's value where every encoded column is zero."""
         return one_or_all(self.chosen.intercept)
 
     @property
-    def coefficients(self) -> Vector:
+    def coefficients(self) -> Vector | None:
         return np.append(self.intercept, self.coef)
 
     @property
@@ -55,7 +55,7 @@ class LinearFit(RegressionFit):
     def coef_table(self) -> "pd.DataFrame":
         """The estimates by name. Shrunk or selected coefficients have no valid ordinary standard errors."""
         names = pd.Index(["Intercept", *self.columns], name="term")
-        return pd.DataFrame({"estimate": self.coefficients}, index=names)
+        return pd.DataFrame({"estimate": np.append(self.intercept, self.coef)}, index=names)
 
     def summary_table(self) -> "pd.DataFrame":
         table = self.coef_table()
@@ -71,6 +71,7 @@ class LinearMethod(Method):
     fit_intercept: bool = True
 
     record: ClassVar[type[Fit]] = LinearFit
+    takes_offset = True
     screens: ClassVar[bool] = False  # whether its solver needs only some of the columns
 
     def problem(self, part: Part) -> Problem:

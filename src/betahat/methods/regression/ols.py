@@ -191,11 +191,11 @@ class OLSMethod(SmootherMethod, InferentialMethod):
         def scores(block: Block) -> sandwich.Scores | sandwich.CodedScores:
             if isinstance(block.X, Coded) and isinstance(columns := frame.columns(block.X), Coded):
                 leverage = columns.quadratic(root @ root.T) if needs_leverage else None
-                return sandwich.CodedScores(columns, block.y[:, k] - affine(columns, path), root, leverage)
+                return sandwich.CodedScores(columns, block.net[:, k] - affine(columns, path), root, leverage)
             centred = basis.centred(block.X)
             coordinates = (basis.transform.T @ centred.T).T
             leverage = column_squares(coordinates.T) if needs_leverage else None
-            coordinates *= (block.y[:, k] - centre - centred @ line)[:, None]
+            coordinates *= (block.net[:, k] - centre - centred @ line)[:, None]
             return sandwich.Scores(coordinates, leverage)
 
         frequencies, reported = self.weight_type == "frequency", basis.uncentred(basis.transform)

@@ -153,9 +153,9 @@ class LeastSquaresFit(SmootherFit, InferenceFit):
         check_choice("kind", kind, ("confidence", "prediction"))
         k, estimates, line = self.response_place(response), self._estimates(response), self.chosen
 
-        def fit_and_variance(rows: Predictors) -> Matrix:
+        def fit_and_variance(rows: Predictors, offsets: Vector | None = None) -> Matrix:
             variance = column_squares(estimates.spread_at(rows)[:, 0].T)
-            return np.column_stack([line.predict(rows)[:, k], variance])
+            return np.column_stack([line.offset_by(offsets).predict(rows)[:, k], variance])
 
         fit, variance = self.map_rows(X, fit_and_variance).T
         if kind == "prediction":
@@ -183,7 +183,7 @@ class LeastSquaresFit(SmootherFit, InferenceFit):
     def diagnose(self, block: Block, k: int = 0) -> "pd.DataFrame":
         squares, basis = self.statistics.squares, self.basis()
         weights = np.ones(len(block)) if self._weight_type == "frequency" else block.row_weights
-        fitted = self.chosen.predict(block.X)[:, k]
+        fitted = self.predicted(block)[:, k]
         residual, leverage = block.y[:, k] - fitted, weights * column_squares(basis.coordinates(block.X).T)
         rss = np.nan if self.statistics.is_perfect[k] else squares.residual[k]
         measures = influence(residual, weights, leverage, squares.rank, rss, squares.df_resid)

@@ -26,7 +26,8 @@ class SmootherFit(LinearFit):
         """The weights l_i(x0) by which each prediction is a sum over the training responses (ESL 2.26).
 
         `X` and `sample_weight` are those given to `fit`. The result has a row for each of `at`, by
-        default the training rows, and a column for each training row that was used.
+        default the training rows, and a column for each training row that was used. With an offset, they
+        apply to the responses less theirs.
         """
         with use_threads(self.method.n_jobs):
             block = self.training_block(X, None, sample_weight, needs_response=False)
@@ -34,7 +35,7 @@ class SmootherFit(LinearFit):
             smoother = self.method.smoother(part, self.chosen.parameters)
             if at is None:
                 return smoother.weights(block.X, block.X, block.row_weights)
-        return self.map_rows(at, lambda rows: smoother.weights(rows, block.X, block.row_weights))
+        return self.map_rows(at, lambda rows, *_: smoother.weights(rows, block.X, block.row_weights))
 
 
 @parameters
@@ -69,7 +70,7 @@ class TunedSmootherMethod(TunedLinearMethod, SmootherMethod):
             left *= -weights[:, None]
             left += 1
             errors = path.predict(block.X)
-            errors -= block.y
+            errors -= block.net
             undefined = left.min(axis=0) < 1e-10
             errors /= np.maximum(left, 1e-10, out=left)
             errors *= errors / unit

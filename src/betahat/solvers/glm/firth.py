@@ -1,8 +1,8 @@
-"""Firth's (1993) penalty, for a family of one function: it reduces bias, and keeps every estimate finite.
+"""Firth's (1993) penalty, for two classes: it reduces bias, and keeps every estimate finite.
 
 It adds half the log determinant of the information to the log-likelihood. The gradient is that of data
-augmented by each row's leverage. Steps with the Hessian of those data converge only linearly, so
-limited-memory BFGS corrects them (Nocedal, 1980).
+in which each row gains half its leverage in both classes (Heinze and Schemper, 2002). Steps with the Hessian
+of those data converge only linearly, so limited-memory BFGS corrects them (Nocedal, 1980).
 """
 
 from collections import deque
@@ -56,8 +56,7 @@ def _augmentation(likelihood: Likelihood, coef: Matrix, root: Matrix, block: Blo
     frame, (columns, fitted) = likelihood.frame, likelihood.evaluate(coef, block)
     ((contrast, curvature),) = fitted.hessian()
     leverage = block.row_weights * curvature * column_squares(affine(columns, (frame.transform @ root).T))
-    residuals, added = likelihood.family.jeffreys(fitted.means)
     return [
-        frame.sums(columns, leverage * residuals),
-        frame.information(columns, [(contrast, added)], leverage, 1),
+        frame.sums(columns, leverage * (0.5 - fitted.state)),
+        frame.information(columns, [(contrast, curvature)], leverage, 1),
     ]

@@ -57,15 +57,15 @@ def _tracer(loss: WorkingLoss, factor: Vector) -> Callable[[Vector, Mask, float]
 
     def trace(coef: Vector, inside: Mask, ridge: float) -> float:
         chosen = inside.nonzero()[0]
-        means = loss.family.mean(loss.scores(coef[None]))[0]
+        state = loss.family.state(loss.scores(coef[None]))[0]
         if len(chosen) <= n_functions * n_rows:
             ridges = np.where(factor > 0, ridge * factor, LEAST_RIDGE * loss.lengths**2)
             scale = ridges[chosen] ** -0.5
-            products = loss.hessian(means, chosen) * scale * scale[:, None]
+            products = loss.hessian(state, chosen) * scale * scale[:, None]
         else:
-            coupling = loss.family.coupling(means)
+            coupling = loss.family.coupling(state)
             weights = -coupling * coupling[:, None]
-            weights[np.diag_indices(n_functions)] = loss.family.curvature(means, loss.targets)
+            weights[np.diag_indices(n_functions)] = loss.family.curvature(state, loss.targets)
             weights *= loss.shares
             products = np.empty((n_functions, n_rows, n_functions, n_rows))
             for function in range(n_functions):

@@ -15,7 +15,7 @@ from betahat.core.arrays import EPSILON, Indices, Matrix, Predictors, Vector, co
 from betahat.core.coded import Coded
 from betahat.core.lazy import lazy
 from betahat.families.family import Family, Fitted, HessianTerms, NullModel
-from betahat.sample.passes import Iteration, OnCodes
+from betahat.sample.passes import Iteration, OnCodes, OnResponses
 from betahat.sample.problem import Problem
 from betahat.sample.rows import Block
 
@@ -40,6 +40,10 @@ class OrthonormalFrame:
         centre = mean * (np.abs(mean) > 3 * deviation)
         sizes = np.append(1.0, np.hypot(deviation, mean - centre))
         return cls(kept, centre, problem.orthonormal_transform(mean - centre), sizes)
+
+    @classmethod
+    def of_intercept(cls) -> "OrthonormalFrame":
+        return cls(np.zeros(0, np.intp), np.zeros(0), np.ones((1, 1)), np.ones(1))
 
     @property
     def rank(self) -> int:
@@ -67,9 +71,9 @@ class OrthonormalFrame:
     def coordinates(self, columns: Matrix | Coded) -> Matrix:
         return affine(columns, self.transform.T).T
 
-    def noise(self, coef: Matrix) -> float:
-        """The typical rounding error of a row's score."""
-        return float(EPSILON * (1 + (np.abs(coef) @ self.sizes).max(initial=0.0)))
+    def noise(self, coef: Matrix, unit: float) -> float:
+        """The typical rounding error of a row's score, in some unit."""
+        return float(EPSILON * (1 + (np.abs(coef) @ self.sizes).max(initial=0.0) / unit))
 
     def sums(self, columns: Matrix | Coded, values: Matrix) -> Vector:
         """The products of each row of values with the coordinates, end to end."""
@@ -100,6 +104,24 @@ def affine(columns: Matrix | Coded, coef: Matrix) -> Matrix:
     values: Matrix = columns.combine(coef[:, 1:]) if isinstance(columns, Coded) else coef[:, 1:] @ columns.T
     values += coef[:, :1]
     return values
+
+
+def scores_of(columns: Matrix | Coded, coef: Matrix, block: Block) -> Matrix:
+    """The same with the block's offsets."""
+    scores = affine(columns, coef)
+    return scores if block.offsets is None else np.add(scores, block.offsets, out=scores)
+
+
+def dense_products(columns: Matrix, weights: Vector) -> Matrix:
+    """The weighted products of [1, x]."""
+    width, roots = columns.shape[1] + 1, np.sqrt(weights)
+    products, by_column = np.zeros((width, width)), columns.strides[0] < columns.strides[1]
+    for rows in slices(len(columns), max(1024, 2**16 // width)):
+        scaled = np.empty((rows.stop - rows.start, width), order="F" if by_column else "C")
+        scaled[:, 0] = roots[rows]
+        np.multiply(columns[rows], roots[rows, None], out=scaled[:, 1:])
+        products += scaled.T @ scaled
+    return products
 
 
 def coded_products(columns: Coded, terms: HessianTerms, n_functions: int) -> Matrix:
@@ -145,33 +167,43 @@ class Likelihood:
     def evaluate(self, coef: Matrix, block: Block) -> tuple[Matrix | Coded, Fitted]:
         """The frame's columns, and the fit of each row."""
         columns = self.frame.columns(block.X)
-        return columns, self.family.evaluate(affine(columns, coef), self.family.targets(block.y[:, 0]))
+        return columns, self.family.evaluate(
+            scores_of(columns, coef, block), self.family.targets(block.y[:, 0])
+        )
 
     def derivatives(self, coef: Matrix, curved: bool) -> Iteration[tuple[float, Vector, Matrix, float]]:
         """The loss, its descent gradient and, if `curved`, its Hessian; and the worst row's loss."""
-        frame, is_blurred = self.frame, curved and not self.frame.takes_codes
-        loss, gradient, hessian, products, worst = yield (partial if is_blurred else OnCodes)(
-            self._sums, coef, curved
-        )
-        if np.ndim(products):
-            hessian = hessian + in_coordinates(products, frame.transform)
-        return loss, gradient, hessian, max(worst)
+        loss, gradient, hessian, products, worst = yield self.question(curved)(self._sums, coef, curved)
+        return loss, gradient, self.in_coordinates(hessian, products), max(worst)
+
+    def question(self, curved: bool) -> type[partial[list[object]]]:
+        """The kind that gets the rows in the form that is quickest, of those that keep enough digits."""
+        if not len(self.frame.kept):
+            return OnResponses
+        return partial if curved and not self.frame.takes_codes else OnCodes
+
+    def hessians(self, columns: Matrix | Coded, terms: HessianTerms, weights: Vector) -> list[object]:
+        """The Hessian comes by the coordinates, or where that loses no digits, by the columns."""
+        count = self.family.n_functions
+        if isinstance(columns, Coded):
+            return [0.0, coded_products(columns, ((c, curvature * weights) for c, curvature in terms), count)]
+        if count == 1 and self.frame.inflation < MOST_INFLATION:
+            return [0.0, sum(dense_products(columns, curvature * weights) for _, curvature in terms)]
+        return [self.frame.information(columns, terms, weights, count), 0.0]
+
+    def in_coordinates(self, hessian: Matrix, products: Matrix) -> Matrix:
+        """From the sums of those two parts."""
+        return hessian + in_coordinates(products, self.frame.transform) if np.ndim(products) else hessian
 
     @np.errstate(over="ignore", invalid="ignore")  # a step that overflows is halved
     def _sums(self, coef: Matrix, curved: bool, block: Block) -> list[object]:
-        """The Hessian comes by the coordinates, or where that loses no digits, by the columns."""
-        is_coded = isinstance(block.X, Coded)
-        if self.family.add_sums and not is_coded and (self.frame.inflation < MOST_INFLATION or not curved):
+        is_plain = not isinstance(block.X, Coded) and block.offsets is None
+        if self.family.add_sums and is_plain and (self.frame.inflation < MOST_INFLATION or not curved):
             return self._fused(self.family.add_sums, coef[0], curved, block)
         (columns, fitted), weights = self.evaluate(coef, block), block.row_weights
-        hessian = products = np.zeros(())
-        if curved and isinstance(columns, Coded):
-            terms = ((contrast, curvature * weights) for contrast, curvature in fitted.hessian())
-            products = coded_products(columns, terms, len(coef))
-        elif curved:
-            hessian = self.frame.information(columns, fitted.hessian(), weights, len(coef))
+        hessians = self.hessians(columns, fitted.hessian(), weights) if curved else [0.0, 0.0]
         gradient = self.frame.sums(columns, fitted.residuals * weights)
-        return [weights @ fitted.losses, gradient, hessian, products, [fitted.losses.max()]]
+        return [weights @ fitted.losses, gradient, *hessians, [fitted.losses.max()]]
 
     def _fused(
         self, add_sums: Callable[..., float], coef: Vector, curved: bool, block: Block

@@ -45,13 +45,22 @@ def newton(
     guess: Solution | None = None,
     tolerance: float = TOLERANCE,
     prior: JeffreysPrior | None = None,
+    within: Matrix | None = None,
+    may_stall: bool = True,
 ) -> Iteration[Solution]:
     """Descend from a start, shortening any step that raises the loss plus the prior's penalty.
 
     From the null model, the solution for some of the rows may be tried first, as a `guess`. Hessians are
-    then formed only where the last no longer serves, and at the end.
+    then formed only where the last no longer serves, and at the end. Given orthonormal columns
+    `within`, steps keep to their span, and the solution's Hessian is by those.
     """
     null, curved = likelihood.null, guess is None
+
+    def change_of(step: Vector) -> Matrix:
+        return likelihood.change(step if within is None else within @ step)
+
+    may_end_at_limit = not prior and within is None and not null.has_offsets
+    is_slow = bool(prior) or not likelihood.family.is_quadratically_solved
     best, least, change, upper = start, np.inf, 0 * start, np.zeros((0, 0))
     if guess:
         hessian = guess.hessian * (null.weight / guess.likelihood.null.weight)
@@ -62,38 +71,41 @@ def newton(
     for _ in range(prior.most_steps if prior else MOST_STEPS):
         coef = best + change
         loss, gradient, hessian, worst = yield from likelihood.derivatives(coef, curved)
-        noise, penalty = likelihood.frame.noise(coef), prior.penalty(hessian) if prior else 0.0
+        noise, penalty = likelihood.frame.noise(coef, null.unit), prior.penalty(hessian) if prior else 0.0
         rounded = min(null.weight, least) if likelihood.family.has_exact_losses else null.weight * null.scale
         slack = (64 if prior else 16) * noise * (rounded + abs(penalty)) + 1e-14 * abs(least)
         if not (np.isfinite(loss) and loss + penalty <= least + slack):
             change, step, curved = change / 2, step / 2, True
             if model is not None:
                 radius = float(np.linalg.norm(step))
-                change = likelihood.change(step := _damped_step(*model, radius))
+                change = change_of(step := _damped_step(*model, radius))
             continue
         if prior:
             more_gradient, more_hessian = yield prior.augmentation(coef)
             gradient, hessian = gradient + more_gradient, hessian + more_hessian
-        elif (limit := likelihood.family.limit(coef, worst)) is not None:
+        elif may_end_at_limit and (limit := likelihood.family.limit(coef, worst)) is not None:
             return Solution(likelihood, limit, 0.0, np.zeros((0, 0)), Outcome.PERFECT)
+        if within is not None:
+            gradient, hessian = gradient @ within, within.T @ hessian @ within
         if curved:
             upper, moved = damped_cholesky(hessian, 1e-14), 0.0
             reached = Solution(likelihood, coef, loss, hessian, Outcome.EXHAUSTED, penalty)
         model = (hessian, gradient) if curved and not prior else None
         step = prior.step(upper, gradient, step) if prior else solve_cholesky(upper, gradient)
-        best, least, change = coef, loss + penalty, likelihood.change(step)
-        size, gain = float(np.sqrt(step @ step)), gradient @ step / (null.weight * null.scale)
-        # A prior's steps shrink slowly anyway, so their failing to shrink is no sign of rounding.
-        is_rounding = size <= 16 * noise if prior else last_size / 2 < size < max(1e-7, 1e3 * noise)
+        best, least, change = coef, loss + penalty, change_of(step)
+        size, gain = float(np.sqrt(step @ step)) / null.unit, gradient @ step / (null.weight * null.scale)
+        # Some steps shrink slowly anyway, and then their failing to halve is no sign of rounding.
+        is_rounding = last_size / (1 if is_slow else 2) < size < max(1e-7, 1e3 * noise)
+        is_rounding = size <= 16 * noise if prior else is_rounding
         if curved and (size <= tolerance or is_rounding):
             return Solution(likelihood, coef + change, loss, hessian, Outcome.CONVERGED, penalty)
-        if curved and not prior and gain < min(STALLED_GAIN, STALLED_CURVATURE * size**2):
+        if curved and may_stall and not prior and gain < min(STALLED_GAIN, STALLED_CURVATURE * size**2):
             return Solution(likelihood, coef, loss, hessian, Outcome.STALLED)
         moved += size
         curved = guess is None or moved > STALE or size > last_size / 5 or size * moved < tolerance
         last_size, radius = size, 2 * radius
-        if model is not None and size > radius:
-            change = likelihood.change(step := _damped_step(*model, radius))
+        if model is not None and size * null.unit > radius:
+            change = change_of(step := _damped_step(*model, radius))
     return reached or Solution(likelihood, coef, loss, hessian, Outcome.EXHAUSTED)
 
 

@@ -133,7 +133,7 @@ class _PathSolver:
 
     def _correlate(self, scores: Matrix, slack: float) -> Matrix:
         loss, problem, family = self.loss, self.loss.problem, self.loss.family
-        residuals = family.residuals(family.mean(scores), loss.targets) * problem.roots
+        residuals = family.residuals(family.state(scores), loss.targets) * problem.roots
         result = np.zeros((len(scores) * loss.n_functions, loss.width))
         result[:, 1:] = problem.correlate(residuals.reshape(len(result), -1), slack)
         return result.reshape(len(scores), -1)

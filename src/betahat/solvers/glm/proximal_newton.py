@@ -41,11 +41,11 @@ def solve(loss: WorkingLoss, penalty: Penalty, start: Vector) -> tuple[Vector, b
     for _ in range(MOST_STEPS):
         checkpoint()
         before, scores = iterate.coef, iterate.scores
-        error = (np.abs(iterate.slope) / allowance(loss, penalty, before[None], iterate.means)).max()
+        error = (np.abs(iterate.slope) / allowance(loss, penalty, before[None], iterate.state)).max()
         errors.append(error)
         objectives.append(iterate.objective)
         if error <= 1 or _is_stalled(errors, objectives):
-            acceptable = allowance(loss, penalty, before[None], iterate.means, aim=False)
+            acceptable = allowance(loss, penalty, before[None], iterate.state, aim=False)
             met = (np.abs(iterate.slope) <= acceptable).all()
             # Where the maximum is at infinity the gradient vanishes, but the steps do not.
             return before, bool(met and (penalty.strength[0] or penalty.ridge[0] or moved < 0.1))
@@ -83,9 +83,9 @@ class _Iterate:
 
     def _move(self, coef: Vector, scores: Matrix, fitted: Fitted, objective: float) -> None:
         loss = self.loss
-        self.coef, self.scores, self.means, self.objective = coef, scores, fitted.means, objective
+        self.coef, self.scores, self.state, self.objective = coef, scores, fitted.state, objective
         self.residuals = fitted.residuals * loss.shares
-        self.curvature = loss.family.curvature(self.means, loss.targets)
+        self.curvature = loss.family.curvature(self.state, loss.targets)
         self.weights = np.maximum(self.curvature, loss.least_curvature) * loss.shares
         self.descent = loss.products(self.residuals) - self.ridges * coef
         self.slope = unmet(self.penalty, coef[None], self.descent[None])[0]
@@ -109,7 +109,7 @@ class _Iterate:
 
     def exact_step(self) -> None:
         coef, descent = self.coef[None], self.descent[None]
-        model = QuadraticModel(self.loss, self.penalty, self.means, candidates(self.penalty, coef, descent))
+        model = QuadraticModel(self.loss, self.penalty, self.state, candidates(self.penalty, coef, descent))
         self._advance(model.minimum(self.penalty.strength, coef, descent, self.coef)[0])
 
     def coordinate_step(self, function: int, tolerance: float) -> None:
@@ -146,7 +146,7 @@ class _Iterate:
         jacobian = _Jacobian(self.loss, chosen)
         diagonal = jacobian.squares(self.weights) + self.loss.least_curvature * self.loss.lengths[chosen] ** 2
         ridges = self.ridges[chosen] + 1e-8 * diagonal
-        coupling, shares = self.loss.family.coupling(self.means), self.loss.shares
+        coupling, shares = self.loss.family.coupling(self.state), self.loss.shares
         own, shared = (self.curvature + coupling**2) * shares, coupling * shares
 
         def curve(direction: Vector) -> Vector:

@@ -26,10 +26,10 @@ def aimed_tolerance(loss: WorkingLoss) -> float:
     return FINE_TOLERANCE if loss.n_rows < len(loss.variables) and loss.is_small else TOLERANCE
 
 
-def allowance(loss: WorkingLoss, penalty: Penalty, coef: Matrix, means: Matrix, aim: bool = True) -> Matrix:
+def allowance(loss: WorkingLoss, penalty: Penalty, coef: Matrix, state: Matrix, aim: bool = True) -> Matrix:
     """By how much each variable may miss its condition at each point: the tolerance, and rounding.
 
-    This is what a solver aims for at these means, whose flatness damps rounding. Without `aim` it is
+    This is what a solver aims for at this state, whose flatness damps rounding. Without `aim` it is
     what may be accepted from one that can get no further.
     """
     lengths, tolerance = loss.lengths, aimed_tolerance(loss) if aim else TOLERANCE
@@ -37,7 +37,7 @@ def allowance(loss: WorkingLoss, penalty: Penalty, coef: Matrix, means: Matrix, 
     size = np.where(penalty.strength > 0, penalty.strength, penalty.ridge)[:, None]
     scale = np.minimum(size / (lengths.max(initial=0.0) or 1.0), LARGEST_SCALE * unit) * lengths
     np.minimum(scale, size * penalty.factor, out=scale, where=penalty.factor > 0)
-    curvature = 6 * (loss.family.curvature(means, loss.targets) @ loss.shares).max()
+    curvature = 6 * (loss.family.curvature(state, loss.targets) @ loss.shares).max()
     rounding = EPSILON * (unit + max(curvature, 0.0 if aim else 4 * unit) * (1 + np.abs(coef) @ lengths))
     finest = 2 * active_set.TOLERANCE * np.outer(penalty.strength, penalty.factor)
     return np.asarray(np.maximum(tolerance * scale, finest) + rounding[:, None] * lengths + 1e-300)
@@ -69,14 +69,14 @@ def candidates(penalty: Penalty, coef: Matrix, descent: Matrix) -> Mask:
 
 
 class QuadraticModel:
-    """The curvature at some means, ridge term included, for some variables. The others stay zero."""
+    """The curvature at some state, ridge term included, for some variables. The others stay zero."""
 
     def __init__(
-        self, loss: WorkingLoss, penalty: Penalty, means: Matrix, wanted: Mask, rough: bool = False
+        self, loss: WorkingLoss, penalty: Penalty, state: Matrix, wanted: Mask, rough: bool = False
     ) -> None:
         """`penalty` is at the one point that was fitted."""
         self.chosen, self.others = loss.in_order(wanted), (~wanted).nonzero()[0]
-        self.penalty, self.hessian = penalty.on(self.chosen), loss.hessian(means, self.chosen, rough)
+        self.penalty, self.hessian = penalty.on(self.chosen), loss.hessian(state, self.chosen, rough)
         diagonal, lengths = self.hessian.reshape(-1)[:: len(self.chosen) + 1], loss.lengths[self.chosen]
         diagonal *= 1 + (ROUGH_DAMPING * (20 + len(diagonal)) if rough else DAMPING)
         diagonal += (

@@ -44,8 +44,8 @@ class Gradients:
 
     def __init__(self, loss: WorkingLoss, n_points: int) -> None:
         self.loss = loss
-        scores, self.means = np.empty((2, n_points, *loss.targets.shape))
-        self.iterates = Iterates(scores, self.means, loss.targets, loss.shares)
+        scores, self.states = np.empty((2, n_points, *loss.targets.shape))
+        self.iterates = Iterates(scores, self.states, loss.targets, loss.shares)
         self.coef, self.descent = np.zeros((2, n_points, len(loss.variables)))
         self.drift = np.zeros(n_points)
 
@@ -87,7 +87,7 @@ def solve(loss: WorkingLoss, penalty: Penalty, starts: Matrix) -> Batch:
         checkpoint()
         descent = gradients.move(live, beta, afresh=exact or not step, rough=not exact)
         if not step:
-            allowed = allowance(loss, penalty, starts, gradients.means[0])
+            allowed = allowance(loss, penalty, starts, gradients.states[0])
             most_drift = ratio(allowed, 2 * loss.lengths, np.inf).min(axis=1)
         descent -= ridges[live] * beta
         slope = unmet(remaining, beta, descent)
@@ -110,7 +110,7 @@ def solve(loss: WorkingLoss, penalty: Penalty, starts: Matrix) -> Batch:
         if model is None or slow or slope.take(model.others, axis=1).any():
             middle, wanted = live[len(live) // 2], candidates(remaining, beta, descent)
             at_middle = penalty.at(slice(middle, middle + 1))
-            model = QuadraticModel(loss, at_middle, gradients.means[middle], wanted, rough=not precise)
+            model = QuadraticModel(loss, at_middle, gradients.states[middle], wanted, rough=not precise)
             age = 0
         if step:  # a step that made matters worse says that the remembered curvature is out of date
             history[live[error > errors[step - 1, live]], :MEMORY] = 0.0

@@ -3,6 +3,7 @@
 Each row is in a contest with each other class. The likelihood has no maximum exactly when some direction
 widens a row's lead in one contest and narrows it in none. At a stall, the contests that are still close
 can widen in no such direction, so only the directions that leave them all unchanged need to be searched.
+A count of zero is in such a contest too, which its mean wins by falling; any other count stays close.
 """
 
 from dataclasses import dataclass, replace
@@ -22,28 +23,27 @@ from betahat.sample.rows import Block, Rows, dense_blocks
 from betahat.solvers.glm.likelihood import (
     Likelihood,
     OrthonormalFrame,
-    affine,
     coded_products,
     in_coordinates,
     recentred,
+    scores_of,
 )
 from betahat.solvers.glm.newton import Outcome, Solution, newton
 
-DECIDED = 9.0  # a lead in log odds; one that is wrongly taken as decided costs only time
 HIDDEN = 1e3  # how much smaller than its coordinate a direction may be among the contested rows
 FLAT = 1e-7  # the cosine below which a direction leaves something unchanged
 MOST_REFOCUSINGS, MOST_ROUNDS, MOST_ADDED = 3, 200, 200
 
 
-def _family(solution: Solution) -> Multinomial:
-    assert isinstance(solution.likelihood.family, Multinomial)
-    return solution.likelihood.family
+def _contests(solution: Solution, block: Block) -> tuple[Indices, Mask]:
+    likelihood = solution.likelihood
+    scores = scores_of(likelihood.frame.columns(block.X), solution.coef, block)
+    return likelihood.family.contests(scores, block.y[:, 0], likelihood.null.scale)
 
 
 def _close(solution: Solution, block: Block) -> Mask:
     """Classes x rows, with each row's own class among them."""
-    family, scores = _family(solution), affine(solution.likelihood.frame.columns(block.X), solution.coef)
-    return np.asarray(family.against_own(scores, family.targets(block.classes)) > -DECIDED)
+    return _contests(solution, block)[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class _Contested(Cells):
 
 def refocus(solution: Solution, rows: Rows, subset: Subset | None) -> Solution:
     """Go on from a stall that came of extreme rows, in coordinates that suit the others."""
-    for _ in range(MOST_REFOCUSINGS if isinstance(solution.likelihood.family, Multinomial) else 0):
+    for _ in range(MOST_REFOCUSINGS):
         if solution.outcome not in (Outcome.STALLED, Outcome.EXHAUSTED):
             break
         contested = _Contested(replace(solution, hessian=np.zeros((0, 0))), subset)
@@ -145,7 +145,8 @@ def escapes(solution: Solution) -> Iteration[Matrix]:
 
 
 def _close_products(solution: Solution, block: Block) -> list[object]:
-    frame, pairs = solution.likelihood.frame, _family(solution).pairs(_close(solution, block))
+    frame, close = solution.likelihood.frame, _close(solution, block)
+    pairs = Multinomial(np.arange(len(close))).pairs(close)
     if isinstance(columns := frame.columns(block.X), Coded):
         return [0.0, coded_products(columns, ((c, 1.0 * w) for c, w in pairs), len(solution.coef))]
     return [frame.information(columns, pairs, np.ones(len(block)), len(solution.coef)), 0.0]
@@ -163,11 +164,11 @@ def _narrowed(solution: Solution, space: Matrix, direction: Vector, block: Block
                 for found in _narrowed(solution, space, direction, rows)[0]
             ]
         ]
-    frame, classes = solution.likelihood.frame, _family(solution).classes.searchsorted(block.classes)
+    frame, (classes, close) = solution.likelihood.frame, _contests(solution, block)
     coordinates = frame.coordinates(frame.columns(block.X))
     moves = np.zeros((len(solution.coef) + 1, len(block), space.shape[1]))
     moves[1:] = coordinates @ space.reshape(len(solution.coef), frame.rank, -1)
-    rivals, rows = (~_close(solution, block)).nonzero()
+    rivals, rows = (~close).nonzero()
     normals = moves[classes[rows], rows] - moves[rivals, rows]
     normals = _units(normals, np.sqrt(column_squares(coordinates.T))[rows])
     gains = normals @ direction

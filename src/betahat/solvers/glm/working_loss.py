@@ -99,19 +99,19 @@ class WorkingLoss:
         table = (self.columns.values @ residuals.T).T - np.outer(residuals.sum(axis=1), self.columns.offsets)
         return np.asarray(table.ravel()[self.cells])
 
-    def hessian(self, means: Matrix, chosen: Indices, rough: bool = False) -> Matrix:
-        """At some means, for some variables in order of function. A rough one is in float32."""
+    def hessian(self, state: Matrix, chosen: Indices, rough: bool = False) -> Matrix:
+        """At some state, for some variables in order of function. A rough one is in float32."""
         if self.columns.is_sparse:
             values, places = self.columns_of(chosen).to_dense(), np.arange(len(chosen))
         else:
             values, places = self.values(rough), self.place[chosen]
-        variances, functions = self.family.curvature(means, self.targets), self.function[chosen]
+        variances, functions = self.family.curvature(state, self.targets), self.function[chosen]
         curvature = variances.sum(axis=0)
         counted = (curvature > rough * NEGLIGIBLE_ROW * (self.shares @ curvature)).nonzero()[0]
         skips = len(counted) < 0.7 * self.n_rows
         ends = functions.searchsorted(np.arange(self.n_functions + 1)).tolist()
         own = np.sqrt(variances * self.shares).astype(values.dtype, copy=False)
-        coupling = self.family.coupling(means)
+        coupling = self.family.coupling(state)
         shared = (coupling * (np.abs(coupling) > 1e-14) * self.problem.roots).astype(values.dtype, copy=False)
 
         def of_block(piece: slice) -> Matrix:

@@ -32,7 +32,7 @@ def refine(rows: Rows, problem: Problem, response: int, coef: Vector, intercept:
     def block_sums(block: Block) -> Matrix:
         sums = np.zeros((2, len(centre) + 2))
         X = np.array(dense(block.X), dtype=np.float64, order="C")
-        _add_sums(X, block.y[:, response].copy(), block.row_weights.copy(), centre, coef, intercept, sums)
+        _add_sums(X, block.net[:, response].copy(), block.row_weights.copy(), centre, coef, intercept, sums)
         return sums
 
     for _ in range(4):
