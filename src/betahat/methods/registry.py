@@ -120,6 +120,8 @@ REGISTRY = [
     Entry("stepwise", NUMBER, "regression.subsets:Stepwise", cost=_cubic(90)),
     Entry("pcr", NUMBER, "regression.components:PCR", cost=_cubic(40)),
     Entry("pls", NUMBER, "regression.components:PLS", cost=_cubic(40)),
+    Entry("glm", NUMBER, "glm.glm:GLM", by_default=False, cost=_newton, if_wide=NOT_UNIQUE),
+    Entry("penalized_glm", NUMBER, "glm.penalized:PenalizedGLM", by_default=False, needs_rows=True),
     Entry("knn", NUMBER, "neighbours:KNNRegressor", cost=_search, needs_rows=True),
     Entry("indicator", CLASSES, "classification.indicator:IndicatorRegression", cost=_cubic(50),
           if_wide=NOT_UNIQUE),
