@@ -6,7 +6,7 @@ from scipy.special import expit, softmax
 
 from betahat import BetahatWarning, PenalizedLogistic
 from betahat.data.examples import load_example
-from betahat.solvers.glm import path, proximal_newton, quasi_newton, working_loss
+from betahat.solvers.glm_path import path, proximal_newton, quasi_newton, working_loss
 from tests.support import answers_of_r
 
 GLMNET = answers_of_r("penalized_logistic")

@@ -16,8 +16,8 @@ from betahat.methods.regression.penalized import LEAST_L1_RATIO, column_penalty
 from betahat.sample.folds import Subset
 from betahat.sample.routes import Part, Sample
 from betahat.sample.row_problem import RowProblem
-from betahat.solvers.glm.freedom import degrees_of_freedom
-from betahat.solvers.glm.path import Functions, glm_path, largest_strength
+from betahat.solvers.glm_path.freedom import degrees_of_freedom
+from betahat.solvers.glm_path.path import Functions, glm_path, largest_strength
 from betahat.solvers.penalized.penalty import Penalty
 from betahat.solvers.penalized.working_set import UNCONVERGED
 from betahat.tuning import criteria

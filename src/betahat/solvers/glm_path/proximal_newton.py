@@ -12,7 +12,7 @@ from betahat.core.arrays import EPSILON, Indices, Matrix, Vector, ratio
 from betahat.core.threads import checkpoint
 from betahat.families.family import Fitted
 from betahat.sample.columns import Columns
-from betahat.solvers.glm.quadratic import (
+from betahat.solvers.glm_path.quadratic import (
     FINE_TOLERANCE,
     QuadraticModel,
     aimed_tolerance,
@@ -20,7 +20,7 @@ from betahat.solvers.glm.quadratic import (
     candidates,
     unmet,
 )
-from betahat.solvers.glm.working_loss import WorkingLoss
+from betahat.solvers.glm_path.working_loss import WorkingLoss
 from betahat.solvers.penalized.descent import Descent
 from betahat.solvers.penalized.penalty import Penalty
 

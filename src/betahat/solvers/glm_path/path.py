@@ -8,8 +8,8 @@ from betahat.core.arrays import EPSILON, Indices, Matrix, Vector
 from betahat.families.family import Family
 from betahat.sample.design import DenseDesign
 from betahat.sample.row_problem import RowProblem
-from betahat.solvers.glm import proximal_newton, quasi_newton
-from betahat.solvers.glm.working_loss import WorkingLoss
+from betahat.solvers.glm_path import proximal_newton, quasi_newton
+from betahat.solvers.glm_path.working_loss import WorkingLoss
 from betahat.solvers.penalized.penalty import Penalty
 from betahat.solvers.penalized.working_set import (
     SolvedPath,

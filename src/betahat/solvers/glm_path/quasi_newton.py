@@ -14,8 +14,8 @@ from betahat.core.arrays import Indices, Matrix, ratio
 from betahat.core.compile import kernel
 from betahat.core.threads import checkpoint
 from betahat.families.family import Iterates
-from betahat.solvers.glm.quadratic import QuadraticModel, allowance, candidates, unmet
-from betahat.solvers.glm.working_loss import WorkingLoss
+from betahat.solvers.glm_path.quadratic import QuadraticModel, allowance, candidates, unmet
+from betahat.solvers.glm_path.working_loss import WorkingLoss
 from betahat.solvers.penalized.penalty import Penalty
 
 MOST_STEPS = 30

@@ -13,8 +13,8 @@ from betahat.core.arrays import Mask, Matrix, Vector
 from betahat.core.threads import checkpoint
 from betahat.families.family import Family
 from betahat.sample.row_problem import RowProblem
-from betahat.solvers.glm.path import Functions, on_variables
-from betahat.solvers.glm.working_loss import WorkingLoss
+from betahat.solvers.glm_path.path import Functions, on_variables
+from betahat.solvers.glm_path.working_loss import WorkingLoss
 from betahat.solvers.penalized.freedom import is_inside, ridge_trace
 from betahat.solvers.penalized.penalty import Penalty
 

@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from betahat.core.arrays import EPSILON, Indices, Mask, Matrix, Vector
 from betahat.core.compile import kernel
-from betahat.solvers.glm.working_loss import WorkingLoss
+from betahat.solvers.glm_path.working_loss import WorkingLoss
 from betahat.solvers.penalized import active_set
 from betahat.solvers.penalized.penalty import Penalty
 

@@ -1,0 +1,1 @@
+"""Paths of a penalised likelihood, for any family."""
