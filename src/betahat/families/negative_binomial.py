@@ -33,7 +33,7 @@ class NegativeBinomial(PositiveMean):
         ratios, total, shape = logs - np.log(y + (y == 0)), y + self.shape, self.shape
         small = total * np.log1p((bounded_exp(logs) - y) / total) - y * ratios
         large = total * np.log1p(shape / total * np.expm1(-ratios)) + shape * ratios
-        return np.where(y > shape, large, small)
+        return np.asarray(np.where(y > shape, large, small))
 
     def _residuals(self, logs: Matrix, y: Matrix) -> Matrix:
         means = bounded_exp(logs)

@@ -12,6 +12,7 @@ from betahat.core.arrays import Matrix, Vector, ratio
 from betahat.families.distribution import Distribution
 
 CRITICAL = 2.326  # 1% for each one-sided test
+CRITICAL_TREND = 1.282  # 10%, since a false alarm here costs only a little power
 NO_VARIANCE = 1e-7  # of a count that separation has fitted exactly
 
 
@@ -69,4 +70,4 @@ class Spread:
         squares, fourths, counts, *_ = self.sums.T / self.n_informative
         covariance = squares[1] - squares[0] * counts[1]
         variances = max(fourths[0] - squares[0] ** 2, 0.0) * max(counts[2] - counts[1] ** 2 * (1 + 1e-9), 0.0)
-        return bool(ratio(covariance * np.sqrt(self.n_informative), np.sqrt(variances)) > CRITICAL)
+        return bool(ratio(covariance * np.sqrt(self.n_informative), np.sqrt(variances)) > CRITICAL_TREND)

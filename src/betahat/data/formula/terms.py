@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from betahat.core.errors import InputError
@@ -132,21 +133,22 @@ def _unreadable(text: str, reason: str) -> InputError:
 
 def _stand_ins(text: str, factors: dict[str, Factor]) -> Iterator[str]:
     """The tokens, with each name or call put away in `factors`."""
-    place, depth, binding = 0, 0, False
+    place, depth = 0, 0
     while match := _TOKEN.search(text, place):
         kind, token, place = match.lastgroup, match[0], match.end()
         if not factors and token == "cbind(":
-            kind, token, binding = "symbol", "(", True
-        if kind == "symbol":
+            start, place = place, _end_of_call(text, place)
+            factors |= {f"v{i}": factor for i, factor in enumerate(_bound(text[start : place - 1], text))}
+            yield " + ".join(factors)
+        elif kind == "symbol":
             depth += (token == "(") - (token == ")")
-            binding &= depth > 0
             if depth > MOST_FORMULA_DEPTH:
                 raise _unreadable(text, f"Brackets may be nested {MOST_FORMULA_DEPTH} deep")
-            if token not in "+-*/:~()" + "," * binding + "|" * (depth == 0):
+            if token not in "+-*/:~()" + "|" * (depth == 0):
                 hint = _HINTS.get(token.replace("**", "^"), _BACKTICKS)
                 hint = "Cross absorbed factors as a:b" if token == "^" and "|" in text[:place] else hint
                 raise _unreadable(text, f"{token!r} has no meaning there. {hint}")
-            yield token.replace(",", "+")
+            yield token
         elif kind == "power":
             yield f"** {match['power']}"
         elif token in _SPECIAL:
@@ -172,6 +174,29 @@ def _end_of_call(text: str, place: int) -> int:
         if not depth:
             return match.end()
     raise _unreadable(text, "A bracket or a quotation is not closed")
+
+
+def _bound(inside: str, text: str) -> list[Factor]:
+    """What cbind joins. Each is arithmetic, as in cbind(deaths, n - deaths), and no sum of terms."""
+    depth, commas = 0, [-1]
+    for match in re.finditer(rf"{QUOTED}|[][(){{}},]", inside):
+        depth += (match[0] in "([{") - (match[0] in ")]}")
+        commas += [match.start()] * (match[0] == "," and not depth)
+    found = []
+    for part in (inside[start + 1 : end].strip() for start, end in pairwise([*commas, len(inside)])):
+        if not (first := _TOKEN.match(part)):
+            raise _unreadable(text, "cbind lacks a column")
+        if (first["quoted"] is not None or first["word"]) and first.end() == len(part):
+            found.append(Factor(part.strip("`")))
+        else:
+            found.append(
+                _call(
+                    part if first["call"] and _end_of_call(part, first.end()) == len(part) else f"I({part})"
+                )
+            )
+    if len(set(found)) < len(found):
+        raise _unreadable(text, "cbind has the same column twice")
+    return found
 
 
 def _call(text: str) -> Factor:

@@ -15,7 +15,7 @@ from betahat.core.wording import number
 from betahat.data.encoding.encoder import Term
 from betahat.data.table import level_name
 from betahat.families.distribution import Distribution
-from betahat.families.links import MeanPath
+from betahat.families.links import LINKS, MeanPath
 from betahat.families.named import Support
 from betahat.families.negative_binomial import NegativeBinomial
 from betahat.inference import sandwich
@@ -33,6 +33,7 @@ from betahat.solvers.glm.newton import Solution
 from betahat.solvers.glm.shape import shape_derivatives
 
 ESTIMATE = "estimate"
+EDGE = 1e-6  # share of a typical score
 WHERE_IT_VARIES = "hc3"  # the covariance for counts whose dispersion is no one number
 
 
@@ -83,7 +84,16 @@ class GLMMethod(FamilyMethod, LikelihoodMethod):
         likelihood, family = solution.likelihood, solution.likelihood.family
         assert isinstance(family, Distribution)
         weights = self.weights_read_as(rows, final.schema.has_trials)
-        sums, information = run(_measured(solution, weights == "precision"), rows)
+        sums, information, least = run(_measured(solution, weights == "precision"), rows)
+        if (
+            family.mean_range[0] == 0
+            and LINKS[family.link_name].power
+            and least < EDGE * likelihood.null.unit
+        ):
+            final.note(
+                f"The fit stopped short at the edge of the means that the {family.link_name} link allows, where "
+                "its tests do not hold. Use the log link."
+            )
         spread = Spread(sums, likelihood.frame.rank - escapes.shape[1])
         n = Assumptions("", weights).n(solution, rows.n_rows)
         noise = 4 * likelihood.frame.noise(solution.coef, likelihood.null.unit)
@@ -173,7 +183,7 @@ def _overdispersion_note(family: Distribution, dispersion: float, are_counts: bo
             f"Overdispersion: the response varies {number(dispersion, 3)} times as much as the "
             f"{family.title} family allows"
         )
-        cause += "." if kind == "classical" else ", and more where the mean is larger."
+        cause += "." if kind == "classical" else ", and it seems more where the mean is larger."
     remedy = (
         "The tests use that dispersion (quasi-likelihood)."
         if kind == "classical"
@@ -185,13 +195,15 @@ def _overdispersion_note(family: Distribution, dispersion: float, are_counts: bo
     return f"{cause} {remedy}{other}"
 
 
-def _measured(solution: Solution, are_sizes: bool) -> Iteration[tuple[Matrix, Matrix]]:
-    """The sums for a `Spread`, and the information, which is the Hessian only for some links."""
+def _measured(solution: Solution, are_sizes: bool) -> Iteration[tuple[Matrix, Matrix, float]]:
+    """The sums for a `Spread`; the information, which for some links is the Hessian; and the least score."""
     likelihood, family = solution.likelihood, solution.likelihood.family
     assert isinstance(family, Distribution)
     differs = family.is_quadratically_solved and family.link_name != family.canonical_link
-    sums, *hessians = yield likelihood.question(differs)(_sums, likelihood, solution.coef, are_sizes, differs)
-    return sums, likelihood.in_coordinates(*hessians) if differs else solution.hessian
+    sums, least, *hessians = yield likelihood.question(differs)(
+        _sums, likelihood, solution.coef, are_sizes, differs
+    )
+    return sums, likelihood.in_coordinates(*hessians) if differs else solution.hessian, min(least)
 
 
 def _sums(likelihood: Likelihood, coef: Matrix, are_sizes: bool, curved: bool, block: Block) -> list[object]:
@@ -200,7 +212,7 @@ def _sums(likelihood: Likelihood, coef: Matrix, are_sizes: bool, curved: bool, b
     (scores,) = scores_of(columns, coef, block)
     sums = spread_sums(family, scores, block.y[:, 0], weights, are_sizes)
     terms = [(np.ones(1), family.expected_curvature(scores))] if curved else []
-    return [sums, *(likelihood.hessians(columns, terms, weights) if curved else [])]
+    return [sums, [scores.min()], *(likelihood.hessians(columns, terms, weights) if curved else [])]
 
 
 def _saturated(family: Distribution, dispersion: float, repeats: bool, block: Block) -> float:
