@@ -27,7 +27,7 @@ def factors(n_rows=700_000, levels=(10, 20, 30, 50, 100, 200)):
 def glum(X, y, family):
     from glum import GeneralizedLinearRegressor
 
-    words = X.select_dtypes(exclude=["number", "category"]).columns
+    words = X.select_dtypes(exclude=["number", "category"]).columns if hasattr(X, "columns") else []
     X = X.astype(dict.fromkeys(words, "category")) if len(words) else X
     return GeneralizedLinearRegressor(family=family, alpha=0, drop_first=True).fit(X, y)
 

@@ -175,7 +175,8 @@ def test_profile_limits_for_several_classes():
 @pytest.mark.parametrize(
     ("family", "value", "words"),
     [("poisson", -1, "cannot be negative"), ("negative_binomial", -2, "cannot be negative"),
-     ("tweedie", -0.5, "cannot be negative"), ("gamma", 0, "must be positive"), ("binomial", 2, "must be a share")],
+     ("tweedie", -0.5, "cannot be negative"), ("gamma", 0, "must be positive"),
+     ("binomial", 2, "must be a share")],
 )  # fmt: skip
 def test_a_response_outside_the_range_is_named_by_its_row(family, value, words, tmp_path):
     d = table().astype({family: float}).rename(index=lambda row: f"r{row}")

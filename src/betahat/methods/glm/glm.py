@@ -91,8 +91,8 @@ class GLMMethod(FamilyMethod, LikelihoodMethod):
             and least < EDGE * likelihood.null.unit
         ):
             final.note(
-                f"The fit stopped short at the edge of the means that the {family.link_name} link allows, where "
-                "its tests do not hold. Use the log link."
+                f"The fit stopped short at the edge of the means that the {family.link_name} link allows, "
+                "where its tests do not hold. Use the log link."
             )
         spread = Spread(sums, likelihood.frame.rank - escapes.shape[1])
         n = Assumptions("", weights).n(solution, rows.n_rows)
