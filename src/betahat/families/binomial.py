@@ -12,11 +12,17 @@ from betahat.families.multinomial import Multinomial
 
 @kernel(reorder=True)
 def _add_sums(
-    columns: Matrix, targets: Vector, weights: Vector, coef: Vector, sums: Vector, scaled: Matrix
+    columns: Matrix,
+    targets: Vector,
+    weights: Vector,
+    offsets: Vector,
+    coef: Vector,
+    sums: Vector,
+    scaled: Matrix,
 ) -> float:
     slopes, gradient, worst = coef[1:], sums[2:], 0.0
     for i in range(len(columns)):
-        row, score = columns[i], coef[0]
+        row, score = columns[i], coef[0] + offsets[i] if len(offsets) else coef[0]
         for j in range(len(row)):
             score += row[j] * slopes[j]
         against = -score if targets[i] else score

@@ -1,7 +1,9 @@
 """A family for a numeric response: a variance function and a link, with one linear function."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -10,6 +12,7 @@ from scipy.special import logsumexp
 from betahat.core.arrays import Indices, Mask, Matrix, Vector
 from betahat.families.family import DECIDED, Family, Fitted, HessianTerms, NullModel
 from betahat.families.links import LINKS
+from betahat.families.log_link import add_tweedie_sums
 
 NEAR_AN_END = 1e-12  # stands for a mean that is at an end of its range, where the link is infinite
 
@@ -117,6 +120,11 @@ class PositiveMean(Distribution):
 
     @abstractmethod
     def _information(self, logs: Matrix) -> Matrix: ...
+
+    @property
+    def add_sums(self) -> Callable[..., float] | None:  # type: ignore[override]
+        power = getattr(self, "power", 1.0 if getattr(self, "shape", 0) == np.inf else np.inf)
+        return partial(add_tweedie_sums, power) if self.link_name == "log" and power <= 2 else None
 
     def _logs(self, scores: Matrix) -> Matrix:
         power = LINKS[self.link_name].power

@@ -23,6 +23,8 @@ from betahat.solvers.glm.shape import with_shape
 
 LOCKSTEP_VALUES = 2**23  # of all the Hessians that one pass forms
 ROWS_PER_PARAMETER, LEAST_SUBSAMPLE, LEAST_STRIDE = 300, 5000, 4
+PILOT_TOLERANCE = 0.05
+LARGE_TOLERANCE = 5e-9  # for the last step on many rows. The standard errors are those from before it
 
 
 class Model(NamedTuple):
@@ -41,13 +43,17 @@ def maximum_likelihood(
     family, firth, estimates_shape = model
     frames, solutions = map(OrthonormalFrame.of, problems), list[Solution]()
     has_pilot = rows.in_memory and not firth and not rows.has_codes
+    # Where a Hessian costs several gradients, and a pass is no more than its arithmetic, fewer are formed.
+    is_costly = rows.has_codes or (
+        rows.in_memory and rows.n_columns > 12 and rows.n_rows * rows.n_columns**2 > 2e6
+    )
     for batch in slices(
         len(subsets), LOCKSTEP_VALUES // ((family.n_functions + 1) * (rows.n_columns + 1)) ** 2
     ):
         some, iterations = subsets[batch], []
         for frame, subset in zip(islice(frames, len(some)), some, strict=True):
             pilot = _pilot(family, frame, rows, subset) if has_pilot else None
-            iteration = _from_null(family, frame, rows.has_offsets, firth, pilot, rows.has_codes)
+            iteration = _from_null(family, frame, rows.has_offsets, firth, pilot, is_costly)
             iterations.append(with_shape(iteration) if estimates_shape else iteration)
         for solution, subset in zip(in_lockstep(iterations, rows, some), some, strict=True):
             solutions.append(solution if firth else refocus(solution, rows, subset))
@@ -60,7 +66,7 @@ def _from_null(
     has_offsets: bool,
     firth: bool,
     pilot: Solution | None,
-    is_coded: bool,
+    is_costly: bool,
     tolerance: float = TOLERANCE,
 ) -> Iteration[Solution]:
     likelihood = Likelihood(frame, null := (yield from null_model(family, frame.has_intercept, has_offsets)))
@@ -72,9 +78,10 @@ def _from_null(
     guess = pilot if pilot and len(pilot.coef) == len(start) else None
     if guess is None and (has_offsets or not (frame.has_intercept or family.has_exact_losses)):
         start = yield from _better_start(likelihood, start)
-    elif guess is None and is_coded and frame.has_intercept and not prior:
+    elif guess is None and is_costly and frame.has_intercept and not prior:
         guess = _at_null(likelihood, start)
-    return (yield from newton(likelihood, start, guess, prior.tolerance if prior else tolerance, prior))
+    tolerance = prior.tolerance if prior else LARGE_TOLERANCE if pilot else tolerance
+    return (yield from newton(likelihood, start, guess, tolerance, prior))
 
 
 def _better_start(likelihood: Likelihood, null: Matrix) -> Iteration[Matrix]:
@@ -122,9 +129,15 @@ def _pilot(family: Family, frame: OrthonormalFrame, rows: Rows, subset: Subset |
     offsets = [piece.offsets for piece in pieces if piece.offsets is not None]
     few = Block(np.concatenate(X), np.concatenate(y), np.concatenate(weights))
     few = replace(few, offsets=np.concatenate(offsets)) if offsets else few
-    iteration = _from_null(family, frame, rows.has_offsets, False, None, False, 0.2)
+    iteration = _from_null(family, frame, rows.has_offsets, False, None, False, PILOT_TOLERANCE)
     pilot = run(iteration, MemoryRows(rows.layout, few, rows.n_classes))
     if pilot.outcome is not Outcome.CONVERGED:
         return None
     least, null = np.linalg.eigvalsh(pilot.hessian).min(initial=np.inf), pilot.likelihood.null
-    return pilot if least > 1e-5 * null.weight * null.scale / null.unit**2 else None
+    if not least > 1e-5 * null.weight * null.scale / null.unit**2:
+        return None
+    # Most of its Hessian's error is that of its columns' cross-products, which for all the rows are known.
+    coordinates = frame.coordinates(frame.columns(few.X)) * np.sqrt(few.row_weights / null.weight)[:, None]
+    values, vectors = np.linalg.eigh(coordinates.T @ coordinates)
+    whitener = np.kron(np.eye(len(pilot.coef)), vectors / np.sqrt(values) @ vectors.T)
+    return replace(pilot, hessian=whitener @ pilot.hessian @ whitener)

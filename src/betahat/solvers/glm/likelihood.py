@@ -197,7 +197,7 @@ class Likelihood:
 
     @np.errstate(over="ignore", invalid="ignore")  # a step that overflows is halved
     def _sums(self, coef: Matrix, curved: bool, block: Block) -> list[object]:
-        is_plain = not isinstance(block.X, Coded) and block.offsets is None
+        is_plain = not isinstance(block.X, Coded)
         if self.family.add_sums and is_plain and (self.frame.inflation < MOST_INFLATION or not curved):
             return self._fused(self.family.add_sums, coef[0], curved, block)
         (columns, fitted), weights = self.evaluate(coef, block), block.row_weights
@@ -211,10 +211,13 @@ class Likelihood:
         width, transform, worst = len(coef), self.frame.transform, 0.0
         (targets,), weights = self.family.targets(block.y[:, 0]), np.ascontiguousarray(block.row_weights)
         sums, products = np.zeros(1 + width), np.zeros((width, width) if curved else 0)
-        for rows in slices(len(block), max(1024, 2**16 // width)):
+        offsets = np.zeros(0) if block.offsets is None else np.ascontiguousarray(block.offsets)
+        for rows in slices(len(block), max(1024, 2**16 // width) if curved else len(block)):
             columns = np.ascontiguousarray(self.frame.columns(block.X[rows]))
             scaled = np.empty((len(columns) * curved, width))
-            worst = max(worst, add_sums(columns, targets[rows], weights[rows], coef, sums, scaled))
+            worst = max(
+                worst, add_sums(columns, targets[rows], weights[rows], offsets[rows], coef, sums, scaled)
+            )
             if curved:
                 products += scaled.T @ scaled
         return [sums[0], sums[1:] @ transform, 0.0, products if curved else 0.0, [worst]]

@@ -55,6 +55,7 @@ def newton(
     `within`, steps keep to their span, and the solution's Hessian is by those.
     """
     null, curved = likelihood.null, guess is None
+    is_sampled = guess is not None and guess.outcome is Outcome.CONVERGED  # while its Hessian is in use
 
     def change_of(step: Vector) -> Matrix:
         return likelihood.change(step if within is None else within @ step)
@@ -102,7 +103,10 @@ def newton(
         if curved and may_stall and not prior and gain < min(STALLED_GAIN, STALLED_CURVATURE * size**2):
             return Solution(likelihood, coef, loss, hessian, Outcome.STALLED)
         moved += size
-        curved = guess is None or moved > STALE or size > last_size / 5 or size * moved < tolerance
+        if is_sampled := is_sampled and not curved:  # the next step is then foreseen by the last two
+            curved = size > last_size / 10 or size**2 < tolerance * min(last_size, 1.0)
+        else:
+            curved = guess is None or moved > STALE or size > last_size / 5 or size * moved < tolerance
         last_size, radius = size, 2 * radius
         if model is not None and size * null.unit > radius:
             change = change_of(step := _damped_step(*model, radius))
