@@ -18,6 +18,7 @@ from .estimators.inference import selection_frequency as selection_frequency
 from .estimators.inference import split_tests as split_tests
 from .estimators.loading import load as load
 from .estimators.pca import PCA as PCA
+from .estimators.penalized_glm import PenalizedGLM as PenalizedGLM
 from .estimators.regressors import OLS as OLS
 from .estimators.regressors import PCR as PCR
 from .estimators.regressors import PLS as PLS

@@ -59,7 +59,8 @@ class PenalizedLogistic(Tuned, LinearClassifier, method=PenalizedLogisticMethod)
     """Minimises the mean negative log-likelihood plus `alpha (l1_ratio |b|_1 + (1 - l1_ratio) |b|^2 / 2)`.
 
     With more than two classes each has its own coefficients, all penalised alike, and the intercepts sum
-    to zero. This is glmnet's objective, with `alpha` for its lambda and `l1_ratio` for its alpha.
+    to zero. This is glmnet's objective, with `alpha` for its lambda and `l1_ratio` for its alpha. For two
+    classes a formula may have an offset, which adds to the log odds.
 
     Parameters
     ----------
@@ -69,6 +70,10 @@ class PenalizedLogistic(Tuned, LinearClassifier, method=PenalizedLogisticMethod)
         1 is the lasso, and 0 is ridge.
     penalty_factor, bounds
         As for `Lasso`. They apply to a column's coefficient in every class.
+    groups : "terms", array or dict, optional
+        Columns that enter and leave together, as for `PenalizedGLM`. With more than two classes a group
+        holds its columns' coefficients in all of them, its size is still its number of columns, and there
+        can be no bounds.
     tune : {"cv", "cv1se", "aic", "bic"}
 
     Examples

@@ -55,7 +55,6 @@ class Iterates(NamedTuple):
 class Family(ABC):
     is_symmetric = False  # whether adding one number to every function changes nothing
     has_exact_losses: ClassVar[bool] = False  # whether a small loss keeps its digits
-    largest_curvature: ClassVar[float] = np.inf
     # For one function, a kernel of (columns, targets, weights, coef, sums, scaled) that reads each row once.
     # It adds the loss and minus the gradient to `sums`, and returns the worst row's loss. If `scaled` has
     # room, it gets the rows whose cross-products are the Hessian.
@@ -108,6 +107,10 @@ class Family(ABC):
     def targets(self, y: Vector) -> Matrix:
         """The response, in the form that the means estimate."""
         return np.ascontiguousarray(y[None], dtype=np.float64)
+
+    def largest_curvature(self, state: Matrix, targets: Matrix) -> float:
+        """A bound on the curvature of any row, at this state and near it."""
+        return float(self.curvature(state, targets).max())
 
     def coupling(self, state: Matrix) -> Matrix:
         """The u for which the second derivative by two different scores of a row is -u[j] u[k]."""

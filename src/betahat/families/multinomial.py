@@ -1,6 +1,5 @@
 """The multinomial family, whose means are the softmax of the scores (ESL 4.17 to 4.19)."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
@@ -10,12 +9,12 @@ import numpy as np
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector
 from betahat.core.compile import kernel
+from betahat.families.exponential import exponential
 from betahat.families.family import DECIDED, Family, Fitted, HessianTerms, Iterates, NullModel
 
 SEPARATING_LOSS = 0.1  # if no row's loss is larger, every class is separated with room to spare
 CERTAIN = 25.0  # log odds that stand for infinity
 LARGEST_EXPONENT = 50.0  # smaller probabilities than this gives would only slow the arithmetic
-_LOG_2 = math.log(2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +27,6 @@ class Multinomial(Family):
     classes: Indices  # the numbers that the response takes, ascending
     is_symmetric: bool = False
     has_exact_losses: ClassVar[bool] = True
-    largest_curvature: ClassVar[float] = 0.25
 
     @property
     def n_functions(self) -> int:
@@ -69,6 +67,9 @@ class Multinomial(Family):
 
     def curvature(self, state: Matrix, targets: Matrix) -> Matrix:
         return np.asarray(state * (1 - state))
+
+    def largest_curvature(self, state: Matrix, targets: Matrix) -> float:
+        return 0.25
 
     def coupling(self, state: Matrix) -> Matrix:
         return state
@@ -134,10 +135,7 @@ def _advance(
     shares: Vector,
     scratch: Matrix,
 ) -> None:
-    """`Family.advance` for the symmetric form, or for two classes.
-
-    The exponential is written out, as a power of two times a series, so that the loops are vectorised.
-    """
+    """`Family.advance` for the symmetric form, or for two classes."""
     n_functions, n_rows = len(indicators), change.shape[1]
     largest, total, weights = scratch[0], scratch[1], shares[first:]
     for row in range(len(points)):
@@ -151,18 +149,7 @@ def _advance(
         for k in range(n_functions):
             power = change[row * n_functions + k]
             for i in range(n_rows):
-                x = power[i] - largest[i]
-                x = -LARGEST_EXPONENT if x < -LARGEST_EXPONENT else x
-                x = LARGEST_EXPONENT if x > LARGEST_EXPONENT else x
-                twos = np.floor(x * (1 / _LOG_2) + 0.5)
-                x -= twos * _LOG_2
-                square = x * x
-                low = 1 + x + square * (1 / 2 + x * (1 / 6))
-                middle = 1 / 24 + x * (1 / 120) + square * (1 / 720 + x * (1 / 5040))
-                high = 1 / 40320 + x * (1 / 362880) + square * (1 / 3628800 + x * (1 / 39916800))
-                fourth = square * square
-                series = low + fourth * (middle + fourth * (high + fourth * (1 / 479001600)))
-                power[i] = series * np.int64((np.int32(twos) + 1023) << 52).view(np.float64)
+                power[i] = exponential(power[i] - largest[i], -LARGEST_EXPONENT, LARGEST_EXPONENT)
                 total[i] += power[i]
         for i in range(n_rows):
             total[i] = 1 / total[i]

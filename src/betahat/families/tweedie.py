@@ -9,9 +9,12 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from betahat.core.arrays import Mask, Matrix, Vector
+from betahat.core.arrays import Indices, Mask, Matrix, Vector
+from betahat.core.compile import kernel
 from betahat.families.distribution import PositiveMean
-from betahat.families.links import MOST_EXPONENT, bounded_exp
+from betahat.families.exponential import exponential
+from betahat.families.family import Iterates
+from betahat.families.links import LEAST_EXPONENT, MOST_EXPONENT, bounded_exp
 
 
 def _box_cox(logs: Matrix, power: float) -> Matrix:
@@ -85,6 +88,31 @@ class Poisson(Tweedie):
     def saturated(self, y: Vector, sizes: Vector, dispersion: float) -> Vector:
         counts = y * sizes
         return np.asarray(xlogy(counts, counts) - counts - gammaln(counts + 1))
+
+    def advance(self, iterates: Iterates, points: Indices, rows: slice, change: Matrix, afresh: bool) -> None:
+        if self.link_name == "log":
+            _advance(change, points, rows.start, afresh, iterates.states, iterates.targets, iterates.weights)
+        else:
+            super().advance(iterates, points, rows, change, afresh)
+
+
+@kernel(reorder=True)
+def _advance(
+    change: Matrix, points: Indices, first: int, afresh: bool, scores: Matrix, counts: Matrix, shares: Vector
+) -> None:
+    """`Family.advance` for Poisson's log link. The state is the scores, so they are kept only there."""
+    y, weights = counts[0, first:], shares[first:]
+    for row in range(len(points)):
+        score, step = scores[points[row], 0, first:], change[row]
+        if afresh:
+            for i in range(len(step)):
+                score[i] = step[i]
+                step[i] = (y[i] - exponential(score[i], LEAST_EXPONENT, MOST_EXPONENT)) * weights[i]
+        else:
+            for i in range(len(step)):
+                before = exponential(score[i], LEAST_EXPONENT, MOST_EXPONENT)
+                score[i] += step[i]
+                step[i] = (before - exponential(score[i], LEAST_EXPONENT, MOST_EXPONENT)) * weights[i]
 
 
 @dataclass(frozen=True)

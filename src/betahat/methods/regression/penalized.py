@@ -1,22 +1,25 @@
 """Least squares with a penalty that is not quadratic (ESL 3.4.2, 3.4.3 and 3.8.4)."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from betahat.core.arrays import Indices, Vector
+from betahat.core.arrays import Vector
 from betahat.core.errors import InputError
 from betahat.core.path import Grid, LinearPath, Path, grid_at, runs
-from betahat.data.pairing import is_labelled
 from betahat.data.table import Given
 from betahat.methods.axes import L1_RATIO, N_PENALTIES, PENALTY, Axis, Values, penalties, weaker_penalties
 from betahat.methods.base import parameters
-from betahat.methods.regression.base import LinearFit, TunedLinearMethod, per_column
-from betahat.sample.problem import Scaling
+from betahat.methods.regression.base import LinearFit, TunedLinearMethod
+from betahat.methods.regression.penalties import (
+    LEAST_L1_RATIO,
+    TERMS,
+    as_reported,
+    column_penalty,
+    group_penalty,
+    in_response_units,
+)
 from betahat.sample.routes import Part
-from betahat.sample.rows import Layout
 from betahat.solvers.penalized.freedom import degrees_of_freedom
 from betahat.solvers.penalized.path import largest_strength, penalized_path, refitted
 from betahat.solvers.penalized.penalty import Penalty
@@ -26,27 +29,6 @@ from betahat.tuning.scoring import training_score
 RELAX = Axis("relax", 0.0, 1.0, automatic=(0.0, 0.5, 1.0))
 POWER = Axis("q", 0.0, np.inf, automatic=(0.5, 1.0, 1.5, 2.0))
 FIRST_STAGE, STAGED_FROM = 25, 5000  # penalties; rows and columns
-L2_RATIO = "l2_ratio"  # in a grid, 1 - l1_ratio to every digit
-LEAST_L1_RATIO = 1e-3  # ridge never empties the model, so its automatic grid starts where this ratio's would
-
-
-def column_penalty(grid: Grid, factor: Given, bounds: Given, layout: Layout, scaling: Scaling) -> Penalty:
-    """The elastic-net penalty along one run of a grid."""
-    penalty = Penalty.elastic(grid["alpha"], grid.get("l1_ratio", 1.0), layout.n_columns)
-    if L2_RATIO in grid:
-        penalty = replace(penalty, ridge=grid["alpha"] * grid[L2_RATIO])
-    if factor is None and bounds is None:
-        return penalty
-    factors = per_column("penalty_factor", factor, layout, 1.0)
-    if bounds is not None and (not isinstance(bounds, tuple | list) or len(bounds) != 2):
-        raise InputError(f"bounds must be a pair (lower, upper), such as (0, None), not {bounds!r}.")
-    least, most = bounds or (None, None)
-    lower, upper = per_column("bounds", least, layout, -np.inf), per_column("bounds", most, layout, np.inf)
-    if (factors < 0).any() or (lower > 0).any() or (upper < 0).any():
-        raise InputError("penalty_factor cannot be negative, and bounds must allow a coefficient of zero.")
-    excluded, units = np.isinf(factors), scaling.multiplier + (scaling.multiplier == 0)
-    lower[excluded], upper[excluded], factors[excluded] = 0.0, 0.0, 1.0
-    return replace(penalty, factor=factors, lower=lower / units, upper=upper / units)
 
 
 class LassoFit(LinearFit):
@@ -127,8 +109,8 @@ class _PenalizedMethod(TunedLinearMethod):
                 solved[key], shortfall = (solution.coef, relaxed), shortfall or solution.shortfall
             coef, relaxed = solved[key]
             parts.append(coef if relaxed is None else (1 - relax) * coef + relax * relaxed)
-        grid = {name: values for name, values in grid.items() if name != L2_RATIO}
-        return problem.path(grid, parts[0] if len(parts) == 1 else np.concatenate(parts), shortfall)
+        coef = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return problem.path(as_reported(grid), coef, shortfall)
 
     def degrees_of_freedom(self, part: Part, path: Path) -> Vector:
         assert isinstance(path, LinearPath)
@@ -173,13 +155,8 @@ class ElasticNetMethod(LassoMethod):
         return (PENALTY, L1_RATIO, *super().axes()[1:])
 
     def _stage(self, part: Part, length: int) -> Grid:
-        """The lasso's penalty has the response's unit, and ridge's has none."""
         grid = super()._stage(part, length)
-        if not self.is_automatic():
-            return grid
-        l1, l2 = grid["l1_ratio"], (1 - grid["l1_ratio"]) / (np.sqrt(self.problem(part).variance) or 1.0)
-        total = l1 + l2
-        return {**grid, "alpha": grid["alpha"] * total, "l1_ratio": l1 / total, L2_RATIO: l2 / total}
+        return in_response_units(grid, self.problem(part)) if self.is_automatic() else grid
 
 
 @parameters
@@ -189,33 +166,10 @@ class GroupLassoMethod(_PenalizedMethod):
 
     title = "Group lasso"
 
-    def _group_of_column(self, layout: Layout) -> Indices:
-        if self.groups is None:
-            return layout.term_of_column
-        given = self.groups
-        if isinstance(given, Mapping) or (isinstance(given, pd.Series) and is_labelled(given.index)):
-            named = pd.Series(dict(given), dtype=object)
-            numbers = dict(zip(named.index, pd.factorize(named)[0] + 1.0, strict=True))
-            labels = per_column("groups", numbers, layout, 0.0)
-            return np.asarray(pd.factorize(np.where(labels > 0, -labels, layout.term_of_column))[0])
-        labels = np.asarray(self.groups, dtype=object)
-        if labels.shape != (layout.n_columns,) or pd.isna(labels).any():
-            raise InputError(f"groups needs one label for each of the {layout.n_columns:,} columns.")
-        return np.asarray(pd.factorize(labels)[0])
-
     def _penalty(self, part: Part, grid: Grid) -> Penalty:
         layout = part.rows.layout
-        groups = self._group_of_column(layout)
-        factors = per_column("penalty_factor", self.penalty_factor, layout, 1.0)
-        sizes = np.bincount(groups)
-        of_group = np.zeros(len(sizes))
-        of_group[groups] = factors
-        if not (np.isfinite(factors) & (factors >= 0) & (factors == of_group[groups])).all():
-            raise InputError("penalty_factor must be finite, not negative, and the same within each group.")
-        penalty = Penalty.elastic(grid["alpha"], 1.0, layout.n_columns)
-        if sizes.max() == 1:
-            return replace(penalty, factor=factors)
-        return replace(penalty, factor=of_group * np.sqrt(sizes), groups=groups)
+        penalty = column_penalty(grid, self.penalty_factor, None, layout, self.problem(part).scaling)
+        return group_penalty(penalty, TERMS if self.groups is None else self.groups, layout)
 
 
 @parameters

@@ -1,14 +1,14 @@
 """The path of a penalised likelihood, for any family, on the working set that `follow` grows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from betahat.core.arrays import EPSILON, Indices, Matrix, Vector
-from betahat.families.family import Family
 from betahat.sample.design import DenseDesign
 from betahat.sample.row_problem import RowProblem
 from betahat.solvers.glm_path import proximal_newton, quasi_newton
+from betahat.solvers.glm_path.problem import Functions, GLMProblem
 from betahat.solvers.glm_path.working_loss import WorkingLoss
 from betahat.solvers.penalized.penalty import Penalty
 from betahat.solvers.penalized.working_set import (
@@ -29,45 +29,46 @@ LONGEST_BATCH = 36
 MOST_SCORES = 2**23  # in a batch
 
 
-@dataclass(frozen=True)
-class Functions:
-    """Linear functions of the standardised columns, as many as the family has."""
-
-    coef: Matrix  # points x functions x columns
-    intercept: Matrix
-    converged: bool
-
-
-def glm_path(problem: RowProblem, family: Family, y: Vector, penalty: Penalty) -> Functions:
-    """The solution at each point, given the response of each of the problem's rows."""
+@np.errstate(over="ignore")  # the line search shortens a step whose loss overflows
+def glm_path(problem: GLMProblem, penalty: Penalty) -> Functions:
+    """The solution at each point, as functions of the standardised columns."""
     if _lies_in_row_span(problem, penalty):
-        return _in_row_span(problem, family, y, penalty)
-    solver = _PathSolver(WorkingLoss(problem, family, y))
+        return _in_row_span(problem, penalty)
+    solver = _PathSolver(WorkingLoss(problem))
     every = on_variables(solver.loss, penalty)
-    solution = follow(solver, every, solver.at_null(), screen=len(every.factor) > FEW_VARIABLES)
+    solution = follow(solver, every, solver.at_null(), screen=len(every.lower) > FEW_VARIABLES)
     table = solution.coef.reshape(len(penalty), solver.loss.n_functions, -1)
-    coef, intercept = table[..., 1:], table[..., 0]
-    if family.is_symmetric:
+    coef, intercept = table[..., 1:], table[..., 0] - problem.level
+    if problem.family.is_symmetric:
         _settle_ties(coef, penalty)
     return Functions(coef, intercept, solution.converged)
 
 
-def largest_strength(problem: RowProblem, family: Family, y: Vector, penalty: Penalty) -> float:
+@np.errstate(over="ignore")
+def largest_strength(problem: GLMProblem, penalty: Penalty) -> float:
     """The least strength at which every penalised coefficient is zero."""
-    solver = _PathSolver(WorkingLoss(problem, family, y))
+    solver = _PathSolver(WorkingLoss(problem))
     every = on_variables(solver.loss, penalty)
-    correlations = solver.at_null() if penalty.factor.all() else unpenalized_correlations(solver, every)
+    is_null = penalty.factor.all() and problem.offsets is None
+    correlations = solver.at_null() if is_null else unpenalized_correlations(solver, every)
     return float(every.thresholds(correlations).max())
 
 
 def on_variables(loss: WorkingLoss, penalty: Penalty) -> Penalty:
-    """A penalty on columns, for every function. An intercept is free, or else held at zero."""
-    reach = np.inf if loss.problem.intercept else 0.0
+    """A penalty on columns, for every function. An intercept is free, or else held at zero.
+
+    A group holds its columns' variables in all the functions.
+    """
+    reach, count = np.inf if loss.problem.intercept else 0.0, loss.n_functions
     factor, lower, upper = (
-        np.tile(np.append(first, rest), loss.n_functions)
-        for first, rest in ((0.0, penalty.factor), (-reach, penalty.lower), (reach, penalty.upper))
+        np.tile(np.append(first, rest), count)
+        for first, rest in ((0.0, penalty.column_factor), (-reach, penalty.lower), (reach, penalty.upper))
     )
-    return replace(penalty, factor=factor, lower=lower, upper=upper)
+    if penalty.groups is None or not penalty.strength.any():
+        return replace(penalty, factor=factor, lower=lower, upper=upper, groups=None)
+    groups = np.concatenate([np.append(function, count + penalty.groups) for function in range(count)])
+    factor = np.append(np.zeros(count), penalty.factor)
+    return replace(penalty, factor=factor, lower=lower, upper=upper, groups=groups)
 
 
 class _PathSolver:
@@ -92,7 +93,7 @@ class _PathSolver:
     def solve(self, penalty: Penalty, points: slice) -> SolvedPath:
         if not self.n_ready:
             # While columns may still join, points solved beyond those asked for could be wasted.
-            complete = len(penalty.factor) == self.loss.n_functions * self.loss.width
+            complete = len(penalty.lower) == self.loss.n_functions * self.loss.width
             stop = points.start + self.longest if complete else min(points.stop, points.start + self.longest)
             self.converged = self._solve_ahead(penalty.at(slice(points.start - len(self.known), stop)))
         self.last = self.pending[: min(self.n_ready, points.stop - points.start)]
@@ -112,7 +113,7 @@ class _PathSolver:
             starts = np.where(loss.place == 0, loss.null.scores[loss.function], 0.0)[None]
         starts[: len(self.pending)] = self.pending[: len(starts)]
         np.clip(starts, penalty.lower, penalty.upper, out=starts)
-        if near and proximal_newton.has_hessian(loss, starts[0]):
+        if near and penalty.groups is None and proximal_newton.has_hessian(loss, starts[0]):
             batch = quasi_newton.solve(loss, penalty.at(slice(first, first + count)), starts)
             self.pending, self.n_ready = batch.coef, len(batch.coef)
             growth = 0.5 if self.n_ready < count else min(max(USUAL_STEPS / (batch.n_steps + 1), 0.7), 2.0)
@@ -124,7 +125,7 @@ class _PathSolver:
         return converged
 
     def at_null(self) -> Matrix:
-        """The correlations in the model without columns."""
+        """The correlations in the model without columns or offsets."""
         loss = self.loss
         return self._correlate(loss.null.scores[None, :, None].repeat(loss.n_rows, 2), 0.0)
 
@@ -162,31 +163,34 @@ def _settle_ties(coef: Matrix, penalty: Penalty) -> None:
     """Choose among equal solutions, in place: adding one number to every function changes no mean.
 
     An unpenalised column is centred. Under the lasso any shift between the two middle functions costs the
-    same, and the end nearer the mean is taken, which leaves a zero.
+    same, and the end nearer the mean is taken, which leaves a zero. The length of a group leaves no tie.
     """
     used = (coef.any(axis=(0, 1)) & np.isinf(penalty.lower) & np.isinf(penalty.upper)).nonzero()[0]
     ordered, count = np.sort(coef[..., used], axis=1), coef.shape[1]
     low, high, mean = ordered[:, (count - 1) // 2], ordered[:, count // 2], ordered.mean(axis=1)
-    shift = np.where(mean - low <= high - mean, low, high) * (penalty.ridge == 0)[:, None]
-    unpenalized = np.outer(penalty.strength + penalty.ridge, penalty.factor[used]) == 0
+    shift = np.where(mean - low <= high - mean, low, high)
+    shift *= (penalty.ridge == 0)[:, None] & (penalty.groups is None)
+    unpenalized = np.outer(penalty.strength + penalty.ridge, penalty.column_factor[used]) == 0
     coef[..., used] -= np.where(unpenalized, mean, shift)[:, None]
 
 
-def _lies_in_row_span(problem: RowProblem, penalty: Penalty) -> bool:
+def _lies_in_row_span(problem: GLMProblem, penalty: Penalty) -> bool:
     """Whether this is plain ridge on wide data, with penalties far above the rounding of row products."""
     if penalty.strength.any() or penalty.is_bounded or (penalty.factor != 1).any():
         return False
-    wide = isinstance(problem.design, DenseDesign) and problem.n_columns > 2 * problem.n_rows
-    return bool(wide and penalty.ridge.min() > 1e8 * EPSILON * problem.diagonal.sum())
+    columns = problem.columns
+    wide = isinstance(columns.design, DenseDesign) and columns.n_columns > 2 * columns.n_rows
+    return bool(wide and penalty.ridge.min() > 1e8 * EPSILON * problem.null.scale * columns.diagonal.sum())
 
 
-def _in_row_span(problem: RowProblem, family: Family, y: Vector, penalty: Penalty) -> Functions:
+def _in_row_span(problem: GLMProblem, penalty: Penalty) -> Functions:
     """Ridge on the principal components, of which there are no more than rows (ESL 18.3.5)."""
-    variances, left = np.linalg.eigh(problem.row_products)
+    columns = problem.columns
+    variances, left = np.linalg.eigh(columns.row_products)
     real = variances >= 1e-14 * variances[-1]
     lengths, left = np.sqrt(np.maximum(variances[real], 1e-300)), left[:, real]
-    components = DenseDesign(left * lengths / problem.roots[:, None])
-    small = RowProblem(components, y[:, None], problem.roots**2, problem.intercept, False)
-    functions = glm_path(small, family, y, Penalty.elastic(penalty.ridge, 0.0, len(lengths)))
-    coef = problem.correlate(functions.coef.reshape(-1, len(lengths)) / lengths @ left.T)
+    components = DenseDesign(left * lengths / columns.roots[:, None])
+    small = RowProblem(components, problem.y[:, None], problem.shares, columns.intercept, False)
+    functions = glm_path(replace(problem, columns=small), Penalty.elastic(penalty.ridge, 0.0, len(lengths)))
+    coef = columns.correlate(functions.coef.reshape(-1, len(lengths)) / lengths @ left.T)
     return replace(functions, coef=coef.reshape(*functions.intercept.shape, -1))

@@ -3,12 +3,15 @@
 Few variables get the exact minimum of the penalised quadratic, from their Hessian. Many, or sparse ones,
 get coordinate descent on reweighted columns, a function at a time (Friedman, Hastie and Tibshirani, 2010),
 and then a step by conjugate gradients on the non-zero variables, which moves the functions together.
+Groups that span the functions get their descent on all of those at once.
 """
+
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
-from betahat.core.arrays import EPSILON, Indices, Matrix, Vector, ratio
+from betahat.core.arrays import EPSILON, Indices, Mask, Matrix, Vector
 from betahat.core.threads import checkpoint
 from betahat.families.family import Fitted
 from betahat.sample.columns import Columns
@@ -21,6 +24,7 @@ from betahat.solvers.glm_path.quadratic import (
     unmet,
 )
 from betahat.solvers.glm_path.working_loss import WorkingLoss
+from betahat.solvers.penalized.curvature import PenaltyHessian
 from betahat.solvers.penalized.descent import Descent
 from betahat.solvers.penalized.penalty import Penalty
 
@@ -38,6 +42,8 @@ def has_hessian(loss: WorkingLoss, coef: Vector) -> bool:
 def solve(loss: WorkingLoss, penalty: Penalty, start: Vector) -> tuple[Vector, bool]:
     """The solution at a penalty's one point, and whether it converged."""
     iterate, moved, errors, objectives = _Iterate(loss, penalty, start), 0.0, [], []
+    if not np.isfinite(iterate.objective):  # as with huge offsets, and no intercept to take them up
+        return start, False
     for _ in range(MOST_STEPS):
         checkpoint()
         before, scores = iterate.coef, iterate.scores
@@ -54,10 +60,13 @@ def solve(loss: WorkingLoss, penalty: Penalty, start: Vector) -> tuple[Vector, b
         else:
             relative = error * aimed_tolerance(loss)
             accuracy = float(np.clip(relative, 1e-4, 0.1))
-            if penalty.strength[0] or penalty.is_bounded:
+            tolerance = max(min(relative, 1.0) * accuracy, FINE_TOLERANCE)
+            if penalty.groups is not None and loss.n_functions > 1:
+                iterate.joint_step(tolerance)
+            elif penalty.strength[0] or penalty.is_bounded:
                 for function in range(loss.n_functions):
-                    iterate.coordinate_step(function, min(relative, 1.0) * accuracy)
-            if loss.n_functions > 1 or iterate.coef is before:
+                    iterate.coordinate_step(function, tolerance)
+            if loss.n_functions > 1 or penalty.groups is not None or iterate.coef is before:
                 iterate.conjugate_step(accuracy)
         moved = np.ptp(iterate.scores - scores)
     return iterate.coef, False
@@ -72,14 +81,14 @@ def _is_stalled(errors: list[float], objectives: list[float]) -> bool:
 class _Iterate:
     def __init__(self, loss: WorkingLoss, penalty: Penalty, start: Vector) -> None:
         self.loss, self.penalty = loss, penalty
-        self.bounds, self.ridges = penalty.strength * penalty.factor, penalty.ridge * penalty.factor
+        self.bounds, self.ridges = penalty.strength * penalty.factor, penalty.ridge * penalty.column_factor
         scores = loss.scores(start[None])[0]
         fitted = loss.family.evaluate(scores, loss.targets)
         self._move(start, scores, fitted, self._objective(start, fitted))
 
     def _objective(self, coef: Vector, fitted: Fitted) -> float:
         loss = self.loss.shares @ fitted.losses
-        return float(loss + self.bounds @ np.abs(coef) + self.ridges @ coef**2 / 2)
+        return float(loss + self.bounds @ self.penalty.lengths(coef) + self.ridges @ coef**2 / 2)
 
     def _move(self, coef: Vector, scores: Matrix, fitted: Fitted, objective: float) -> None:
         loss = self.loss
@@ -92,14 +101,15 @@ class _Iterate:
 
     def _advance(self, target: Vector, keep_signs: bool = False) -> None:
         """Halve the step until it gains a share of what its slope promises, as far as rounding can tell."""
-        coef, loss = self.coef, self.loss
-        rounding = 16 * EPSILON * (self.objective + np.abs(coef) @ loss.lengths * loss.null.scale)
+        coef, loss, penalty = self.coef, self.loss, self.penalty
+        rounding = 16 * EPSILON * (self.objective + loss.score_sizes(coef) * loss.null.scale)
         for halvings in range(50):
             trial = coef + (target - coef) / 2**halvings if halvings else target
-            trial = np.clip(trial, self.penalty.lower, self.penalty.upper)
+            trial = np.clip(trial, penalty.lower, penalty.upper)
             if keep_signs:
-                trial[(trial * coef < 0) & (self.bounds > 0)] = 0.0
-            promise = self.descent @ (trial - coef) - self.bounds @ (np.abs(trial) - np.abs(coef))
+                trial[penalty.spread((penalty.sums(trial * coef) < 0) & (self.bounds > 0))] = 0.0
+            cost = self.bounds @ (penalty.lengths(trial) - penalty.lengths(coef))
+            promise = self.descent @ (trial - coef) - cost
             scores = loss.scores(trial[None])[0]
             fitted = loss.family.evaluate(scores, loss.targets)
             objective = self._objective(trial, fitted)
@@ -112,11 +122,15 @@ class _Iterate:
         model = QuadraticModel(self.loss, self.penalty, self.state, candidates(self.penalty, coef, descent))
         self._advance(model.minimum(self.penalty.strength, coef, descent, self.coef)[0])
 
+    def _may_move(self) -> Mask:
+        penalty = self.penalty
+        return penalty.spread(penalty.sums((self.coef != 0) | (self.slope != 0)) > 0)
+
     def coordinate_step(self, function: int, tolerance: float) -> None:
         """Weighted least squares for one function. Centring the columns solves for its intercept."""
         loss, target, weights = self.loss, self.coef.copy(), self.weights[function]
         own = loss.function == function
-        chosen = (own & (loss.place > 0) & ((self.coef != 0) | (self.slope != 0))).nonzero()[0]
+        chosen = (own & (loss.place > 0) & self._may_move()).nonzero()[0]
         plain = loss.columns_of(chosen)
         values, offsets = plain.values, plain.offsets
         roots, total, intercept = np.sqrt(weights), weights.sum(), loss.problem.intercept
@@ -129,23 +143,39 @@ class _Iterate:
         shift = self.residuals[function].sum() / total * intercept
         beta = self.coef[chosen]
         response = columns.combine(beta[None])[0] + self.residuals[function] / roots - shift * roots
-        tolerance = max(tolerance, FINE_TOLERANCE)
-        target[chosen] = Descent(columns, self.penalty.on(chosen)).solve(response, 0, beta, tolerance)[0]
+        solver = Descent(columns, self.penalty.on_columns(chosen))
+        target[chosen] = solver.solve(response, 0, beta, tolerance)[0]
         target[own & (loss.place == 0)] += shift - (means - offsets) @ (target[chosen] - beta)
         self._advance(target)
 
+    def joint_step(self, tolerance: float) -> None:
+        """Weighted least squares for groups that span the functions, each of which has its own rows.
+
+        Sparse columns are taken without their centres, which the intercepts then make up for.
+        """
+        loss, target, roots = self.loss, self.coef.copy(), np.sqrt(self.weights).ravel()
+        chosen = (self._may_move() | (loss.place == 0)).nonzero()[0]
+        values, beta = _stacked(loss, chosen), self.coef[chosen]
+        values.data *= roots[values.indices]
+        solver = Descent(Columns.plain(values), self.penalty.on_columns(chosen))
+        target[chosen] = solver.solve(beta @ values + self.residuals.ravel() / roots, 0, beta, tolerance)[0]
+        centres = np.bincount(loss.function, (target - self.coef) * loss.columns.offsets[loss.place])
+        target[loss.place == 0] += centres[loss.function[loss.place == 0]]
+        self._advance(target)
+
     def conjugate_step(self, accuracy: float) -> None:
-        """Newton's step for the variables that are neither zero nor at a bound."""
+        """Newton's step for the variables whose groups are not zero, and that are not at a bound."""
         from scipy.sparse.linalg import LinearOperator, cg
 
         coef, penalty, target = self.coef, self.penalty, self.coef.copy()
-        free = ((coef != 0) | (self.bounds == 0)) & (coef > penalty.lower) & (coef < penalty.upper)
-        chosen = self.loss.in_order(free)
+        free = penalty.spread((penalty.sums(coef != 0) > 0) | (self.bounds == 0))
+        chosen = self.loss.in_order(free & (coef > penalty.lower) & (coef < penalty.upper))
         if not len(chosen):
             return
         jacobian = _Jacobian(self.loss, chosen)
         diagonal = jacobian.squares(self.weights) + self.loss.least_curvature * self.loss.lengths[chosen] ** 2
-        ridges = self.ridges[chosen] + 1e-8 * diagonal
+        diagonal += self.loss.null.scale * (diagonal == 0)
+        stiffness = PenaltyHessian.of(penalty, 0, chosen, coef[chosen]).plus(1e-8 * diagonal)
         coupling, shares = self.loss.family.coupling(self.state), self.loss.shares
         own, shared = (self.curvature + coupling**2) * shares, coupling * shares
 
@@ -153,12 +183,19 @@ class _Iterate:
             checkpoint()
             change = jacobian.scores(direction)
             change = own * change - shared * (coupling * change).sum(axis=0)
-            return np.asarray(jacobian.products(change) + ridges * direction)
+            return np.asarray(jacobian.products(change) + stiffness.times(direction[:, None])[:, 0])
 
         hessian = LinearOperator((len(chosen), len(chosen)), curve, dtype=np.float64)
-        inverse = sparse.diags_array(ratio(1.0, diagonal + ridges))
+        inverse = LinearOperator(hessian.shape, partial(stiffness.solve, diagonal), dtype=np.float64)
         target[chosen] += cg(hessian, self.slope[chosen], rtol=accuracy, maxiter=500, M=inverse)[0]
         self._advance(target, keep_signs=True)
+
+
+def _stacked(loss: WorkingLoss, chosen: Indices) -> sparse.csr_array:
+    """The stored values of each variable's column, placed at its own function's among all the scores."""
+    own = sparse.csr_array(loss.columns_of(chosen).values)
+    rows = own.indices + (loss.function[chosen] * loss.n_rows).repeat(np.diff(own.indptr))
+    return sparse.csr_array((own.data, rows, own.indptr), (len(chosen), loss.targets.size))
 
 
 class _Jacobian:
@@ -169,9 +206,7 @@ class _Jacobian:
         self.offsets = loss.columns.offsets[loss.place[chosen]]
         self.values, self.cells = loss.columns.values, loss.cells[chosen]
         if loss.columns.is_sparse:
-            own: sparse.csr_array = loss.columns_of(chosen).values
-            rows = own.indices + (self.function * loss.n_rows).repeat(np.diff(own.indptr))
-            self.values = sparse.csr_array((own.data, rows, own.indptr), (len(chosen), np.prod(self.shape)))
+            self.values = _stacked(loss, chosen)
 
     def scores(self, coef: Vector) -> Matrix:
         if not isinstance(self.values, np.ndarray):

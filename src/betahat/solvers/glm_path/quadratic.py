@@ -1,15 +1,20 @@
 """The step of a proximal Newton method, and the conditions at which it stops (ESL 4.32).
 
-The step goes to the minimum of a quadratic model of the loss, plus an elastic-net penalty within bounds.
+The step goes to the minimum of a quadratic model of the loss, plus an elastic-net penalty: on columns
+within bounds, or on groups.
 """
 
-import numpy as np
-from scipy.linalg import lapack
+from dataclasses import replace
 
-from betahat.core.arrays import EPSILON, Indices, Mask, Matrix, Vector
+import numpy as np
+from scipy.linalg import cholesky, lapack, solve_triangular
+
+from betahat.core.arrays import EPSILON, Indices, Mask, Matrix, Vector, ratio
 from betahat.core.compile import kernel
+from betahat.sample.columns import Columns
 from betahat.solvers.glm_path.working_loss import WorkingLoss
 from betahat.solvers.penalized import active_set
+from betahat.solvers.penalized.descent import Descent
 from betahat.solvers.penalized.penalty import Penalty
 
 TOLERANCE = 6e-8  # of the penalty; rounding in a gradient may add half as much
@@ -33,21 +38,28 @@ def allowance(loss: WorkingLoss, penalty: Penalty, coef: Matrix, state: Matrix, 
     what may be accepted from one that can get no further.
     """
     lengths, tolerance = loss.lengths, aimed_tolerance(loss) if aim else TOLERANCE
-    unit = loss.null.scale
+    unit, factor = loss.null.scale, penalty.column_factor
     size = np.where(penalty.strength > 0, penalty.strength, penalty.ridge)[:, None]
     scale = np.minimum(size / (lengths.max(initial=0.0) or 1.0), LARGEST_SCALE * unit) * lengths
-    np.minimum(scale, size * penalty.factor, out=scale, where=penalty.factor > 0)
+    np.minimum(scale, size * factor, out=scale, where=factor > 0)
     curvature = 6 * (loss.family.curvature(state, loss.targets) @ loss.shares).max()
-    rounding = EPSILON * (unit + max(curvature, 0.0 if aim else 4 * unit) * (1 + np.abs(coef) @ lengths))
-    finest = 2 * active_set.TOLERANCE * np.outer(penalty.strength, penalty.factor)
+    rounding = EPSILON * (unit + max(curvature, 0.0 if aim else 4 * unit) * (1 + loss.score_sizes(coef)))
+    finest = 2 * active_set.TOLERANCE * np.outer(penalty.strength, factor)
     return np.asarray(np.maximum(tolerance * scale, finest) + rounding[:, None] * lengths + 1e-300)
 
 
 def unmet(penalty: Penalty, coef: Matrix, descent: Matrix) -> Matrix:
     """The objective's steepest way down at each point, given that of all but the lasso term."""
-    result = np.empty(coef.shape)
-    _unmet(coef, descent, penalty.strength, penalty.factor, penalty.lower, penalty.upper, result)
-    return result
+    result, factor = np.empty(coef.shape), penalty.column_factor
+    _unmet(coef, descent, penalty.strength, factor, penalty.lower, penalty.upper, result)
+    if penalty.groups is None:
+        return result
+    bounds = np.outer(penalty.strength, factor)
+    lengths, forces = (penalty.spread(penalty.lengths(each)) for each in (coef, descent))
+    pull = np.where(
+        lengths > 0, bounds * ratio(coef, lengths), descent * np.minimum(ratio(bounds, forces), 1)
+    )
+    return np.where(np.isinf(penalty.lower) & np.isinf(penalty.upper), descent - pull, result)
 
 
 @kernel
@@ -64,8 +76,9 @@ def _unmet(
 
 def candidates(penalty: Penalty, coef: Matrix, descent: Matrix) -> Mask:
     """The variables that may be non-zero after a step from any of some points."""
-    near = (coef != 0) | (np.abs(descent) >= NEAR * np.outer(penalty.strength, penalty.factor))
-    return np.asarray(near.any(axis=0) & (penalty.lower < penalty.upper))
+    near = penalty.lengths(descent) >= NEAR * np.outer(penalty.strength, penalty.factor)
+    near |= penalty.sums(coef != 0) > 0
+    return np.asarray(penalty.spread(near.any(axis=0)) & (penalty.lower < penalty.upper))
 
 
 class QuadraticModel:
@@ -76,12 +89,11 @@ class QuadraticModel:
     ) -> None:
         """`penalty` is at the one point that was fitted."""
         self.chosen, self.others = loss.in_order(wanted), (~wanted).nonzero()[0]
-        self.penalty, self.hessian = penalty.on(self.chosen), loss.hessian(state, self.chosen, rough)
+        self.penalty, self.hessian = penalty.on_columns(self.chosen), loss.hessian(state, self.chosen, rough)
         diagonal, lengths = self.hessian.reshape(-1)[:: len(self.chosen) + 1], loss.lengths[self.chosen]
         diagonal *= 1 + (ROUGH_DAMPING * (20 + len(diagonal)) if rough else DAMPING)
-        diagonal += (
-            penalty.ridge[0] * self.penalty.factor + loss.least_curvature * lengths**2 + (lengths == 0)
-        )
+        diagonal += penalty.ridge[0] * self.penalty.column_factor
+        diagonal += loss.least_curvature * lengths**2 + loss.null.scale * (lengths == 0)
         self.free, self.averaging = self.chosen[:0], np.zeros((0, 0))
         if loss.family.is_symmetric:
             self._anchor(loss.place[self.chosen], penalty.strength[0] + penalty.ridge[0])
@@ -93,7 +105,7 @@ class QuadraticModel:
     def _anchor(self, places: Indices, size: float) -> None:
         """Hold a free column's mean over the functions at zero: it has no curvature, so it would wander."""
         own = self.penalty
-        free = ((size * own.factor == 0) & np.isinf(own.lower) & np.isinf(own.upper)).nonzero()[0]
+        free = ((size * own.column_factor == 0) & np.isinf(own.lower) & np.isinf(own.upper)).nonzero()[0]
         same = places[free] == places[free, None]
         self.free, self.averaging = self.chosen[free], same / same.sum(axis=1)
         self.hessian[free[:, None], free] += self.averaging * (self.averaging @ self.hessian[free, free])
@@ -102,12 +114,23 @@ class QuadraticModel:
         """For the model about each point. `guess` is feasible, and near the first answer."""
         chosen, own, result = self.chosen, self.penalty, np.zeros(coef.shape)
         coef, descent = coef.take(chosen, axis=1), descent.take(chosen, axis=1)
+        lasso = replace(own, strength=strengths, ridge=np.zeros(len(strengths)))
         if self.cholesky is not None and not strengths.any():
             result[:, chosen] = coef + lapack.dpotrs(self.cholesky, descent.T)[0].T
+        elif own.groups is not None and strengths.any() and len(chosen):
+            result[:, chosen] = self._group_minimum(lasso, coef, descent)
         else:
-            lasso = Penalty(strengths, np.zeros(len(strengths)), own.factor, own.lower, own.upper)
             correlations = descent + coef @ self.hessian
-            result[:, chosen] = active_set.solve(self.hessian, correlations, lasso, guess[chosen])[0]
+            result[:, chosen] = active_set.solve(
+                self.hessian, correlations, lasso.ungrouped(), guess[chosen]
+            )[0]
         if len(self.free):
             result[:, self.free] -= result[:, self.free] @ self.averaging
         return result
+
+    def _group_minimum(self, lasso: Penalty, coef: Matrix, descent: Matrix) -> Matrix:
+        """As least squares, on columns whose cross-products are the Hessian."""
+        root = cholesky(self.hessian, lower=True, check_finite=False)
+        responses = coef @ root + solve_triangular(root, descent.T, lower=True, check_finite=False).T
+        solver, tolerance = Descent(Columns.plain(root), lasso), FINE_TOLERANCE / 10
+        return np.array([solver.solve(responses[k], k, coef[k], tolerance)[0] for k in range(len(coef))])

@@ -47,7 +47,7 @@ class Gradients:
         scores, self.states = np.empty((2, n_points, *loss.targets.shape))
         self.iterates = Iterates(scores, self.states, loss.targets, loss.shares)
         self.coef, self.descent = np.zeros((2, n_points, len(loss.variables)))
-        self.drift = np.zeros(n_points)
+        self.drift, self.curvature = np.zeros(n_points), 0.0
 
     def move(self, points: Indices, coef: Matrix, afresh: bool, rough: bool) -> Matrix:
         """The negative gradient of some points at new coefficients."""
@@ -55,8 +55,11 @@ class Gradients:
         step = coef if afresh else coef - self.coef[points]
         table = loss.by_function(step).astype(values.dtype, copy=False)
 
+        @np.errstate(over="ignore", invalid="ignore")  # a point that overflows is given up
         def of_block(rows: slice) -> Matrix:
             change = (table @ values[:, rows]).astype(np.float64, copy=False)
+            if afresh and loss.offsets is not None:
+                change += loss.offsets[rows]
             loss.family.advance(self.iterates, points, rows, change, afresh)
             return np.asarray(change.astype(values.dtype, copy=False) @ values[:, rows].T, dtype=np.float64)
 
@@ -66,22 +69,23 @@ class Gradients:
             descent += self.descent[points]
         self.coef[points], self.descent[points] = coef, descent
         if afresh:
-            self.drift[points] = 0.0
+            ends = self.states[points[[0, -1]]]  # between which the scores are nearly linear
+            self.drift[points], self.curvature = 0.0, loss.family.largest_curvature(ends, loss.targets)
         if rough:
             lengths = np.sqrt(step**2 @ loss.lengths**2)
-            self.drift[points] += ROUNDING * loss.family.largest_curvature * lengths
+            self.drift[points] += ROUNDING * self.curvature * lengths
         return np.asarray(descent)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def solve(loss: WorkingLoss, penalty: Penalty, starts: Matrix) -> Batch:
-    """Solve as many of the first points as will converge, for dense columns."""
+    """Solve as many of the first points as will converge, for dense columns and no groups."""
     coef, live, n_solved = starts.copy(), np.arange(len(starts)), len(starts)
     ridges = np.outer(penalty.ridge, penalty.factor)
     farthest = 3 * np.abs(starts) @ loss.lengths + 10 * loss.n_functions
     gradients, history = Gradients(loss, len(coef)), np.zeros((len(coef), MEMORY + 1, 2, coef.shape[1]))
     errors = np.empty((MOST_STEPS, len(coef)))  # in units of what is allowed
-    # Without a bound on the curvature there is none on the error of float32.
-    precise = loss.is_small or np.isinf(loss.family.largest_curvature)
+    precise = loss.is_small
     beta, remaining, model, age, exact = starts, penalty, None, 0, precise
     for step in range(MOST_STEPS):
         checkpoint()

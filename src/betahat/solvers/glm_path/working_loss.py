@@ -11,10 +11,9 @@ from scipy import sparse
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector, slices
 from betahat.core.threads import checkpoint, parallel_map, thread_shares, workers
-from betahat.families.family import Family
 from betahat.sample.columns import Columns
 from betahat.sample.design import DenseDesign
-from betahat.sample.row_problem import RowProblem
+from betahat.solvers.glm_path.problem import GLMProblem
 
 BLOCK_VALUES = 2**18  # of the columns, so that a block's second product finds it in the cache
 LARGEST_DENSIFIED = 2**20  # values of sparse columns
@@ -25,16 +24,17 @@ NEGLIGIBLE_ROW = 1e-4  # share of the mean curvature below which a row is left o
 
 
 class WorkingLoss:
-    """`y` is the response of each of the problem's rows."""
-
-    def __init__(self, problem: RowProblem, family: Family, y: Vector) -> None:
-        self.problem, self.family, self.shares = problem, family, problem.roots**2
-        self.targets = family.targets(y)
-        self.null = family.null_model(family.totals(y, self.shares), problem.intercept)
-        self.n_functions, self.n_rows, self.width = family.n_functions, len(y), problem.n_columns + 1
+    def __init__(self, glm: GLMProblem) -> None:
+        problem, family = glm.columns, glm.family
+        self.problem, self.family, self.shares, self.null = problem, family, glm.shares, glm.null
+        self.targets = family.targets(glm.y)
+        self.offsets = None if glm.offsets is None else glm.offsets - glm.level
+        self.largest_offset = 0.0 if self.offsets is None else float(np.abs(self.offsets).max())
+        self.n_functions, self.n_rows, self.width = family.n_functions, len(glm.y), problem.n_columns + 1
         self.least_curvature = LEAST_CURVATURE * self.null.scale
         self.all_lengths = np.append(1.0, problem.scaling.deviation * problem.scaling.multiplier)
-        self._fits_float32 = bool((np.abs(np.log10(self.all_lengths[self.all_lengths > 0])) < 8).all())
+        sizes = np.append(self.all_lengths[self.all_lengths > 0], np.sqrt(self.null.scale))
+        self._fits_float32 = bool((np.abs(np.log10(sizes)) < 8).all())
         self.place_of_column = np.append(0, np.full(problem.n_columns, -1))
         self.columns = Columns(np.ones((1, self.n_rows)), np.zeros(1), np.ones(self.n_rows))
         self.rough_values = np.zeros((0, self.n_rows), np.float32)
@@ -91,8 +91,13 @@ class WorkingLoss:
         return table.reshape(-1, len(self.columns))
 
     def scores(self, coef: Matrix) -> Matrix:
-        """The functions' values, as points x functions x rows."""
-        return self.columns.combine(self.by_function(coef)).reshape(len(coef), self.n_functions, -1)
+        """The functions' values and any offsets, as points x functions x rows."""
+        scores = self.columns.combine(self.by_function(coef)).reshape(len(coef), self.n_functions, -1)
+        return scores if self.offsets is None else scores + self.offsets
+
+    def score_sizes(self, coef: Matrix) -> Vector:
+        """At each point, the size of the terms of a score, to which its rounding is proportional."""
+        return np.asarray(np.abs(coef) @ self.lengths + self.largest_offset)
 
     def products(self, residuals: Matrix) -> Vector:
         """For each variable, its column's product with its function's row of residuals."""

@@ -20,17 +20,21 @@ WORK_PER_CALL = 5e8  # multiplications between two chances to interrupt
 
 
 class Descent:
-    """The solver for some columns, in which each group's are consecutive."""
+    """The solver for some columns."""
 
     def __init__(self, columns: Columns, penalty: Penalty) -> None:
         values, offsets = columns.values, columns.offsets
         self.order: Selector = ALL
+        if penalty.groups is None and not isinstance(values, np.ndarray):
+            # Loops of equal lengths end where they are expected to.
+            self.order = np.diff(values.indptr).argsort(kind="stable")
+        elif penalty.groups is not None and (np.diff(penalty.groups) < 0).any():
+            self.order = penalty.groups.argsort(kind="stable")
+        if not isinstance(order := self.order, slice):
+            values, offsets, penalty = values[order], offsets[order], penalty.on_columns(order)
         if isinstance(values, np.ndarray):
             stored, rows, ends = values.ravel(), None, np.arange(len(values) + 1) * values.shape[1]
         else:
-            if penalty.groups is None:  # loops of equal lengths end where they are expected to
-                self.order = order = np.diff(values.indptr).argsort(kind="stable")
-                values, offsets, penalty = values[order], offsets[order], penalty.on(order)
             stored, rows, ends = values.data, values.indices.astype(np.uint32), values.indptr.astype(np.intp)
         self.matrix = FlatColumns(stored, rows, ends, offsets, columns.constant, columns.squares[self.order])
         self.penalty = penalty

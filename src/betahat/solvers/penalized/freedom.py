@@ -5,11 +5,11 @@ zero, which leaves their number (Zou, Hastie and Tibshirani, 2007).
 """
 
 import numpy as np
-from scipy import sparse
 
 from betahat.core.arrays import Indices, Mask, Matrix, Vector
 from betahat.core.threads import parallel_map
 from betahat.sample.problem import Problem
+from betahat.solvers.penalized.curvature import PenaltyHessian
 from betahat.solvers.penalized.penalty import Penalty
 
 LARGEST_TRACE = 2000  # beyond this many rows and non-zero columns, the count stands in as an upper bound
@@ -34,32 +34,17 @@ def degrees_of_freedom(problem: Problem, penalty: Penalty, coef: Matrix) -> Vect
 
 
 def _trace(problem: Problem, penalty: Penalty, point: int, used: Indices, beta: Vector) -> float:
-    """Each group's P has one value across the direction of its coefficients, and another along it."""
-    groups = used if penalty.groups is None else penalty.groups[used]
-    lengths = np.maximum(np.sqrt(np.bincount(groups, beta**2))[groups], 1e-150)
-    slope = penalty.factor[groups] * penalty.strength[point] * lengths ** (penalty.q - 2)
-    ridge, columns = penalty.factor[groups] * penalty.ridge[point], problem.columns(used)
-
-    def by_direction(across: Vector, along: Vector, matrix: Matrix) -> Matrix:
-        if penalty.groups is None:
-            return np.asarray(matrix * along[:, None])
-        directions = sparse.csc_array((beta / lengths, groups, np.arange(len(used) + 1)))
-        return np.asarray(
-            matrix * across[:, None] + (along - across)[:, None] * (directions.T @ (directions @ matrix))
-        )
-
-    across, along = slope + ridge, (penalty.q - 1) * slope + ridge
+    curvature, columns = PenaltyHessian.of(penalty, point, used, beta), problem.columns(used)
     if len(used) <= len(problem.response):
         gram = columns.products(columns)
-        least = 1e-14 * gram.diagonal()  # for columns that repeat
-        hessian = gram + by_direction(across + least, along + least, np.eye(len(used)))
-        return float(np.linalg.solve(hessian, gram).trace())
+        curvature = curvature.plus(1e-14 * gram.diagonal())  # for columns that repeat
+        return float(np.linalg.solve(gram + curvature.times(np.eye(len(used))), gram).trace())
     # The dual form, on columns scaled so that P is the identity. That needs P to be positive.
-    least = 1e-9 * problem.diagonal[used]
+    curvature = curvature.plus(1e-9 * problem.diagonal[used])
     if penalty.groups is None:
-        products = columns.row_products(1 / (along + least))
+        products = columns.row_products(1 / curvature.along)
     else:
-        scaled = by_direction((across + least) ** -0.5, (along + least) ** -0.5, columns.to_dense())
+        scaled = curvature.times(columns.to_dense(), -0.5)
         products = scaled.T @ scaled
     return ridge_trace(products)
 

@@ -42,7 +42,7 @@ class GroupDual:
     @staticmethod
     def suits(columns: Columns, penalty: Penalty) -> bool:
         """Whether it applies, and a factor the size of the rows is cheaper than iterating on the columns."""
-        if penalty.groups is None or columns.is_sparse or penalty.ridge.any():
+        if penalty.groups is None or columns.is_sparse or penalty.ridge.any() or penalty.is_bounded:
             return False
         n_columns, n_rows = columns.values.shape
         penalised = penalty.factor.all() and penalty.strength.all()

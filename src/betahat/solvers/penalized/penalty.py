@@ -14,7 +14,7 @@ class Penalty:
     """At each point, the sum over groups of `factor * (strength * |b|^q / q + ridge * |b|^2 / 2)`.
 
     |b| is the length of the group's coefficients. Without `groups` each column is its own group, and
-    may be bounded; q other than 1 is for that case too.
+    only then may q differ from 1. A group of several columns has no bounds, unless they all hold it at zero.
     """
 
     strength: Vector  # one value a point
@@ -58,6 +58,38 @@ class Penalty:
         factor, lower, upper = self.factor[groups], self.lower[columns], self.upper[columns]
         return Penalty(self.strength, self.ridge, factor, lower, upper, renumbered, self.q)
 
+    def on_columns(self, columns: Indices) -> "Penalty":
+        """The penalty on some columns, in that order. The rest of their groups must be zero."""
+        if self.groups is None:
+            return self.on(columns)
+        groups, renumbered = np.unique(self.groups[columns], return_inverse=True)
+        factor, lower, upper = self.factor[groups], self.lower[columns], self.upper[columns]
+        return Penalty(self.strength, self.ridge, factor, lower, upper, renumbered, self.q)
+
+    def ungrouped(self) -> "Penalty":
+        """With each column on its own, which changes nothing where the strength is zero."""
+        return replace(self, factor=self.column_factor, groups=None)
+
+    @lazy
+    def column_factor(self) -> Vector:
+        return self.spread(self.factor)
+
+    def spread(self, values: Matrix) -> Matrix:
+        """Along the last axis, each column's value from its group's."""
+        return values if self.groups is None else values[..., self.groups]
+
+    def sums(self, values: Matrix) -> Matrix:
+        """Along the last axis, each group's value from its columns'."""
+        if self.groups is None:
+            return values
+        if values.ndim > 1:
+            return np.array([self.sums(row) for row in values])
+        return np.bincount(self.groups, values, len(self.factor))
+
+    def lengths(self, values: Matrix) -> Matrix:
+        """Along the last axis, of each group's values."""
+        return np.abs(values) if self.groups is None else np.sqrt(self.sums(values**2))
+
     def bounds_on(self, columns: Indices) -> "Penalty":
         """One point, at which nothing is left but the bounds of some columns."""
         nothing = np.zeros(1)
@@ -70,10 +102,7 @@ class Penalty:
         """
         if self.is_bounded:
             correlations *= np.where(correlations > 0, self.upper > 0, self.lower < 0)
-        if self.groups is None:
-            sizes = np.abs(correlations, out=correlations)
-        else:
-            sizes = np.sqrt([np.bincount(self.groups, row**2, len(self.factor)) for row in correlations])
+        sizes = np.abs(correlations, out=correlations) if self.groups is None else self.lengths(correlations)
         sizes *= self._inverse_factor
         return np.asarray(sizes)
 
