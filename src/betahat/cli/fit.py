@@ -22,6 +22,8 @@ from betahat.report.progress import progress_bar
 from betahat.report.summary import summary
 
 _PARAMETER_OF = {
+    "family": "family",
+    "link": "link",
     "tune": "tune",
     "metric": "metric",
     "folds": "cv",
@@ -35,7 +37,7 @@ def run(arguments: SimpleNamespace) -> None:
     inputs.check_outputs([arguments.save], arguments.file or ())
     if arguments.task is not None:
         check_choice("--task", arguments.task, ("regression", "classification"))
-    name = arguments.method and registry.entries(arguments.method)[0].name
+    name = registry.entries(arguments.method)[0].name if arguments.method else arguments.family and "glm"
     if name == "baseline":
         raise unknown("method", arguments.method, registry.offered(registry.NUMBER, registry.CLASSES))
     table = inputs.training_table(arguments)
@@ -56,7 +58,7 @@ def run(arguments: SimpleNamespace) -> None:
         model = with_dataset(
             table, arguments.target, arguments.weights, arguments.groups, specification, fit_to
         )
-    if arguments.method is None and arguments.task is None:
+    if arguments.method is None and arguments.task is None and arguments.family is None:
         task = "classes" if classify else "a number"
         inputs.logger.info(
             f"The response is taken to be {task}, so the method is {name}. --task changes that."
@@ -81,9 +83,8 @@ def _has_classes(table: object, arguments: SimpleNamespace) -> bool:
 
 
 def _candidate(name: str, classify: bool, arguments: SimpleNamespace) -> Candidate:
-    model = Candidate.of(
-        registry.entry_for(name, classify).method, formula=arguments.formula, n_jobs=arguments.jobs
-    )
+    entry = registry.entry_for(name, classify)
+    model = Candidate.of(entry.method, formula=arguments.formula, n_jobs=arguments.jobs, **entry.presets)
     known = model.parameters
     flags = {flag: value for flag, value in vars(arguments).items() if value is not None}
     given = {each.name: _value(flags[each.name]) for each in TUNING_VALUES if each.name in flags}

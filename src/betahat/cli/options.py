@@ -51,7 +51,7 @@ _TRAINING = [
         DATA,
         "--incomplete",
         "RULE",
-        "fill or drop rows with gaps. By default fill, but drop to fit ols or logistic.",
+        "fill or drop rows with gaps. By default fill, but drop to fit ols, glm or logistic.",
     ),
     _option(DATA, "--min-level-rows", "N", "Pool the levels of a factor that have fewer rows.", int),
 ]
@@ -80,7 +80,7 @@ _RESULTS = [
     _option(OUTPUT, "--json", None, "Print JSON in place of text.", bool, False),
 ]
 _METRIC = _option(
-    TUNING, "--metric", "NAME", "squared_error, absolute_error; log_loss, error_rate, brier, auc."
+    TUNING, "--metric", "NAME", "squared_error, absolute_error, deviance; log_loss, error_rate, brier, auc."
 )
 _FOLDS = _option(
     TUNING, "--folds --cv", "K", "The number of cross-validation folds. 10 by default, or 5 in time.", int
@@ -113,6 +113,10 @@ COMPARE = [
 FIT = [
     *_TRAINING,
     _option(None, "--method", "NAME", f"{_METHODS} By default ols or logistic."),
+    _option(
+        None, "--family", "NAME", "For glm: poisson, negative_binomial, binomial, gamma, tweedie or gaussian."
+    ),
+    _option(None, "--link", "NAME", "For glm: log, logit, probit, cloglog, identity, inverse or sqrt."),
     *TUNING_VALUES,
     _option(TUNING, "--tune", "RULE", "cv (the default), cv1se, loo, gcv, cp, aic or bic."),
     _METRIC,

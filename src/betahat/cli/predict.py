@@ -38,7 +38,9 @@ def run(arguments: SimpleNamespace) -> None:
             f"The model was fitted to an array of {len(encoder.inputs):,} columns, and the file has "
             f"{len(needed):,}. Give the same columns in the same order, and name any others in --keep."
         )
-    if not schema.responses[0].is_column:
+    if schema.is_binomial:
+        inputs.logger.info(f"The predictions are of {getattr(model, 'subject', 'the share of successes')}.")
+    elif not schema.responses[0].is_column:
         inputs.logger.info(f"The predictions are of {schema.response_names[0]}, as the formula has it.")
     if arguments.interval and len(schema.classes) == 2:
         inputs.logger.info(f"lower and upper are for the probability of {schema.class_names[1]!r}.")
@@ -61,7 +63,7 @@ def _check_requests(model: Fit, arguments: SimpleNamespace) -> None:
     if not hasattr(model, "predict"):
         raise InputError(f"{name} makes no predictions.")
     if arguments.interval and not hasattr(model, "predict_interval"):
-        raise InputError(f"{name} has no valid intervals. Only ols and logistic do.")
+        raise InputError(f"{name} has no valid intervals. Only ols, glm and logistic do.")
     if arguments.interval and model.schema.absorbed:
         raise InputError(
             "A model with absorbed factors has no intervals. Fit it with C(name) in their place."

@@ -13,7 +13,7 @@ from betahat.studies.findings import Findings
 
 _STATISTICS = (
     "df sigma r_squared adjusted_r_squared df_resid rank aliased log_likelihood aic bic deviance "
-    "null_deviance separated selected certified classes"
+    "null_deviance separated selected certified classes family shape dispersion"
 )
 _FINDINGS = "task response metric n_rows n_dropped filled pooled best simplest verdict left_out notes"
 
@@ -39,6 +39,7 @@ def model_document(fit: Fit) -> dict[str, object]:
         )
         document |= {name: _by_term(table[name]) for name in table.columns.drop("estimate")}
     document |= {name: getattr(fit, name) for name in _STATISTICS.split() if hasattr(fit, name)}
+    document |= {"link": fit.link} if "family" in document else {}
     if fit.schema.absorbed:
         document["absorbed"] = {factor.name: factor.n_levels for factor in fit.schema.absorbed}
         document |= {name: getattr(fit, name) for name in ("within_r_squared", "n_singletons")}
@@ -53,6 +54,9 @@ def comparison_document(result: Findings) -> dict[str, object]:
         name: "\n".join(conclusion(result)) if name == "verdict" else getattr(result, name) for name in names
     }
     document |= {"table": result.table.to_dict("index"), "coefficients": result.coefficients.to_dict()}
+    document |= (
+        {} if result.link_coefficients.empty else {"link_coefficients": result.link_coefficients.to_dict()}
+    )
     document |= {name: getattr(result, name).to_dict("index") for name in ("performance", "importance")}
     document |= {"heading": heading(result), "checks": result.checks.to_dict("records")}
     return document | ({} if result.confusion is None else {"confusion": result.confusion.to_dict("index")})

@@ -117,7 +117,9 @@ def compare(
     task : "regression" or "classification", optional
         By default, classification if the response is text, has two values, or is a few whole numbers.
     metric : str, optional
-        "squared_error" or "absolute_error"; for classes "log_loss", "error_rate", "brier" or "auc".
+        "squared_error", "absolute_error", "poisson_deviance", "gamma_deviance", "tweedie_deviance",
+        "binomial_deviance", or "deviance" for the one that suits the response. For classes, "log_loss",
+        "error_rate", "brier" or "auc".
     drop : list of column names
     missing : "fill" or "drop", optional
         What becomes of a row that lacks a predictor. By default a table's is filled, and an array's refused.

@@ -108,6 +108,11 @@ class Fit:
         return None
 
     @property
+    def link(self) -> str:
+        """The name of the link, by which a numeric response's mean is linear in the columns."""
+        return str(getattr(self.chosen, "link", "identity"))
+
+    @property
     def used_columns(self) -> Mask | None:
         """Those with any coefficient, if it has coefficients."""
         return None

@@ -74,6 +74,11 @@ def _penalised(s: Size) -> float:
     return inf if is_needless else 2000 * (s.p + 30) * s.class_scores
 
 
+def _penalised_family(s: Size) -> float:
+    """Unlike the lasso, it works on the rows."""
+    return 6000.0 * s.n_fits * s.n * s.width
+
+
 def _elastic(s: Size) -> float:
     five_lassos = 4 * s.lasso if s.is_screened else s.beyond_lasso(250.0)
     return max(30 * s.factorisation * s.n_fits, five_lassos)
@@ -92,11 +97,17 @@ class Entry:
     cost: Callable[[Size], float] = lambda _: 0.0  # in operations, where it can dwarf the others'
     needs_rows: bool = False  # in memory
     if_wide: str = ""  # why it needs more rows than columns
+    has_family: bool = False  # which, for a method given by name, is the one that suits the response
 
     @property
     def method(self) -> "type[Method]":
         where = self.location
         return resolve_name(f"betahat.methods.{where}Method") if isinstance(where, str) else where
+
+    @property
+    def presets(self) -> dict[str, str]:
+        """The parameters that it has when it is given by name."""
+        return {"family": "auto"} if self.has_family else {}
 
     @property
     def public_name(self) -> str:
@@ -120,8 +131,9 @@ REGISTRY = [
     Entry("stepwise", NUMBER, "regression.subsets:Stepwise", cost=_cubic(90)),
     Entry("pcr", NUMBER, "regression.components:PCR", cost=_cubic(40)),
     Entry("pls", NUMBER, "regression.components:PLS", cost=_cubic(40)),
-    Entry("glm", NUMBER, "glm.glm:GLM", by_default=False, cost=_newton, if_wide=NOT_UNIQUE),
-    Entry("penalized_glm", NUMBER, "glm.penalized:PenalizedGLM", by_default=False, needs_rows=True),
+    Entry("glm", NUMBER, "glm.glm:GLM", cost=_newton, if_wide=NOT_UNIQUE, has_family=True),
+    Entry("penalized_glm", NUMBER, "glm.penalized:PenalizedGLM", cost=_penalised_family, needs_rows=True,
+          has_family=True),
     Entry("knn", NUMBER, "neighbours:KNNRegressor", cost=_search, needs_rows=True),
     Entry("indicator", CLASSES, "classification.indicator:IndicatorRegression", cost=_cubic(50),
           if_wide=NOT_UNIQUE),

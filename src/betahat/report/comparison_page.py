@@ -132,7 +132,7 @@ def _featured(findings: Findings) -> list[str]:
 
 def _coefficients(findings: Findings, shared: list[Element]) -> Iterator[Element]:
     if findings.coefficients.empty:
-        yield from _coefficients_by_class(findings)
+        yield from [*_coefficients_by_class(findings), *shared]
         return
     names = findings.baseline.schema.class_names
     unit = f"the log odds of {shortened(names[1])}" if names else shortened(findings.response)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from betahat.core.arrays import Vector, ratio
 from betahat.core.errors import counted
-from betahat.core.wording import number, shortened
+from betahat.core.wording import in_words, number, shortened
 from betahat.report import text
 from betahat.report.blocks import Bullets, Paragraph, Sections, Tabular, capitalised, cells, largest
 from betahat.report.verdict import conclusion, excess, freedom, heading
@@ -27,19 +27,22 @@ HEADERS = {
     "gap": "Gap to the best (interval)",
     "tuning": "Tuned to",
 }
+UNITS = "in the units of the data"
 
 
 def sections(findings: Findings, terse: bool) -> Sections:
     """In order. The terminal's wording is `terse`. The page puts its prose and pictures around these."""
-    linear, sizes = findings.coefficients, findings.coefficient_sizes
-    source = ", from the fits to all the rows."
-    left_out = [f"{name}: {why}" for name, why in findings.left_out.items()]
-    title = f"Left out {counted(len(left_out), 'method')}:" if terse else "Methods left out"
+    reasons = findings.left_out
+    left_out = [
+        f"{', '.join(name for name in reasons if reasons[name] == why)}: {why}"
+        for why in dict.fromkeys(reasons.values())
+    ]
+    title = f"Left out {counted(len(reasons), 'method')}:" if terse else "Methods left out"
     return {
         "More checks": [*_checks(findings, terse)],
         "Ranking": [_ranking(findings, terse)],
         "Importance": [*_importance(findings, terse)],
-        "Coefficients": [] if linear.empty else [coefficients(linear, sizes, source, terse)],
+        "Coefficients": [*_coefficients(findings, terse)],
         "Tuning": [],
         "Bias and variance": [],
         "Diagnostics": [*_confusion(findings, terse)],
@@ -116,17 +119,32 @@ def _ranking(findings: Findings, terse: bool) -> Tabular:
     )
 
 
-def coefficients(table: pd.DataFrame, sizes: Vector, source: str, terse: bool = False) -> Tabular:
+def _coefficients(findings: Findings, terse: bool) -> Iterator[Tabular]:
+    """A table for each scale, the best model's first. The terminal has room for that one alone."""
+    plain, linked = findings.coefficients, findings.link_coefficients
+    links = in_words(list(dict.fromkeys(findings.fits[name].link for name in linked)))
+    tables = [(plain, UNITS), (linked, f"on the scale of the {links} link")]
+    ranked = sorted(
+        (each for each in tables if not each[0].empty),
+        key=lambda each: list(findings.fits).index(each[0].columns[0]),
+    )
+    for table, scale in ranked[: 1 if terse else 2]:
+        yield coefficients(table, findings.sizes_of(table), ", from the fits to all the rows.", terse, scale)
+
+
+def coefficients(
+    table: pd.DataFrame, sizes: Vector, source: str, terse: bool = False, scale: str = UNITS
+) -> Tabular:
     """The rows that matter most, in their own order. `source` ends the caption's first sentence."""
     shown = table.iloc[np.sort(largest(sizes, MOST_TERMS + 1))]
     cut = f"the {MOST_TERMS} of {len(table) - 1:,} with the largest standardised size"
     cut = cut if len(shown) < len(table) else ""
     if terse:
         rows = _with_dots(shown, ".")
-        return Tabular(rows, f"Coefficients, in the units of the data{cut and f' ({cut})'}:")
+        return Tabular(rows, f"Coefficients, {scale}{cut and f' ({cut})'}:")
     header, *rows = _with_dots(shown, "·")
     dots = " A dot is exactly zero." * bool((shown == 0).any(axis=None))
-    caption = f"In the units of the data{source}{dots}{cut and f' These are {cut}.'}"
+    caption = f"{capitalised(scale)}{source}{dots}{cut and f' These are {cut}.'}"
     return Tabular([["Term", *header[1:]], *rows], caption=caption)
 
 

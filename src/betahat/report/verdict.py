@@ -7,6 +7,7 @@ import numpy as np
 from betahat.core.arrays import ratio
 from betahat.core.errors import counted
 from betahat.core.wording import in_words, number, percent, shortened
+from betahat.methods.fit import Fit
 from betahat.methods.inferential import InferenceFit
 from betahat.report.blocks import capitalised
 from betahat.studies.findings import Findings
@@ -197,10 +198,21 @@ def _reasons(findings: Findings) -> Iterator[str]:
             f"{_gap(findings, linear[0])}."
         )
     elif best.used_columns is not None:
+        for name in [name for name in linear if fits[name].link == "identity"][: best.link == "log"]:
+            if name in losers:
+                yield (
+                    "The log link helps, by which effects multiply: the best model in which they add, "
+                    f"{shortened(name)}, has {_gap(findings, name)}."
+                )
+        losers = [name for name in losers if _family(fits[name]) == _family(best)]
         # The unpenalised fit has the least training loss of any linear one, so it can lose only by
         # overfitting.
         for name in [name for name in losers if isinstance(fits[name], InferenceFit)][:1]:
             yield f"Left unrestrained, {shortened(name)} overfits, and has {_gap(findings, name)}."
+
+
+def _family(fit: Fit) -> tuple[str, str]:
+    return getattr(fit, "family", "gaussian"), fit.link
 
 
 def _simpler(findings: Findings) -> Iterator[str]:

@@ -8,7 +8,6 @@ from numbers import Integral
 import pandas as pd
 
 from betahat.core.errors import InputError, check_choice, option, recorded_warnings
-from betahat.core.path import Path
 from betahat.core.threads import use_threads
 from betahat.core.wording import number
 from betahat.data.dataset import Dataset, Specification, class_labels, prepare, with_dataset
@@ -16,7 +15,11 @@ from betahat.data.excerpt import excerpt
 from betahat.data.sources.frames import FrameSource
 from betahat.data.sources.holdout import computed_together, split_by_column
 from betahat.data.table import Given, in_memory
+from betahat.families.gaussian import Gaussian
+from betahat.families.named import Support
 from betahat.methods.candidate import Candidate
+from betahat.methods.fit import Fit
+from betahat.methods.glm.base import FamilyFit
 from betahat.sample.folds import Round
 from betahat.sample.routes import Sample
 from betahat.sample.rows import Rows
@@ -31,7 +34,7 @@ from betahat.studies.importance import importance
 from betahat.studies.ranking import performance
 from betahat.studies.trial import Trial
 from betahat.tuning import search
-from betahat.tuning.metrics import AUC, ERROR_RATE, LOG_LOSS, SQUARED_ERROR, Metric, metric_named
+from betahat.tuning.metrics import AUC, DEVIANCE, ERROR_RATE, LOG_LOSS, SQUARED_ERROR, Metric, metric_named
 from betahat.tuning.scoring import Score
 from betahat.tuning.splits import Folds, Seed, Splitting, forward_round, make_rounds, partition_of
 
@@ -119,9 +122,15 @@ class Study:
 
     def _specification(self, lacks_y: bool) -> Specification:
         named = self.named or {}
+        classify = lineup.implied_task(named) if self.task is None else self.task == "classification"
+        is_binomial = classify is False and any(
+            isinstance(m, Candidate) and m.method.is_binomial for m in named.values()
+        )
         return Specification(
             self.formula or next(iter(self._formulas * lacks_y), None),
-            lineup.implied_task(named) if self.task is None else self.task == "classification",
+            False if classify is None and str(self.metric).endswith(DEVIANCE) else classify,
+            several_responses=is_binomial,
+            is_binomial=is_binomial,
             is_task_given=self.task is not None,
             drop=self.drop,
             drop_identifiers=True,
@@ -159,12 +168,12 @@ class Study:
             specification = replace(specification, time=time if index is None else index)
             datasets = self._datasets(dataset := encode(specification), specification, encode)
             few = excerpt(list(dict.fromkeys(datasets.values())))
-        contest = self._contest(datasets, specification, goes_forward=time is not None)
+        contest = self._contest(datasets, few.rows[dataset], specification, goes_forward=time is not None)
         dataset.warn_of_dropped_rows()
         table, fits, rounds = contest.ranking.table, contest.fits, contest.rounds
         complete = () if dataset.schema.encoder.fills else specification.complete
         n_test_rows = 0 if test is None else _add_test_errors(contest, test, complete)
-        table["tuning"] = [_setting(fit.chosen) for fit in fits.values()]
+        table["tuning"] = [_setting(fit) for fit in fits.values()]
         trial = Trial.of(contest, few, self.random_state)
         probe, classes = suspicions.probe, contest.held_out_classes()
         checks = Audit(suspicions, trial, contest, is_sampled=probe.n_rows < dataset.rows.n_rows).checks(
@@ -206,7 +215,7 @@ class Study:
         }
 
     def _contest(
-        self, datasets: dict[str, Dataset], specification: Specification, goes_forward: bool
+        self, datasets: dict[str, Dataset], few: Rows, specification: Specification, goes_forward: bool
     ) -> Contest:
         common = datasets["baseline"]
         rows, encoder = common.rows, common.schema.encoder
@@ -221,15 +230,16 @@ class Study:
         samples = {each: Sample(each.rows, partition_of(rounds)) for each in datasets.values()}
         n_fits = _n_fits(N_FOLDS) if is_heavy else sum(_n_fits(len(each.splits)) for each in rounds)
         named, left_out = (
-            lineup.by_default(samples[common], n_fits) if self.named is None else (self.named, {})
+            lineup.by_default(samples[common], few, n_fits) if self.named is None else (self.named, {})
         )
+        metrics = _metrics(self.metric, rows)
         shared = {
             "formula": specification.formula,
             "missing": "fill" if encoder.fills else specification.missing,
             "min_level_rows": encoder.min_level_rows,
             "classes": class_labels(common.schema) if rows.n_classes else None,
             "cv": folds,
-            "metric": self.metric,
+            "metric": self.metric and metrics[0].name,
             "random_state": self.random_state,
             "n_jobs": self.n_jobs,
         }
@@ -239,7 +249,7 @@ class Study:
         }
         datasets = {label: datasets.get(label, common) for label in candidates}
         by_label = {label: samples[each] for label, each in datasets.items()}
-        metrics = _metrics(self.metric, rows)
+        candidates = lineup.suited(candidates, datasets)
         return Contest.held(candidates, datasets, by_label, rounds, metrics, left_out, self.named is not None)
 
 
@@ -276,7 +286,11 @@ def _metrics(name: str | None, rows: Rows) -> list[Metric]:
         if rows.n_classes
         else [SQUARED_ERROR]
     )
-    return list(dict.fromkeys([metric_named(name, rows.n_classes), *beside]))
+    if name == DEVIANCE:
+        family = "" if rows.n_classes else Support.of(rows).automatic(rows.has_offsets)
+        name = None if family in ("", Gaussian.name) else f"{family}_{DEVIANCE}"
+    (metric := metric_named(name, rows.n_classes)).check(rows)
+    return list(dict.fromkeys([metric, *beside]))
 
 
 def _folds(cv: Splitting, repeats: int | None, rows: Rows) -> Splitting:
@@ -291,5 +305,6 @@ def _folds(cv: Splitting, repeats: int | None, rows: Rows) -> Splitting:
     return cv if repeats == 1 else Folds(int(cv), repeats)
 
 
-def _setting(chosen: Path) -> str:
-    return ", ".join(f"{name} = {number(values[0].item(), 3)}" for name, values in chosen.parameters.items())
+def _setting(fit: Fit) -> str:
+    values = [f"{name} = {number(values[0].item(), 3)}" for name, values in fit.chosen.parameters.items()]
+    return ", ".join([fit.family, *values] if isinstance(fit, FamilyFit) else values)

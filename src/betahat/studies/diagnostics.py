@@ -71,6 +71,7 @@ def thinned_residuals(findings: Findings, name: str) -> tuple[pd.DataFrame, dict
         if isinstance(other, InferenceFit)
         and other.statistics.basis is not None
         and other.columns == fit.columns
+        and other.link == fit.link
     ][:1]
 
     def measure(block: Block) -> list[pd.DataFrame]:

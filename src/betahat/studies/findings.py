@@ -8,6 +8,7 @@ import pandas as pd
 from betahat.core.arrays import Vector
 from betahat.core.lazy import lazy
 from betahat.methods.fit import Fit
+from betahat.methods.glm.base import FamilyFit
 from betahat.sample.folds import Round
 from betahat.sample.routes import Sample
 from betahat.studies.held_out import HeldOutClasses
@@ -127,10 +128,24 @@ class Findings:
         linear = {name: values for name, values in alike.items() if values is not None and name != "baseline"}
         return pd.DataFrame(linear, index=pd.Index(["Intercept", *names], name="term"))
 
+    @lazy
+    def link_coefficients(self) -> "pd.DataFrame":
+        """The same for the generalised linear models, whose coefficients are on the scale of their link."""
+        linked = {
+            name: np.append(fit.intercept, fit.coef)
+            for name, fit in self.fits.items()
+            if isinstance(fit, FamilyFit) and fit.link != "identity" and fit.columns == self.baseline.columns
+        }
+        return pd.DataFrame(linked, index=self.coefficients.index)
+
     @property
     def coefficient_sizes(self) -> Vector:
         """Each term's standardised size in the two best linear models: a poor one's estimates can be wild."""
-        sizes = self.coefficients.iloc[:, :2].abs().max(axis=1).to_numpy()
+        return self.sizes_of(self.coefficients)
+
+    def sizes_of(self, coefficients: "pd.DataFrame") -> Vector:
+        """The same for `link_coefficients`, or any such table."""
+        sizes = coefficients.iloc[:, :2].abs().max(axis=1).to_numpy()
         return np.append(np.inf, sizes[1:] * self.evidence.deviations)
 
     @property

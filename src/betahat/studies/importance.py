@@ -67,7 +67,7 @@ def importance(contest: Contest, trial: Trial, probe: Probe) -> Importance | Non
     columns = _columns_by_input(encoder)
     clusters = _clusters(probe, list(columns))
     has_vast_factor = encoder.n_columns > MOST_COLUMNS and len(columns) <= MOST_REFITTED_INPUTS
-    if isinstance(fit.chosen, LinearPath) and not has_vast_factor:
+    if type(fit.chosen) is LinearPath and not has_vast_factor:
         measured, is_plain = list(columns), isinstance(fit, InferenceFit)
         splits = [split for each in rounds for split in each.splits][-MOST_SPLITS:]
         sets = [

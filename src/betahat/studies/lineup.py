@@ -2,20 +2,30 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TypeAlias
 
-from betahat.core.errors import InputError, listing
+import numpy as np
+
+from betahat.core.errors import InputError, counted, listing
 from betahat.core.wording import in_words
+from betahat.data.dataset import Dataset
 from betahat.data.table import Given
+from betahat.families.gaussian import Gaussian
+from betahat.families.named import Support
 from betahat.methods import registry
 from betahat.methods.candidate import Candidate
+from betahat.methods.glm.base import FamilyMethod
 from betahat.sample.routes import Sample
-from betahat.sample.rows import Rows
+from betahat.sample.rows import Block, Rows
 
 Named: TypeAlias = Mapping[str, str | Candidate]  # by label
 
 MOST_WORK = 1e12  # operations, over all the folds, beyond which one method would keep the user waiting
 MANY_ROWS = 10_000
+ROWS_FOR_NO_PENALTY = 40  # to a column
+MOST_SHAPE_WORK = 1e8  # rows x columns^2, up to which a second family is tried
+NO_OFFSET = "it has no linear predictor to add the offset to."
 SLOW = "it would take far longer than the rest. Name it in `methods` to run it anyway."
 
 
@@ -75,12 +85,72 @@ def wants_fewer_folds(rows: Rows, n_fits: int) -> bool:
     )
 
 
-def by_default(sample: Sample, n_fits: int) -> tuple[Named, dict[str, str]]:
-    """The methods that suit the data, and the reason for each that is left out."""
-    task = registry.CLASSES if sample.rows.n_classes else registry.NUMBER
-    entries = [entry for entry in registry.REGISTRY if entry.by_default and entry.task == task]
-    left_out = {entry.name: reason for entry in entries if (reason := _objection(entry, sample, n_fits))}
-    return {entry.name: entry.name for entry in entries if entry.name not in left_out}, left_out
+def by_default(sample: Sample, few: Rows, n_fits: int) -> tuple[Named, dict[str, str]]:
+    """The methods that suit the data, and the reason for each that is left out. `few` is an excerpt."""
+    rows = sample.rows
+    task = registry.CLASSES if rows.n_classes else registry.NUMBER
+    may_suit = task == registry.NUMBER and Support.of(few).least >= 0  # which spares most streams a pass
+    families = Support.of(rows).suitable(rows.has_offsets) if may_suit else []
+    entries = [
+        e for e in registry.REGISTRY if e.by_default and e.task == task and (families or not e.has_family)
+    ]
+    is_logged = bool(rows.has_offsets and families) and _offsets_multiply(few.whole)
+    left_out = {
+        entry.name: reason
+        for entry in entries
+        if (
+            reason := (rows.has_offsets and _against_offset(entry, is_logged))
+            or _objection(entry, sample, n_fits)
+        )
+    }
+    named: dict[str, str | Candidate] = {e.name: e.name for e in entries if e.name not in left_out}
+    if "glm" in named and (size := _size(rows, n_fits)).n * size.width**2 < MOST_SHAPE_WORK:
+        for family in families[1:]:
+            named[f"glm({family})"] = Candidate.of(registry.entry_for("glm", False).method, family=family)
+    return named, left_out
+
+
+def _offsets_multiply(rows: Block) -> bool:
+    """Whether the response is nearer to a multiple of e^offset than to the offset plus a constant."""
+    assert rows.offsets is not None
+    y, shares = rows.y[:, 0], rows.row_weights / rows.row_weights.sum()
+    rates, net = np.exp(rows.offsets - rows.offsets.max()), y - rows.offsets
+    multiplied, added = y - rates * (shares @ y) / (shares @ rates), net - shares @ net
+    return bool(shares @ multiplied**2 <= shares @ added**2)
+
+
+def _against_offset(entry: registry.Entry, is_logged: bool) -> str:
+    if not entry.method.takes_offset:
+        return NO_OFFSET
+    scale = "the logarithm of the mean" if is_logged else "the mean itself"
+    return f"the offset seems to add to {scale}. Name the methods to change that." * (
+        entry.task == registry.NUMBER and entry.has_family != is_logged
+    )
+
+
+def suited(candidates: Mapping[str, Candidate], datasets: Mapping[str, Dataset]) -> dict[str, Candidate]:
+    """With each family settled. Those that share an offset must add it on one scale, as the baseline will."""
+    found, links = {}, {}
+    for label, candidate in candidates.items():
+        rows = datasets[label].rows
+        try:
+            found[label] = replace(candidate, method=(method := candidate.method.suited_to(rows)))
+        except InputError as error:
+            raise type(error)(f"{label} cannot run. {error}") from error
+        if rows.has_offsets and not method.takes_offset:
+            raise InputError(f"{label} cannot run: {NO_OFFSET}")
+        if rows.has_offsets and datasets[label] is datasets["baseline"] and label != "baseline":
+            family = method.distribution if isinstance(method, FamilyMethod) else Gaussian()
+            links[family.link_name] = label, family
+    if len(links) > 1:
+        raise InputError(
+            f"{in_words([label for label, _ in links.values()])} would add the offset on different scales, "
+            "since their links differ. Give each its own formula."
+        )
+    for link, (_, family) in links.items():
+        name = "poisson" if link == "log" and family.name != Gaussian.name else family.name
+        found["baseline"] = found["baseline"].changed(family=name, link=link)
+    return found
 
 
 def candidate_for(
@@ -88,7 +158,8 @@ def candidate_for(
 ) -> Candidate:
     """With the comparison's settings. A formula of its own stays, and so does a criterion's own loss."""
     if isinstance(method, str):
-        method = Candidate(registry.entry_for(method, classify).method()).changed(tune=tune)
+        entry = registry.entry_for(method, classify)
+        method = Candidate(entry.method()).changed(tune=tune, **entry.presets)
     if method.method.classifies != classify:
         raise InputError(f"{label} has another task than the comparison. All its methods share one.")
     if method.encoding.formula is not None:
@@ -107,6 +178,8 @@ def _objection(entry: registry.Entry, sample: Sample, n_fits: int) -> str:
         return f"with {p:,} columns and {n:,} rows, {entry.if_wide}."
     if entry.needs_rows and not rows.in_memory:
         return "it needs all the rows in memory, and they are being streamed."
+    if entry.has_family and entry.needs_rows and n > ROWS_FOR_NO_PENALTY * p:
+        return f"with {n:,} rows for {counted(p, 'column')}, a penalty would change glm little."
     if entry.cost(size) > MOST_WORK:
         sizes = [
             f"{p:,} columns",

@@ -140,7 +140,7 @@ class Schema:
     def novelties(self, table: Table) -> tuple[Novelties, Mask | None]:
         """The gaps and new levels in some rows, and which rows have the latter."""
         found, rows = self.encoder.novelties(table)
-        if not self.absorbed:
+        if not self.absorbed and not self.offsets:
             return found, rows
         more, theirs = new_levels(self.absorbed, [each.codes(table) for each in self.absorbed], table)
         rows = theirs if rows is None else rows if theirs is None else rows | theirs

@@ -30,11 +30,6 @@ class FamilyFit(LinearFit):
         return self.distribution.name
 
     @property
-    def link(self) -> str:
-        """The name of the link."""
-        return self.distribution.link_name
-
-    @property
     def shape(self) -> float | None:
         """The negative binomial's shape, R's theta: the variance is mean + mean^2 / shape."""
         return getattr(self.distribution, "shape", None)

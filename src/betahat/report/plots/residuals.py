@@ -36,9 +36,10 @@ def _with_trend(ax: Axes, x: Vector, y: Vector) -> None:
 
 def residuals(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Residuals against fitted values. A bend shows something that the model has missed."""
-    ax = style.styled(ax, "Fitted value", "Residual")
+    column, name = ("deviance", "Deviance residual") if "deviance" in table else ("residual", "Residual")
+    ax = style.styled(ax, "Fitted value", name)
     ax.axhline(0, color=GREY, linewidth=0.8)
-    _with_trend(ax, table["fitted"].to_numpy(), table["residual"].to_numpy())
+    _with_trend(ax, table["fitted"].to_numpy(), table[column].to_numpy())
     return ax
 
 
