@@ -45,7 +45,7 @@ class PenalizedGLM(Tuned, WithFamily, method=PenalizedGLMMethod):
     >>> from betahat.data.examples import load_example
     >>> model = PenalizedGLM("progression ~ .", family="gamma", alpha=0.1).fit(load_example("diabetes"))
     >>> [name for name, coef in zip(model.columns_, model.coef_) if coef]
-    ['bmi', 'bp', 's5']
+    ['bmi', 'bp', 's3', 's5']
     """
 
     alpha_ = chosen("alpha")

@@ -168,6 +168,16 @@ def test_whole_automatic_paths_are_optimal(name, n, p, spread, l1_ratio):
     assert worst_violation(name, simulate(name, n, p, spread), l1_ratio=l1_ratio) < 1e-7
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"l1_ratio": 0.3}, {"bounds": (-0.05, 0.1)}, {"penalty_factor": np.arange(400) % 40 / 9}]
+)
+@pytest.mark.parametrize("name", ["poisson", "three_classes"])
+def test_paths_with_many_settled_coefficients_are_optimal(name, options):
+    data = simulate(name, 200, 400)
+    data.X[:, 200:230] = data.X[:, :30]
+    assert worst_violation(name, data, alpha=np.geomspace(0.1, 0.003, 40), **options) < 1e-7
+
+
 GROUPS = np.array([0, 1, 0, 2, 2, 2, 3, 1, 4, 4, 5, 6, 6, 6, 6, 0])
 OPTIONS = [
     {},

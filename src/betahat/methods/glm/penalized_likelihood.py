@@ -18,7 +18,7 @@ from betahat.sample.problem import Problem
 from betahat.sample.routes import Part, Sample
 from betahat.sample.row_problem import RowProblem
 from betahat.solvers.glm_path.freedom import degrees_of_freedom
-from betahat.solvers.glm_path.path import glm_path, largest_strength
+from betahat.solvers.glm_path.path import FEW_VARIABLES, glm_path, largest_strength
 from betahat.solvers.glm_path.problem import Functions, GLMProblem
 from betahat.solvers.penalized.penalty import Penalty
 from betahat.solvers.penalized.working_set import UNCONVERGED
@@ -48,6 +48,8 @@ class PenalizedLikelihoodMethod(TunedMethod):
         return (PENALTY, L1_RATIO)
 
     def problem(self, part: Part) -> Problem:
+        is_ridge = np.isscalar(self.l1_ratio) and self.l1_ratio == 0
+        part.sample.design.screens |= part.rows.n_columns >= FEW_VARIABLES and not is_ridge
         return part.row_problem(self._has_intercept(part), bool(self.standardize))
 
     def _has_intercept(self, part: Part) -> bool:

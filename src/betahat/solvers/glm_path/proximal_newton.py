@@ -123,8 +123,7 @@ class _Iterate:
         self._advance(model.minimum(self.penalty.strength, coef, descent, self.coef)[0])
 
     def _may_move(self) -> Mask:
-        penalty = self.penalty
-        return penalty.spread(penalty.sums((self.coef != 0) | (self.slope != 0)) > 0)
+        return self.penalty.whole_groups((self.coef != 0) | (self.slope != 0))
 
     def coordinate_step(self, function: int, tolerance: float) -> None:
         """Weighted least squares for one function. Centring the columns solves for its intercept."""
@@ -168,7 +167,7 @@ class _Iterate:
         from scipy.sparse.linalg import LinearOperator, cg
 
         coef, penalty, target = self.coef, self.penalty, self.coef.copy()
-        free = penalty.spread((penalty.sums(coef != 0) > 0) | (self.bounds == 0))
+        free = penalty.whole_groups(coef != 0) | penalty.spread(self.bounds == 0)
         chosen = self.loss.in_order(free & (coef > penalty.lower) & (coef < penalty.upper))
         if not len(chosen):
             return

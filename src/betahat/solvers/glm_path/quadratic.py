@@ -4,14 +4,13 @@ The step goes to the minimum of a quadratic model of the loss, plus an elastic-n
 within bounds, or on groups.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.linalg import cholesky, lapack, solve_triangular
 
 from betahat.core.arrays import EPSILON, Indices, Mask, Matrix, Vector, ratio
 from betahat.core.compile import kernel
 from betahat.sample.columns import Columns
+from betahat.solvers.glm_path.elimination import Elimination
 from betahat.solvers.glm_path.working_loss import WorkingLoss
 from betahat.solvers.penalized import active_set
 from betahat.solvers.penalized.descent import Descent
@@ -77,8 +76,10 @@ def _unmet(
 def candidates(penalty: Penalty, coef: Matrix, descent: Matrix) -> Mask:
     """The variables that may be non-zero after a step from any of some points."""
     near = penalty.lengths(descent) >= NEAR * np.outer(penalty.strength, penalty.factor)
-    near |= penalty.sums(coef != 0) > 0
-    return np.asarray(penalty.spread(near.any(axis=0)) & (penalty.lower < penalty.upper))
+    return np.asarray(
+        (penalty.spread(near.any(axis=0)) | penalty.whole_groups(np.any(coef, axis=0)))
+        & (penalty.lower < penalty.upper)
+    )
 
 
 class QuadraticModel:
@@ -97,6 +98,7 @@ class QuadraticModel:
         self.free, self.averaging = self.chosen[:0], np.zeros((0, 0))
         if loss.family.is_symmetric:
             self._anchor(loss.place[self.chosen], penalty.strength[0] + penalty.ridge[0])
+        self.lasso = Elimination(self.hessian, self.penalty.ungrouped())
         self.cholesky: Matrix | None = None
         if len(diagonal) and not penalty.strength[0] and not self.penalty.is_bounded:
             factor, failed = lapack.dpotrf(self.hessian)
@@ -114,23 +116,19 @@ class QuadraticModel:
         """For the model about each point. `guess` is feasible, and near the first answer."""
         chosen, own, result = self.chosen, self.penalty, np.zeros(coef.shape)
         coef, descent = coef.take(chosen, axis=1), descent.take(chosen, axis=1)
-        lasso = replace(own, strength=strengths, ridge=np.zeros(len(strengths)))
         if self.cholesky is not None and not strengths.any():
             result[:, chosen] = coef + lapack.dpotrs(self.cholesky, descent.T)[0].T
         elif own.groups is not None and strengths.any() and len(chosen):
-            result[:, chosen] = self._group_minimum(lasso, coef, descent)
+            result[:, chosen] = self._group_minimum(strengths, coef, descent)
         else:
-            correlations = descent + coef @ self.hessian
-            result[:, chosen] = active_set.solve(
-                self.hessian, correlations, lasso.ungrouped(), guess[chosen]
-            )[0]
+            result[:, chosen] = self.lasso.minimum(strengths, coef, descent, guess[chosen])
         if len(self.free):
             result[:, self.free] -= result[:, self.free] @ self.averaging
         return result
 
-    def _group_minimum(self, lasso: Penalty, coef: Matrix, descent: Matrix) -> Matrix:
+    def _group_minimum(self, strengths: Vector, coef: Matrix, descent: Matrix) -> Matrix:
         """As least squares, on columns whose cross-products are the Hessian."""
         root = cholesky(self.hessian, lower=True, check_finite=False)
         responses = coef @ root + solve_triangular(root, descent.T, lower=True, check_finite=False).T
-        solver, tolerance = Descent(Columns.plain(root), lasso), FINE_TOLERANCE / 10
+        solver, tolerance = Descent(Columns.plain(root), self.penalty.lasso(strengths)), FINE_TOLERANCE / 10
         return np.array([solver.solve(responses[k], k, coef[k], tolerance)[0] for k in range(len(coef))])

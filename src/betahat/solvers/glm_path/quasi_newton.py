@@ -47,7 +47,8 @@ class Gradients:
         scores, self.states = np.empty((2, n_points, *loss.targets.shape))
         self.iterates = Iterates(scores, self.states, loss.targets, loss.shares)
         self.coef, self.descent = np.zeros((2, n_points, len(loss.variables)))
-        self.drift, self.curvature = np.zeros(n_points), 0.0
+        self.drift = np.zeros(n_points)
+        self.curvature: float | None = None  # the largest of any row, about the last fresh start
 
     def move(self, points: Indices, coef: Matrix, afresh: bool, rough: bool) -> Matrix:
         """The negative gradient of some points at new coefficients."""
@@ -55,7 +56,6 @@ class Gradients:
         step = coef if afresh else coef - self.coef[points]
         table = loss.by_function(step).astype(values.dtype, copy=False)
 
-        @np.errstate(over="ignore", invalid="ignore")  # a point that overflows is given up
         def of_block(rows: slice) -> Matrix:
             change = (table @ values[:, rows]).astype(np.float64, copy=False)
             if afresh and loss.offsets is not None:
@@ -69,15 +69,16 @@ class Gradients:
             descent += self.descent[points]
         self.coef[points], self.descent[points] = coef, descent
         if afresh:
-            ends = self.states[points[[0, -1]]]  # between which the scores are nearly linear
-            self.drift[points], self.curvature = 0.0, loss.family.largest_curvature(ends, loss.targets)
+            self.drift[points], self.curvature = 0.0, None
         if rough:
+            if self.curvature is None:  # the scores are nearly linear between the first point and the last
+                self.curvature = loss.family.largest_curvature(self.states[points[[0, -1]]], loss.targets)
             lengths = np.sqrt(step**2 @ loss.lengths**2)
             self.drift[points] += ROUNDING * self.curvature * lengths
         return np.asarray(descent)
 
 
-@np.errstate(over="ignore", invalid="ignore")
+@np.errstate(over="ignore", invalid="ignore")  # a point that overflows is given up
 def solve(loss: WorkingLoss, penalty: Penalty, starts: Matrix) -> Batch:
     """Solve as many of the first points as will converge, for dense columns and no groups."""
     coef, live, n_solved = starts.copy(), np.arange(len(starts)), len(starts)

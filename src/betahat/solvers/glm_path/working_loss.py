@@ -155,6 +155,7 @@ class WorkingLoss:
         if n_rows <= longest:
             return of_block(slice(0, n_rows))
 
+        @np.errstate(**np.geterr())  # a thread does not inherit it
         def of_share(share: slice) -> Matrix:
             first, *rest = slices(share.stop - share.start, longest, share.start)
             total = of_block(first)

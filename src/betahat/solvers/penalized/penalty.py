@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from betahat.core.arrays import Indices, Matrix, Selector, Vector, ratio
+from betahat.core.arrays import Indices, Mask, Matrix, Selector, Vector, ratio
 from betahat.core.lazy import lazy
 from betahat.sample.folds import split_by_label
 
@@ -34,7 +34,8 @@ class Penalty:
         return len(self.strength)
 
     def at(self, points: Selector) -> "Penalty":
-        return replace(self, strength=self.strength[points], ridge=self.ridge[points])
+        strength, ridge = self.strength[points], self.ridge[points]
+        return Penalty(strength, ridge, self.factor, self.lower, self.upper, self.groups, self.q)
 
     @lazy
     def is_bounded(self) -> bool:
@@ -66,11 +67,15 @@ class Penalty:
         factor, lower, upper = self.factor[groups], self.lower[columns], self.upper[columns]
         return Penalty(self.strength, self.ridge, factor, lower, upper, renumbered, self.q)
 
+    def lasso(self, strengths: Vector) -> "Penalty":
+        """At other strengths, and without its ridge term."""
+        return Penalty(strengths, np.zeros(len(strengths)), self.factor, self.lower, self.upper, self.groups)
+
     def ungrouped(self) -> "Penalty":
         """With each column on its own, which changes nothing where the strength is zero."""
-        return replace(self, factor=self.column_factor, groups=None)
+        return self if self.groups is None else replace(self, factor=self.column_factor, groups=None)
 
-    @lazy
+    @property
     def column_factor(self) -> Vector:
         return self.spread(self.factor)
 
@@ -85,6 +90,10 @@ class Penalty:
         if values.ndim > 1:
             return np.array([self.sums(row) for row in values])
         return np.bincount(self.groups, values, len(self.factor))
+
+    def whole_groups(self, columns: Mask) -> Mask:
+        """Some columns, with all those that share a group with one."""
+        return columns if self.groups is None else self.spread(self.sums(columns) > 0)
 
     def lengths(self, values: Matrix) -> Matrix:
         """Along the last axis, of each group's values."""
