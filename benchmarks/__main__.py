@@ -8,7 +8,7 @@ import platform
 import sys
 import warnings
 
-from benchmarks import classification, counts, factors, interfaces, panels, paths, scale, tall  # noqa: F401
+from benchmarks import classification, counts, factors, glm_paths, interfaces, panels, paths, scale, tall  # noqa: F401
 from benchmarks.harness import BENCHMARKS, HEADER
 
 warnings.simplefilter("ignore")

@@ -24,6 +24,8 @@ REGRESSORS = [
     bh.Stepwise,
     bh.PCR,
     bh.PLS,
+    bh.GLM,
+    bh.PenalizedGLM,
     bh.KNNRegressor,
 ]
 CLASSIFIERS = [

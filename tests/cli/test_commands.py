@@ -53,11 +53,11 @@ def test_every_method_fits_saves_and_predicts_as_the_library_does(name, classify
     frame.loc[4, "a"], frame["constant"], frame["id"] = np.nan, 0.3, [f"row{i}" for i in frame.index]
     frame.to_csv(file)
     fit = run(f"fit {file} --target y --method {name} --save model.json --json")
-    drops, document = name in ("ols", "logistic"), json.loads(fit.stdout)
+    drops, document = name in ("ols", "glm", "logistic"), json.loads(fit.stdout)
     assert (document["n_rows"], document["n_dropped"]) == (120 - drops, drops)
     assert document["filled"] == ({} if drops else {"a": 1})
     assert "Left out the column 'id'" in fit.stderr
-    model = cls().fit(frame.drop(columns="id"), "y")
+    model = cls(**registry.entry_for(name, classify).presets).fit(frame.drop(columns="id"), "y")
     predictions = table_of(run(f"predict model.json {file}", "--probabilities" * classify))
     assert predictions["prediction"].isna().tolist() == ((frame.index == 4) & drops).tolist()
     np.testing.assert_allclose(

@@ -53,6 +53,11 @@ VALUES = {
     "covariance": ["hc0", "hc1", "hc2", "hc3", "cluster"],
     "weight_type": ["frequency", "sampling"],
     "firth": [True],
+    "family": ["gamma", "binomial"],
+    "link": ["log"],
+    "power": [1.2],
+    "shape": [2.0],
+    "dispersion": [2.0],
     "priors": [[0.9, 0.1]],
     "prior_votes": [0.0, 3.0],
 }

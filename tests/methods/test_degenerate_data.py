@@ -92,8 +92,9 @@ def test_a_constant_response(cls, shape):
     assert_usable(model, X)
 
 
-@pytest.mark.parametrize("cls", REGRESSORS[:-1])
+@pytest.mark.parametrize("cls", [cls for cls in REGRESSORS if cls not in (bh.KNNRegressor, bh.PenalizedGLM)])
 def test_a_perfect_fit(cls):
+    """For the methods whose candidates include least squares."""
     X, y = regression(40, 5, noise=0)
     model = with_folds(cls, 3).fit(X, y)
     np.testing.assert_allclose(model.predict(X), y, atol=1e-10)

@@ -19,6 +19,7 @@ from tests.storage.saved.make import numbers_of, rows_for, unusual_models
 from tests.support import PREDICTORS, table_for
 
 SAVED = Path(__file__).parent / "saved"
+SINCE_VERSION_1 = [bh.GLM, bh.PenalizedGLM]
 
 
 @pytest.fixture
@@ -87,7 +88,7 @@ def test_the_documented_sections_are_enough_to_predict(tmp_path):
     np.testing.assert_array_equal(bh.load(path).predict(frame), model.predict(frame))
 
 
-@pytest.mark.parametrize("cls", [*PREDICTORS, bh.PCA])
+@pytest.mark.parametrize("cls", [cls for cls in [*PREDICTORS, bh.PCA] if cls not in SINCE_VERSION_1])
 def test_a_stored_model_of_each_class_still_predicts(cls):
     expected = json.loads((SAVED / "version1" / "expected.json").read_text())
     model = bh.load(SAVED / "version1" / f"{cls.__name__}.json")

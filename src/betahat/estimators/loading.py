@@ -3,7 +3,9 @@
 from os import PathLike
 
 import betahat.estimators.classifiers
+import betahat.estimators.glm
 import betahat.estimators.pca
+import betahat.estimators.penalized_glm
 import betahat.estimators.regressors  # noqa: F401  (each estimator enters ADAPTERS as it is defined)
 from betahat import storage
 from betahat.estimators.base import ADAPTERS, Estimator

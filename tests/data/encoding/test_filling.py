@@ -61,7 +61,7 @@ def test_the_model_is_that_of_the_table_filled_by_hand(cls, weighted, tmp_path):
 def test_the_defaults(cls):
     frame = ragged(cls)
     model = with_folds(cls, 3).fit(frame, "y")
-    assert model.n_rows_ == (len(frame.dropna()) if cls in (bh.OLS, bh.Logistic) else len(frame))
+    assert model.n_rows_ == (len(frame.dropna()) if cls in (bh.OLS, bh.GLM, bh.Logistic) else len(frame))
     assert model.pooled_ == {}
     for missing in None, "drop":
         with pytest.raises(bh.InputError, match="missing"):

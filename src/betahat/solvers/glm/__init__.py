@@ -1,1 +1,1 @@
-"""Maximum likelihood for any family, with and without a penalty."""
+"""Maximum likelihood for any family, by Newton's method in passes over the rows."""
