@@ -1,6 +1,7 @@
-"""Least squares with absorbed factors, beside R's fixest on two threads."""
+"""Least squares and Poisson regression with absorbed factors, beside R's fixest on two threads."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,13 +25,20 @@ def panel(n=1_000_000, workers=100_000, firms=2000, movers=0.2, seed=0):
     return table.assign(year=rng.integers(2000, 2020, n), weight=rng.uniform(0.5, 2, n))
 
 
+def with_counts(table, scale=1.0):
+    """Overdispersed, with means from the panel's response. A small scale leaves many levels at zero."""
+    return table.assign(y=np.random.default_rng(1).poisson(scale * np.exp(table["y"] / 2)))
+
+
 def _race(work, table, absorbed="worker + firm", groups=("worker",), weights=None, path=None):
     """The peer for a file is pyfixest, since R needs another package to read it."""
-    formula = f"{SLOPES} | {absorbed}"
+    formula, are_counts = f"{SLOPES} | {absorbed}", table["y"].dtype.kind == "i"
+    model = partial(bh.GLM, family="poisson") if are_counts else bh.OLS
+    title, peer = ("Poisson", "fepois") if are_counts else ("OLS", "feols")
 
     def ours():
         data = table if path is None else bh.scan(path)
-        fit = bh.OLS(formula, covariance="cluster").fit(data, sample_weight=weights, groups=list(groups))
+        fit = model(formula, covariance="cluster").fit(data, sample_weight=weights, groups=list(groups))
         return fit.coef_table()[["estimate", "std_error"]].to_numpy().T
 
     def pyfixest():
@@ -46,9 +54,9 @@ def _race(work, table, absorbed="worker + firm", groups=("worker",), weights=Non
             yield "errors", distance(answer[1], errors), 1e-3
 
     options = f"cluster = ~{'+'.join(groups)}" + f", weights = ~{weights}" * bool(weights)
-    call = f"coeftable(feols({formula}, d, {options}, nthreads = 2, notes = FALSE))[, 1:2]"
+    call = f"coeftable({peer}({formula}, d, {options}, nthreads = 2, notes = FALSE))[, 1:2]"
     others = {"pyfixest": pyfixest} if path else {"fixest": peers.r_on_table("fixest", call, table)}
-    return race(f"OLS, absorbed, {work}", ours, others, 2, checks)
+    return race(f"{title}, absorbed, {work}", ours, others, 2, checks)
 
 
 @benchmark
@@ -64,3 +72,12 @@ def absorbed():
     with tempfile.TemporaryDirectory() as folder:
         table.drop(columns=["year", "weight"]).to_parquet(path := Path(folder, "panel.parquet"))
         yield _race("from a Parquet file", table, path=path)
+
+
+@benchmark
+def absorbed_poisson():
+    table = with_counts(panel())
+    yield _race("1,000,000 x 5, 100,000 workers and 2,000 firms", table)
+    yield _race("2% movers", with_counts(panel(movers=0.02)))
+    yield _race("three factors", table, "worker + firm + year")
+    yield _race("rare events", with_counts(panel(), 0.1))

@@ -298,11 +298,11 @@ def _from_table(
 def _check_panel(formula: Formula, groups: list[str], specification: Specification) -> None:
     if formula.absorbed and not specification.may_absorb:
         raise InputError(
-            "Only a plain fit of OLS absorbs the factors after a bar. Use OLS(...).fit, or write each one "
-            "as a term, C(name)."
+            "Only a plain fit of OLS, or of GLM with the Poisson family, absorbs the factors after a bar. "
+            "Use OLS(...).fit or GLM(...).fit, or write each factor as a term, C(name)."
         )
     if formula.absorbed and len(formula.responses) > 1:
-        raise InputError("With absorbed factors, OLS takes one response. Fit each alone.")
+        raise InputError("With absorbed factors, a fit takes one response. Fit each alone.")
     if {name for response in formula.responses for name in response.inputs} & {*formula.absorbed_inputs}:
         raise InputError("The response is also among the absorbed factors. Take it from after the bar.")
     if len(groups) > 2:
@@ -310,7 +310,7 @@ def _check_panel(formula: Formula, groups: list[str], specification: Specificati
     if len(groups) > 1 and not specification.may_cross_groups:
         raise InputError(
             f"Folds can keep the groups of only one column together, so give {option('groups')} one of "
-            f"{listing(groups)}. Two are for the clustered errors of OLS and Logistic."
+            f"{listing(groups)}. Two are for the clustered errors of OLS, Logistic and GLM."
         )
 
 

@@ -12,6 +12,7 @@ class GLM(Likelihood, WithFamily, method=GLMMethod):
     `predict` gives the mean, and the coefficients are on the scale of the link. A formula may have an offset,
     as in `claims ~ age + offset(log(years))`. Where the likelihood has no maximum, as when a level has only
     zero counts, the fit warns and lists the columns in `separated_`. There may be at most 5,000 coefficients.
+    For the Poisson family, `y ~ x | worker + firm` absorbs the factors after the bar, of any size.
 
     Parameters
     ----------
@@ -31,7 +32,7 @@ class GLM(Likelihood, WithFamily, method=GLMMethod):
         and its tests allow for that. "estimate" gives R's quasi-likelihood families, and 1 its plain ones.
     covariance : "classical", "hc0", "hc1", "hc2", "hc3" or "cluster", optional
         By default "cluster" if `fit` is given `groups`, "hc1" for sampling weights, "hc3" for overdispersion
-        that grows with the mean, and otherwise "classical".
+        that grows with the mean ("hc1" with absorbed factors), and otherwise "classical".
     weight_type : "precision", "frequency" or "sampling", optional
         By default "precision", which is R's: trials, exposure, or the inverse of a variance. But the weights
         of whole counts or of two classes are read as `Logistic` reads them, unless `dispersion="estimate"`.
@@ -47,6 +48,8 @@ class GLM(Likelihood, WithFamily, method=GLMMethod):
     log_likelihood_ = attribute(GLMFit.log_likelihood)
     dispersion_ = attribute(GLMFit.dispersion)
     pearson_chi2_ = attribute(GLMFit.pearson_chi2)
+    absorbed_effects_ = attribute(GLMFit.absorbed_effects)
+    n_singletons_ = attribute(GLMFit.n_singletons)
     rate_ratios = forwarded(GLMFit.rate_ratios)
     odds_ratios = forwarded(GLMFit.odds_ratios)
     predict_interval = forwarded(GLMFit.predict_interval)

@@ -44,6 +44,7 @@ class Spread:
 
     sums: Matrix
     rank: int  # of the fit, apart from any directions of separation
+    levered: float | None = None  # the rows' mean variance by leverage, unless that goes with the variance
 
     @property
     def pearson(self) -> float:
@@ -61,6 +62,7 @@ class Spread:
         if self.n_informative <= self.rank:
             return False
         fitted = self.rank * ratio(room[[0, 2]], counts[:2])
+        fitted[1] = fitted[1] if self.levered is None else fitted[0] * self.levered
         left = 1 - self.rank / self.n_informative
         return bool((ratio(excess[:2] + fitted, np.sqrt(2 * left * room[[0, 2]])) > CRITICAL).any())
 

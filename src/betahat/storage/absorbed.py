@@ -5,13 +5,14 @@ from dataclasses import replace
 from betahat.data.encoding.absorbed import Absorbed
 from betahat.data.encoding.schema import Schema
 from betahat.inference.absorbed import Absorption
-from betahat.methods.regression.absorbed_fit import AbsorbedFit
+from betahat.methods.absorbed.fit import AbsorbedFit
+from betahat.methods.glm.glm_fit import FamilyStatistics
 from betahat.methods.regression.ols_fit import LeastSquaresStatistics
 from betahat.storage.encodings import ABSORBED
-from betahat.storage.values import ARRAY, COUNT, NUMBER, Json, record
+from betahat.storage.values import ARRAY, COUNT, NUMBER, Json, optional, record
 
-# The predictor's kind. A reader that knows nothing of this section does not know it either, and so refuses.
-ABSORBED_KIND = "linear_with_absorbed"
+# Ends the predictor's kind. A reader that knows nothing of this section knows no such kind, and so refuses.
+WITH_ABSORBED = "_with_absorbed"
 
 _EFFECTS = record(
     Absorption,
@@ -22,6 +23,8 @@ _EFFECTS = record(
     rank=COUNT,
     singleton_rows=("n_singletons", COUNT),
     within_total=NUMBER,
+    zero_rows=("n_zero_rows", COUNT),
+    drifts=optional(ARRAY),
 )
 
 
@@ -29,14 +32,16 @@ def write_absorbed(fit: AbsorbedFit) -> Json:
     return {"factors": ABSORBED.write(fit.schema.absorbed), **_EFFECTS.write(fit.absorption)}
 
 
-def read_absorbed(section: Json, schema: Schema, statistics: object) -> tuple[Schema, LeastSquaresStatistics]:
+def read_absorbed(section: Json, schema: Schema, statistics: object) -> tuple[Schema, object]:
     factors, found = ABSORBED.read(section["factors"]), _EFFECTS.read(section)
-    if not isinstance(statistics, LeastSquaresStatistics) or not factors or not all(map(_is_whole, factors)):
+    are_whole = factors and all(map(_is_whole, factors))
+    if not isinstance(statistics, LeastSquaresStatistics | FamilyStatistics) or not are_whole:
         raise ValueError("its absorbed factors do not fit together")
     n_levels = sum(factor.n_levels for factor in factors)
     n_aliases = 0 if statistics.basis is None else statistics.basis.aliases.shape[1]
-    shapes = [array.shape for array in (found.effects, found.keys, found.alias_effects, found.averages)]
-    if shapes != [(n_levels,), (n_levels,), (n_levels, n_aliases), (len(factors),)]:
+    by_level = [array for array in (found.effects, found.keys, found.drifts) if array is not None]
+    shapes = [array.shape for array in (found.alias_effects, found.averages, *by_level)]
+    if shapes != [(n_levels, n_aliases), (len(factors),), *[(n_levels,)] * len(by_level)]:
         raise ValueError("its absorbed levels and effects differ in number")
     return replace(schema, absorbed=factors), replace(statistics, absorption=found)
 

@@ -5,11 +5,11 @@ import pandas as pd
 
 from betahat.core.errors import InputError
 from betahat.data.table import Given
+from betahat.methods.absorbed.fit import AbsorbedFit
 from betahat.methods.candidate import Candidate
 from betahat.methods.fit import Fit
 from betahat.methods.registry import REGISTRY, entry_of
-from betahat.methods.regression.absorbed_fit import AbsorbedFit
-from betahat.storage.absorbed import ABSORBED_KIND, read_absorbed, write_absorbed
+from betahat.storage.absorbed import WITH_ABSORBED, read_absorbed, write_absorbed
 from betahat.storage.encodings import READING, read_encoding, write_encoding
 from betahat.storage.predictors import read_path, read_predictor, write_path, write_predictor
 from betahat.storage.statistics import STATISTICS
@@ -50,7 +50,8 @@ def sections_of(fit: Fit) -> Sections:
         section, codec = STATISTICS[fit.statistics_kind]
         sections[section] = codec.write(fit.statistics)
     if isinstance(fit, AbsorbedFit):
-        sections["absorbed"], sections["predictor"]["kind"] = write_absorbed(fit), ABSORBED_KIND
+        sections["absorbed"] = write_absorbed(fit)
+        sections["predictor"]["kind"] += WITH_ABSORBED
     if fit.rule:
         sections["tuning"] = _TUNING.write(fit)
     if len(fit.path) > 1:
@@ -65,9 +66,9 @@ def fit_of(sections: Sections) -> Fit:
     schema = read_encoding(sections["encoding"], reading)
     section, codec = STATISTICS[method.record.statistics_kind]
     statistics, predictor = optional(codec).read(sections.get(section)), sections["predictor"]
-    if predictor["kind"] == ABSORBED_KIND:
+    if (kind := TEXT.read(predictor["kind"])).endswith(WITH_ABSORBED):
         schema, statistics = read_absorbed(sections["absorbed"], schema, statistics)
-        predictor = predictor | {"kind": "linear"}
+        predictor = predictor | {"kind": kind.removesuffix(WITH_ABSORBED)}
     path = chosen = read_predictor(predictor, schema.encoder.n_columns)
     df = np.array([NUMBER.read(sections["predictor"]["df"])])
     if "path" in sections:

@@ -251,3 +251,16 @@ def test_anova():
 def test_refusals(call, message):
     with pytest.raises(bh.InputError, match=message):
         call(bh.OLS(FORMULA).fit(PANEL))
+
+
+def test_an_offset_is_taken_from_the_response_and_added_to_predictions(tmp_path):
+    model = bh.OLS("y ~ x + offset(z) | worker + firm").fit(PANEL, groups="worker")
+    net = bh.OLS("y ~ x | worker + firm").fit(PANEL.assign(y=PANEL["y"] - PANEL["z"]), groups="worker")
+    model.save(tmp_path / "m.json")
+    predicted = net.predict(PANEL) + PANEL["z"]
+    for each in (model, bh.load(tmp_path / "m.json")):
+        assert_allclose(each.coef_table(), net.coef_table())
+        assert_allclose(each.predict(PANEL), predicted)
+        assert_allclose(
+            each.score(PANEL), 1 - ((PANEL["y"] - predicted) ** 2).mean() / PANEL["y"].var(ddof=0)
+        )

@@ -56,6 +56,11 @@ class Absorbed:
         known = pd.MultiIndex.from_arrays(self.combinations)
         return np.asarray(known.get_indexer(pd.MultiIndex.from_arrays(found)))
 
+    def labels(self, levels: Indices) -> list[str]:
+        places = [levels] if self.combinations is None else list(self.combinations[:, levels])
+        parts = ([v.known[place] for place in own] for v, own in zip(self.variables, places, strict=True))
+        return [":".join(map(level_name, level)) for level in zip(*parts, strict=True)]
+
     def level_in(self, table: Table, row: int) -> str:
         found = (factor_values(v.factor, table.take(slice(row, row + 1)), {}) for v in self.variables)
         return ":".join(level_name(values[codes].tolist()[0]) for values, codes in found)

@@ -10,9 +10,11 @@ import numpy as np
 from betahat.core.arrays import EPSILON, Mask, Matrix, Vector
 from betahat.core.coded import Coded
 from betahat.core.errors import InputError, listing, option
-from betahat.core.path import Path
+from betahat.core.path import Grid, Path
 from betahat.core.wording import number
+from betahat.data.dataset import Dataset
 from betahat.data.encoding.encoder import Term
+from betahat.data.encoding.schema import Schema
 from betahat.data.table import level_name
 from betahat.families.distribution import Distribution
 from betahat.families.links import LINKS, MeanPath
@@ -20,12 +22,17 @@ from betahat.families.named import Support
 from betahat.families.negative_binomial import NegativeBinomial
 from betahat.inference import sandwich
 from betahat.inference.dispersion import Spread, spread_sums
+from betahat.methods.absorbed.fit import check_covariance
 from betahat.methods.base import Final, parameters
+from betahat.methods.fit import Fit
+from betahat.methods.glm.absorbed import POISSON, AbsorbedCounts
+from betahat.methods.glm.absorbed_fit import AbsorbedPoissonFit
 from betahat.methods.glm.base import FamilyMethod
 from betahat.methods.glm.glm_fit import FamilyStatistics, GLMFit
 from betahat.methods.glm.likelihood import Assumptions, LikelihoodMethod, Maximum, functions_of
+from betahat.sample.folds import Subset
 from betahat.sample.passes import Iteration, OnCodes, ask, run
-from betahat.sample.routes import Part
+from betahat.sample.routes import Part, Sample
 from betahat.sample.rows import Block, Rows
 from betahat.solvers.glm.fitting import Model
 from betahat.solvers.glm.likelihood import Likelihood, scores_of
@@ -35,6 +42,7 @@ from betahat.solvers.glm.shape import shape_derivatives
 ESTIMATE = "estimate"
 EDGE = 1e-6  # share of a typical score
 WHERE_IT_VARIES = "hc3"  # the covariance for counts whose dispersion is no one number
+WITHOUT_LEVERAGE = "hc1"
 
 
 @parameters
@@ -45,6 +53,7 @@ class GLMMethod(FamilyMethod, LikelihoodMethod):
     record = GLMFit
     weight_types = ("precision", "frequency", "sampling")
     penalised_name = "PenalizedGLM"
+    absorbs = True
 
     def check(self) -> None:
         super().check()
@@ -52,6 +61,29 @@ class GLMMethod(FamilyMethod, LikelihoodMethod):
         is_number = isinstance(given, Real) and not isinstance(given, bool) and 0 < float(given) < inf
         if not (is_number or given is None or (isinstance(given, str) and given == ESTIMATE)):
             raise InputError(f"dispersion must be 'estimate', a positive number or None, not {given!r}.")
+
+    def to_fit(self, dataset: Dataset) -> Dataset:
+        if not dataset.schema.absorbed:
+            return dataset
+        if (family := self.distribution) != POISSON:
+            raise InputError(
+                f"GLM absorbs factors only for the Poisson family with the log link, and this is the "
+                f"{family.title} family with the {family.link_name} link. Most others give biased slopes "
+                "where levels have few rows. Poisson's suits any response that is not negative, and OLS "
+                "absorbs too; or write each factor before the bar, as C(name)."
+            )
+        check_covariance(self.covariance)
+        return replace(dataset, rows=AbsorbedCounts(dataset, self.weights_read_as(dataset.rows, False)))
+
+    def record_for(self, schema: Schema) -> type[Fit]:
+        return AbsorbedPoissonFit if schema.absorbed else self.record
+
+    def prepare(self, sample: Sample, subsets: list[Subset | None], grid: Grid) -> None:
+        if not isinstance(sample.rows, AbsorbedCounts):
+            super().prepare(sample, subsets, grid)
+
+    def path(self, part: Part, grid: Grid) -> Path:
+        return part.rows.path if isinstance(part.rows, AbsorbedCounts) else super().path(part, grid)
 
     def model(self, n_classes: int) -> Model:
         return Model(self.distribution, estimates_shape=self.estimates_shape)
@@ -61,6 +93,8 @@ class GLMMethod(FamilyMethod, LikelihoodMethod):
         return MeanPath({}, line[:, 1:], line[:, 0], link=self.distribution.link_name)
 
     def degrees_of_freedom(self, part: Part, path: Path) -> Vector:
+        if isinstance(part.rows, AbsorbedCounts):
+            return np.array([part.rows.rank - 1.0])
         return np.array([float(len(self._solution(part).likelihood.frame.kept))])
 
     def weights_read_as(self, rows: Rows, has_trials: bool) -> str:
@@ -80,6 +114,8 @@ class GLMMethod(FamilyMethod, LikelihoodMethod):
 
     def statistics(self, final: Final) -> FamilyStatistics:
         self.mention_groups(final)
+        if isinstance(final.part.rows, AbsorbedCounts):
+            return self._absorbed_statistics(final, final.part.rows)
         rows, (solution, escapes) = final.part.rows, self.maximum(final.part)
         likelihood, family = solution.likelihood, solution.likelihood.family
         assert isinstance(family, Distribution)
@@ -101,9 +137,7 @@ class GLMMethod(FamilyMethod, LikelihoodMethod):
         assumed, is_overdispersed = self.assumptions(
             final, family, spread, weights, n - likelihood.frame.rank
         )
-        if is_perfect and 0 < assumed.df < inf:
-            assumed = assumed._replace(dispersion=0.0, covariance="classical")
-            final.note("The fit is perfect, so there are no tests: the residuals are only rounding error.")
+        assumed = _without_noise(assumed, final) if is_perfect else assumed
         shared = self.describe(final, Maximum(replace(solution, hessian=information), escapes), assumed)
         shape, shape_error = getattr(family, "shape", None), np.nan
         if self.estimates_shape and shape == inf:
@@ -122,6 +156,20 @@ class GLMMethod(FamilyMethod, LikelihoodMethod):
             shape_error=shape_error,
         )
 
+    def _absorbed_statistics(self, final: Final, rows: AbsorbedCounts) -> FamilyStatistics:
+        spread, weights = rows.spread(), rows.weight_type
+        assumed, is_overdispersed = self.assumptions(final, POISSON, spread, weights, rows.n - rows.rank)
+        assumed = _without_noise(assumed, final) if spread.pearson <= rows.rounding else assumed
+        shared, absorption = rows.describe(final, assumed)
+        return FamilyStatistics(
+            **vars(shared),
+            pearson=spread.pearson,
+            dispersion_df=assumed.df,
+            is_overdispersed=is_overdispersed,
+            log_likelihood=self.log_likelihood(rows, POISSON, shared.deviance, weights, rows.n),
+            absorption=absorption,
+        )
+
     def assumptions(
         self, final: Final, family: Distribution, spread: Spread, weights: str, df: float
     ) -> tuple[Assumptions, bool]:
@@ -138,8 +186,8 @@ class GLMMethod(FamilyMethod, LikelihoodMethod):
             return Assumptions(kind, weights), False
         dispersion = max(spread.pearson / df, 1.0 * are_counts)
         if self.covariance is None and (spread.outgrows or not are_counts):
-            kind = WHERE_IT_VARIES
-        final.note(_overdispersion_note(family, dispersion, are_counts, kind))
+            kind = WITHOUT_LEVERAGE if final.schema.absorbed else WHERE_IT_VARIES
+        final.note(_overdispersion_note(family, dispersion, are_counts, kind, bool(final.schema.absorbed)))
         return Assumptions(kind, weights, dispersion, df), True
 
     def log_likelihood(
@@ -171,12 +219,22 @@ class GLMMethod(FamilyMethod, LikelihoodMethod):
         )
 
 
+def _without_noise(assumed: Assumptions, final: Final) -> Assumptions:
+    """For a perfect fit."""
+    if not 0 < assumed.df < inf:
+        return assumed
+    final.note("The fit is perfect, so there are no tests: the residuals are only rounding error.")
+    return assumed._replace(dispersion=0.0, covariance="classical")
+
+
 def _are_counts(rows: Rows, weights: str) -> bool:
     support = Support.of(rows)
     return support.is_whole or (weights == "precision" and support.has_whole_totals)
 
 
-def _overdispersion_note(family: Distribution, dispersion: float, are_counts: bool, kind: str) -> str:
+def _overdispersion_note(
+    family: Distribution, dispersion: float, are_counts: bool, kind: str, absorbs: bool
+) -> str:
     cause = f"The response is no count, so the {family.title} variance is only a working guess."
     if are_counts:
         cause = (
@@ -189,10 +247,11 @@ def _overdispersion_note(family: Distribution, dispersion: float, are_counts: bo
         if kind == "classical"
         else "The tests use robust standard errors."
     )
-    other = f" {option('family', NegativeBinomial.name)} would model it." * (
-        are_counts and family.name == "poisson"
-    )
-    return f"{cause} {remedy}{other}"
+    if absorbs and kind != "classical":
+        remedy += " Those can be too small where a few large means dominate."
+    elif not absorbs and are_counts and family.name == "poisson":
+        remedy += f" {option('family', NegativeBinomial.name)} would model it."
+    return f"{cause} {remedy}"
 
 
 def _measured(solution: Solution, are_sizes: bool) -> Iteration[tuple[Matrix, Matrix, float]]:

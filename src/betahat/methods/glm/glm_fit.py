@@ -13,6 +13,7 @@ from betahat.data.table import Given
 from betahat.families.distribution import Distribution
 from betahat.families.links import LINKS
 from betahat.families.named import family_named
+from betahat.inference.absorbed import Absorption
 from betahat.inference.dispersion import pearson_residuals
 from betahat.inference.estimates import index_of
 from betahat.methods.glm.base import FamilyFit
@@ -29,8 +30,9 @@ class FamilyStatistics(LikelihoodStatistics):
     dispersion_df: float  # infinite where the dispersion is taken as known
     is_overdispersed: bool  # whether the data, and not the user, gave up the family's own variance
     log_likelihood: float
-    shape: float | None
-    shape_error: float
+    shape: float | None = None
+    shape_error: float = np.nan
+    absorption: Absorption | None = None
 
 
 class GLMFit(LikelihoodFit, FamilyFit):  # type: ignore[misc]
@@ -89,6 +91,16 @@ class GLMFit(LikelihoodFit, FamilyFit):  # type: ignore[misc]
     def pearson_chi2(self) -> float:
         """The sum of the squared Pearson residuals."""
         return self.statistics.pearson
+
+    @property
+    def absorbed_effects(self) -> dict[str, "pd.Series"]:
+        """For each absorbed factor, its effects by level on the log scale. The first's hold the constant."""
+        return {}
+
+    @property
+    def n_singletons(self) -> int:
+        """How many rows with a positive response were left out because absorbed effects fit them exactly."""
+        return 0
 
     @property
     def assumes_no_model(self) -> bool:

@@ -137,13 +137,17 @@ class LikelihoodFit(InferenceFit):
         result = self.statistics
         return Test.of_squares(name, float(ratio(max(gain, 0.0), result.dispersion, np.nan)), df, result.df)
 
+    @property
+    def overall_test_is_wald(self) -> bool:
+        return self.is_robust
+
     def likelihood_ratio_test(self) -> Test:
         """The overall test that every coefficient but the intercepts is zero. Firth's is penalised.
 
         With a robust covariance the ratio is not chi-square, so the test is Wald's, and its name says so.
         With an estimated dispersion it is an F test.
         """
-        if self.is_robust:
+        if self.overall_test_is_wald:
             return self.test_of_terms("All terms (Wald)", range(len(self.schema.encoder.terms)))
         df = self.rank - self.has_intercept * len(self.statistics.finite)
         return self._of_deviance("All terms", self.statistics.likelihood_ratio, df)
@@ -335,7 +339,7 @@ class LikelihoodFit(InferenceFit):
                 f"Deviance: {number(self.deviance, 6)} on {number(self.df_resid, 10)} degrees of freedom, "
                 f"null deviance: {number(self.null_deviance, 6)}"
             )
-        if not self.is_robust or result.basis is not None:
+        if not self.overall_test_is_wald or result.basis is not None:
             facts += self._overall()
         if not is_sampled and np.isfinite(self.log_likelihood):
             facts.append(criteria_line(self.log_likelihood, self.aic, self.bic))
@@ -346,11 +350,10 @@ class LikelihoodFit(InferenceFit):
     def _overall(self) -> list[str]:
         test = self.likelihood_ratio_test()
         name = "Penalised likelihood ratio" if self.model.firth else "Likelihood ratio"
-        name = (
-            ("Wald chi-square" if self.is_robust else name)
-            if isinf(test.df_resid)
-            else "Wald " * self.is_robust + "F"
-        )
+        if self.overall_test_is_wald:
+            name = "Wald chi-square" if isinf(test.df_resid) else "Wald F"
+        elif not isinf(test.df_resid):
+            name = "F"
         freedom = f"{test.df}" + ("" if isinf(test.df_resid) else f" and {number(test.df_resid)}")
         line = f"{name}: {number(test.statistic)} on {freedom} degrees of freedom"
         return [] if np.isnan(test.p_value) else [f"{line}, p-value: {p_value(test.p_value)}"]

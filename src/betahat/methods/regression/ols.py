@@ -19,12 +19,13 @@ from betahat.inference import sandwich
 from betahat.inference.aliasing import note_aliases
 from betahat.inference.estimates import Basis, column_moments, mean_errors
 from betahat.inference.least_squares import SumsOfSquares, whitened_summary
+from betahat.methods.absorbed.fit import check_covariance
+from betahat.methods.absorbed.within import WithinRows
 from betahat.methods.base import Final, parameters
 from betahat.methods.candidate import Candidate
 from betahat.methods.fit import Fit
 from betahat.methods.inferential import InferentialMethod
-from betahat.methods.regression.absorbed import WithinRows
-from betahat.methods.regression.absorbed_fit import AbsorbedFit, needs_dummies
+from betahat.methods.regression.absorbed_fit import AbsorbedLeastSquaresFit
 from betahat.methods.regression.ols_fit import LeastSquaresFit, LeastSquaresStatistics
 from betahat.methods.regression.smoothing import SmootherMethod
 from betahat.sample.problem import Problem, Scaling, SummaryProblem
@@ -63,12 +64,11 @@ class OLSMethod(SmootherMethod, InferentialMethod):
     def to_fit(self, dataset: Dataset) -> Dataset:
         if not dataset.schema.absorbed:
             return dataset
-        if self.covariance in ("hc2", "hc3"):
-            raise needs_dummies(f"Unlike 'hc1' and 'cluster', {self.covariance!r} needs each row's leverage")
+        check_covariance(self.covariance)
         return replace(dataset, rows=WithinRows(dataset, self.weight_type == "frequency"))
 
     def record_for(self, schema: Schema) -> type[Fit]:
-        return AbsorbedFit if schema.absorbed else self.record
+        return AbsorbedLeastSquaresFit if schema.absorbed else self.record
 
     def problem(self, part: Part) -> Problem:
         plain = super().problem(part)
@@ -139,10 +139,12 @@ class OLSMethod(SmootherMethod, InferentialMethod):
             if kind != "classical":
                 roots = [self._robust_root(final, basis, k, squares.n, kind) for k in range(len(is_perfect))]
                 df = sandwich.degrees_of_freedom(kind, rows, df)
-                if within and kind != "hc0":  # the small-sample factor has counted only the slopes
-                    left = squares.n - problem.qr.rank
-                    roots = [root * np.sqrt(left / (left - within.n_effects(kind))) for root in roots]
-        absorption = within.absorption(chosen.coef[0], basis, self._solved(part).tss[0]) if within else None
+                if within:
+                    roots = [root * within.widening(kind, squares.n - problem.qr.rank) for root in roots]
+        absorption = None
+        if within:
+            absorption = within.absorption(chosen.coef[0], basis)
+            absorption = replace(absorption, within_total=self._solved(part).tss[0])
         return LeastSquaresStatistics(
             squares, roots, is_perfect, absorption=absorption, aliased=aliased, basis=basis, moments=moments,
             covariance=kind, df=df, two_way=sandwich.two_way(rows),

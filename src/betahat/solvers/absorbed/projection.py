@@ -8,13 +8,14 @@ that is under 1e-10 for any m over 1e-14. A chain of a million levels, the worst
 m near 5e-12. The size of the last step, by contrast, bounds nothing.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from betahat.core.arrays import EPSILON, Indices, Matrix, Vector, slices
+from betahat.core.arrays import EPSILON, Indices, Mask, Matrix, Vector, slices
 from betahat.core.compile import kernel
-from betahat.core.threads import parallel_map, workers
+from betahat.core.threads import Result, parallel_map, workers
 from betahat.solvers.absorbed.schur import LANES, Schur
 from betahat.solvers.absorbed.structure import Structure
 
@@ -36,17 +37,16 @@ class Demeaned:
 class Projection:
     """For one set of weights. Another set can use the same structure."""
 
-    def __init__(self, structure: Structure, weights: Vector | None = None) -> None:
+    def __init__(self, structure: Structure, weights: Vector | None = None, damping: float = 0.0) -> None:
         self.structure = structure
         self.weights = np.zeros(0) if weights is None else np.ascontiguousarray(weights)
         n_cells = structure.codes.shape[1]
         self.cell_weights = np.bincount(structure.cell_of_row, weights, n_cells).astype(np.float64)
-        self.schur = Schur(structure, self.cell_weights)
+        self.schur = Schur(structure, self.cell_weights, damping)
 
     def demean(self, values: Matrix) -> Demeaned:
         """Replace each row of `values` (columns x rows) by its residuals: zeros, if it is determined."""
-        shares = slices(len(values), min(LANES, -(-len(values) // workers())))
-        parts = parallel_map(lambda share: self._demean(values[share]), shares, 10 * values.shape[1])
+        parts = _in_lanes(self._demean, values)
         return Demeaned(
             np.hstack([part.effects for part in parts]),
             np.concatenate([part.lengths for part in parts]),
@@ -54,9 +54,32 @@ class Projection:
             all(part.converged for part in parts),
         )
 
+    def improve(self, values: Matrix, tolerance: float) -> tuple[Matrix, bool]:
+        """Subtract the fits from rows that are nearly residuals already. Returns the effects, and success."""
+
+        def of_lanes(some: Matrix) -> tuple[Matrix, Mask]:
+            cells, origin = self.structure.cell_of_row, np.zeros(LANES)
+            means = np.zeros((len(self.cell_weights), LANES))
+            lengths = _cell_means(cells, self.weights, self.cell_weights, some, origin, means)
+            # A few great residuals must not loosen the demands on the rest.
+            effects, converged = self._fit(means, tolerance * np.minimum(lengths, scale))
+            _subtract(cells, self.weights, means, some, origin)
+            return effects[:, : len(some)], converged
+
+        scale = np.sqrt(self.cell_weights.sum())
+        effects, converged = zip(*_in_lanes(of_lanes, values), strict=True)
+        return np.hstack(effects), bool(np.all(converged))
+
+    def _fit(self, means: Matrix, limits: Vector) -> tuple[Matrix, Mask]:
+        """The effects for these means in the cells, which become their fits; and which lanes converged."""
+        structure, schur, effects = self.structure, self.schur, np.zeros((self.structure.n_levels, LANES))
+        effects[schur.levels], converged = schur.solve(schur.right_side(means), limits**2)
+        _complete(structure.bounds, structure.codes, structure.largest, self.cell_weights, means, effects)
+        return effects, converged
+
     @np.errstate(over="ignore", invalid="ignore")  # the lengths show the caller any value that is too large
     def _demean(self, values: Matrix) -> Demeaned:
-        structure, schur, width = self.structure, self.schur, len(values)
+        structure, width = self.structure, len(values)
         effects, cells, rounding = np.zeros((structure.n_levels, LANES)), structure.cell_of_row, None
         origin = np.pad(values[:, 0], (0, LANES - width))  # so that a large mean costs no digits
         effects[slice(*structure.starts[:2])] = origin
@@ -66,10 +89,7 @@ class Projection:
             if rounding is None:
                 distances = np.abs(origin) * np.sqrt(self.cell_weights.sum())
                 lengths, rounding = before + distances, ROUNDING * before + OF_MEAN * distances
-            limits = (TOLERANCE * np.maximum(before, rounding)) ** 2
-            step = np.zeros_like(effects)
-            step[schur.levels], converged = schur.solve(schur.right_side(means), limits)
-            _complete(structure.bounds, structure.codes, structure.largest, self.cell_weights, means, step)
+            step, converged = self._fit(means, TOLERANCE * np.maximum(before, rounding))
             after = _subtract(cells, self.weights, means, values, origin)
             effects, origin = effects + step, np.zeros(LANES)
             if not (converged.all() and ((after > rounding) & (MOST_SHRINKAGE * after < before)).any()):
@@ -77,6 +97,12 @@ class Projection:
         values[(after <= rounding)[:width]] = 0.0
         noise = rounding + LEFT_OVER * after
         return Demeaned(effects[:, :width], lengths[:width], noise[:width], bool(converged.all()))
+
+
+def _in_lanes(function: Callable[[Matrix], Result], values: Matrix) -> list[Result]:
+    """Apply it to a few of the rows at a time, on all the threads."""
+    shares = slices(len(values), min(LANES, -(-len(values) // workers())))
+    return parallel_map(lambda share: function(values[share]), shares, 10 * values.shape[1])
 
 
 @kernel

@@ -49,8 +49,8 @@ class Identification:
         return cls(rank, keys % PRIME, len(codes) <= 2)
 
     def keys_with(self, singletons: Singletons) -> Indices:
-        """The keys once those rows are put back."""
-        keys = self.keys.copy()
+        """The keys once those rows are put back. A zero determines no sum."""
+        keys, singletons = self.keys.copy(), singletons.without_zeros()
         _substitute(singletons.codes[:, ::-1].copy(), singletons.levels[::-1].copy(), keys[:, None])
         return keys
 

@@ -13,9 +13,7 @@ from betahat.core.arrays import Indices, Mask, Matrix, Vector, ratio
 from betahat.core.compile import kernel
 from betahat.core.lazy import lazy
 from betahat.core.threads import checkpoint
-from betahat.solvers.absorbed.structure import Structure
-
-Codes = tuple[Indices, ...]  # by factor
+from betahat.solvers.absorbed.structure import Codes, Structure
 
 LANES = 4  # columns are taken so many at a time, which lets the compiler unroll the loops over them
 PLAIN_STEPS, FACTORISED_STEPS, MOST_STEPS = 150, 100, 10_000
@@ -23,34 +21,33 @@ MOST_ENTRIES, MOST_FACTORING = 3e7, 2e10
 
 
 class Schur:
-    """Its unknowns are the levels of the other factors, numbered without those of the largest."""
+    """Its unknowns are the levels of the other factors, numbered without those of the largest.
 
-    def __init__(self, structure: Structure, cell_weights: Vector) -> None:
-        first, last = structure.starts[structure.largest : structure.largest + 2].tolist()
-        self.levels = np.r_[:first, last : structure.n_levels]
-        others = np.delete(structure.codes, structure.largest, axis=0)
-        others[structure.largest :] -= last - first
-        # A level of the largest factor with a single cell, such as a worker who never moves, adds nothing.
-        lengths = np.diff(structure.bounds)
-        cells = np.repeat(lengths > 1, lengths).nonzero()[0]
-        self.bounds = np.append(0, lengths[lengths > 1].cumsum()).astype(np.uint64)
-        # Unsigned indices need no test for wrapping, and a tuple's length is known to the compiler.
-        self.codes = tuple(others.take(cells, axis=1).astype(np.uint32))
-        self.cells, self.weights = cells.astype(np.uint32), cell_weights[cells]
+    `damping` adds that share of each level's weight to the diagonal. S is singular, so where weights differ
+    by many powers of ten, the rounding of a heavy level could otherwise move the light ones without bound.
+    """
+
+    def __init__(self, structure: Structure, cell_weights: Vector, damping: float = 0.0) -> None:
+        self.levels, self.bounds, self.codes, self.cells = structure.movers
+        self.weights = cell_weights.take(self.cells)
         self.diagonal = np.zeros(len(self.levels))
         for factor in self.codes:
             _add_diagonal(self.bounds, factor, self.weights, self.diagonal)
+        self.origins, self.ridge = _heaviest(self.bounds, self.weights), np.zeros(len(self.levels))
+        for factor in self.codes if damping else ():
+            self.ridge += damping * np.bincount(factor, self.weights, len(self.levels))
+        self.diagonal += self.ridge
 
     def right_side(self, cell_means: Matrix) -> Matrix:
         """D'W(I - P)x, for columns x with these means in the cells."""
         result = np.zeros((len(self.levels), LANES))
         if self.codes:
-            _scatter(self.bounds, self.codes, self.weights, (self.cells,), cell_means, result)
+            _scatter(self.bounds, self.origins, self.codes, self.weights, (self.cells,), cell_means, result)
         return result
 
     def times(self, effects: Matrix) -> Matrix:
-        result = np.zeros_like(effects)
-        _scatter(self.bounds, self.codes, self.weights, self.codes, effects, result)
+        result = self.ridge[:, None] * effects if self.ridge.any() else np.zeros_like(effects)
+        _scatter(self.bounds, self.origins, self.codes, self.weights, self.codes, effects, result)
         return result
 
     def solve(self, right_side: Matrix, limits: Vector) -> tuple[Matrix, Mask]:
@@ -138,17 +135,34 @@ def _add_diagonal(bounds: Indices, factor: Indices, weights: Vector, diagonal: V
 
 
 @kernel
+def _heaviest(bounds: Indices, weights: Vector) -> Indices:
+    """The cell with the most weight in each level of the largest factor."""
+    found = bounds[:-1].copy()
+    for group, best in enumerate(found):
+        for cell in range(bounds[group], bounds[group + 1]):
+            best = cell if weights[cell] > weights[best] else best
+        found[group] = best
+    return found
+
+
+@kernel
 def _scatter(
-    bounds: Indices, codes: Codes, weights: Vector, sources: Codes, values: Matrix, result: Matrix
+    bounds: Indices,
+    origins: Indices,
+    codes: Codes,
+    weights: Vector,
+    sources: Codes,
+    values: Matrix,
+    result: Matrix,
 ) -> None:
     """Add D'W(I - P)x to the result, where x in a cell is the sum of the rows of `values` at its `sources`.
 
-    Each x is taken from that of its level's first cell, so that rounding is relative to the differences.
+    Each x is taken from that of its level's heaviest cell, so that rounding is relative to the differences.
     Otherwise the result would stray from the range of S, and conjugate gradients from the solution.
     """
     for group in range(len(bounds) - 1):
         start, stop = bounds[group], bounds[group + 1]
-        o0, o1, o2, o3 = _summed(sources, start, values)
+        o0, o1, o2, o3 = _summed(sources, origins[group], values)
         m0 = m1 = m2 = m3 = total = 0.0
         for cell in range(start, stop):
             (x0, x1, x2, x3), w = _summed(sources, cell, values), weights[cell]

@@ -1,11 +1,24 @@
 """What the codes alone decide, whatever the weights: which rows share all their levels."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from betahat.core.arrays import Indices
 from betahat.core.compile import kernel
+from betahat.core.lazy import lazy
+
+Codes = tuple[Indices, ...]  # by factor
+
+
+class Movers(NamedTuple):
+    """The cells of those levels of the largest factor that have several, as a worker who changes firm has."""
+
+    levels: Indices  # of the other factors
+    bounds: Indices
+    codes: Codes  # of the other factors, as places in `levels`
+    cells: Indices
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,18 @@ class Structure:
     @property
     def n_levels(self) -> int:
         return int(self.starts[-1])
+
+    @lazy
+    def movers(self) -> Movers:
+        first, last = self.starts[self.largest : self.largest + 2].tolist()
+        others = np.delete(self.codes, self.largest, axis=0)
+        others[self.largest :] -= last - first
+        lengths = np.diff(self.bounds)
+        cells = np.repeat(lengths > 1, lengths).nonzero()[0]
+        # Unsigned indices need no test for wrapping, and a tuple's length is known to the compiler.
+        bounds = np.append(0, lengths[lengths > 1].cumsum()).astype(np.uint64)
+        codes = tuple(others.take(cells, axis=1).astype(np.uint32))
+        return Movers(np.r_[:first, last : self.n_levels], bounds, codes, cells.astype(np.uint32))
 
 
 @kernel

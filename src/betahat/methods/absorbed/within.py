@@ -41,7 +41,8 @@ class _DemeanedScaling(Scaling):
 class WithinRows(MemoryRows):
     """The columns and the response less their fits on the factors, without the singletons."""
 
-    def __init__(self, dataset: Dataset, frequencies: bool) -> None:
+    def __init__(self, dataset: Dataset, frequencies: bool, is_zero: Mask | None = None) -> None:
+        """Given `is_zero`, the levels that have only such rows are left out too."""
         rows, codes, factors = dataset.rows, dataset.absorbed, dataset.schema.absorbed
         assert isinstance(rows, MemoryRows)
         assert codes is not None
@@ -54,21 +55,21 @@ class WithinRows(MemoryRows):
                 "the bar too."
             )
         is_repeated = given.weights > 1 if frequencies and given.weights is not None else None
-        self.singletons = lone = Singletons.of(codes, int(self.starts[-1]), is_repeated)
+        self.singletons = lone = Singletons.of(codes, int(self.starts[-1]), is_repeated, is_zero)
         if len(lone.rows) == len(given):
             raise InputError(
                 f"The effects of {self.subject} fit every row exactly, so nothing is left to estimate from. "
                 "Absorb fewer factors, or ones whose levels have several rows."
             )
-        kept = np.ones(len(given), dtype=bool)
+        self.kept = kept = np.ones(len(given), dtype=bool)
         kept[lone.rows] = False
         weights = None if given.weights is None else given.weights[kept]
         self._lone_weights = np.ones(len(lone.rows)) if given.weights is None else given.weights[lone.rows]
-        self._codes = np.array([factor[kept] for factor in codes]) if len(lone.rows) else codes
-        values = np.empty((rows.n_columns + 1, self._codes.shape[1]))
+        self.codes = np.array([factor[kept] for factor in codes]) if len(lone.rows) else codes
+        values = np.empty((rows.n_columns + 1, self.codes.shape[1]))
 
         def arrange() -> None:
-            self._projection = Projection(Structure.of(self._codes, self.starts), weights)
+            self._projection = Projection(Structure.of(self.codes, self.starts), weights)
 
         groups, n_groups = None, 0
 
@@ -88,25 +89,31 @@ class WithinRows(MemoryRows):
         self.noise = self._demeaned.noise / root
         super().__init__(rows.layout, Block(values[:-1].T, values[-1:].T, weights, groups), 0, n_groups)
 
+    @property
+    def structure(self) -> Structure:
+        return self._projection.structure
+
     @lazy
     def identification(self) -> Identification:
-        return self._identified(list(range(len(self._codes))))
+        return self._identified(list(range(len(self.codes))))
 
     def _identified(self, factors: list[int]) -> Identification:
-        structure, sizes = self._projection.structure, np.diff(self.starts)
+        structure, sizes = self.structure, np.diff(self.starts)
         return Identification.of(
             structure.codes[sorted(factors, key=lambda f: -sizes[f])], structure.n_levels
         )
 
-    def n_effects(self, covariance: str) -> int:
+    def widening(self, covariance: str, left: float) -> float:
+        """Of robust errors whose small-sample factor counted only the slopes, which leave so many rows."""
+        return 1.0 if covariance == "hc0" else float(np.sqrt(left / (left - self._n_effects(covariance))))
+
+    def _n_effects(self, covariance: str) -> int:
         """Those that a small-sample factor counts: with clusters, none of a factor that is nested in them."""
         if covariance != "cluster" or (groups := self.everything.groups) is None:
             return self.identification.rank
         ways, n_levels = [way[groups] for way in self.ways] or [groups], int(self.starts[-1])
-        others = [
-            f for f, own in enumerate(self._codes) if not any(is_nested(own, n_levels, w) for w in ways)
-        ]
-        if len(others) == len(self._codes):
+        others = [f for f, own in enumerate(self.codes) if not any(is_nested(own, n_levels, w) for w in ways)]
+        if len(others) == len(self.codes):
             return self.identification.rank
         return self._identified(others).rank if others else 1
 
@@ -119,25 +126,33 @@ class WithinRows(MemoryRows):
         precise.scaling = _DemeanedScaling(**vars(precise.scaling), errors=self.noise[:-1])
         return precise
 
-    def absorption(self, coef: Vector, basis: Basis | None, within_total: float) -> Absorption:
-        """The effects are linear in the columns, so those of the residual follow from the columns' own."""
+    def absorption(self, coef: Vector, basis: Basis | None, more: Vector | float = 0.0) -> Absorption:
+        """The effects are linear in the columns, so those of the residual follow from the columns' own.
+
+        `more` is added to them before the singletons' are found.
+        """
         aliases = np.zeros((len(coef), 0)) if basis is None else basis.aliases
         combinations = np.column_stack([np.append(-coef, 1.0), np.pad(aliases, [(0, 1), (0, 0)])])
         effects, lone = self._demeaned.effects @ combinations, self.singletons
+        effects[:, 0] += more
         lone.fit(self._lone_values @ combinations, effects)
-        codes = np.hstack([self._projection.structure.codes, lone.codes])
+        alone, drifts = lone.without_zeros(), lone.drifts()
+        codes = np.hstack([self.structure.codes, alone.codes])
         for factor in range(1, len(codes)):
             roots = components(codes[0], codes[factor], len(effects))
-            first, own = slice(self.starts[1]), slice(*self.starts[factor : factor + 2])
-            shifts, (present, references) = np.zeros_like(effects), np.unique(roots[own], return_index=True)
-            shifts[present] = effects[own][references]
+            first, own = slice(self.starts[1]), np.arange(*self.starts[factor : factor + 2])
+            finite = own[drifts[own] == 0]
+            present, references = np.unique(roots[finite], return_index=True)
+            shifts = np.zeros_like(effects)
+            shifts[present] = effects[finite[references]]
             effects[first] += shifts[roots[first]]
             effects[own] -= shifts[roots[own]]
-        weights = np.append(self._projection.cell_weights, self._lone_weights)
+        are_finite = ~drifts.take(alone.codes).any(axis=0)
+        weights = np.append(self._projection.cell_weights, self._lone_weights[~lone.is_zero] * are_finite)
         averages, found = effects[:, 0].take(codes) @ weights / weights.sum(), self.identification
         return Absorption(
             effects[:, 0].copy(), averages, found.keys_with(lone), effects[:, 1:].copy(), found.rank,
-            len(lone.rows), within_total,
+            len(alone.rows), n_zero_rows=int(lone.is_zero.sum()), drifts=drifts if drifts.any() else None,
         )  # fmt: skip
 
     def tell(self, note: Callable[[str], None]) -> None:

@@ -1,0 +1,1 @@
+"""What the methods that absorb the factors after a bar share: their rows, and their record."""
