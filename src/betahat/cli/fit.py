@@ -79,7 +79,8 @@ def _has_classes(table: object, arguments: SimpleNamespace) -> bool:
     if len(responses) != 1 or (formula and formula.absorbed):
         return False
     names = (*responses[0].inputs, *filter(None, [arguments.weights]), *inputs.group_names(arguments))
-    return response_is_classes(source, Selection(names, arguments.weights, "drop", names), responses[0])
+    selection = Selection(names, arguments.weights, "drop", names)
+    return response_is_classes(source, selection, responses[0], not (formula and formula.offsets))
 
 
 def _candidate(name: str, classify: bool, arguments: SimpleNamespace) -> Candidate:

@@ -42,7 +42,9 @@ def model_document(fit: Fit) -> dict[str, object]:
     document |= {"link": fit.link} if "family" in document else {}
     if fit.schema.absorbed:
         document["absorbed"] = {factor.name: factor.n_levels for factor in fit.schema.absorbed}
-        document |= {name: getattr(fit, name) for name in ("within_r_squared", "n_singletons")}
+        document |= {
+            name: getattr(fit, name) for name in ("within_r_squared", "n_singletons") if hasattr(fit, name)
+        }
     if fit.cv is not None:
         document["cv"] = fit.cv.to_dict("list")
     return document | {"notes": fit.remarks}

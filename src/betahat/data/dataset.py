@@ -278,7 +278,9 @@ def _from_table(
     outcomes = formula.responses if specification.is_binomial and formula.responses[1:] else ()
     selection = Selection(names + optional, weights, missing, essential, optional, outcomes)
     if (classify := specification.classify) is None:
-        classify = response_is_classes(source, selection, formula.responses[0])
+        classify = response_is_classes(
+            source, selection, formula.responses[0], may_be_several=not formula.offsets
+        )
     surveyed = groups[0] if groups and not is_panel else None
     found = survey(
         source,

@@ -165,7 +165,10 @@ def looks_like_counts(levels: Sequence[object], counts: Indices) -> bool:
     return bool(has_tail and not _counts_suit_classes(pd.Series(counts, levels)))
 
 
-def response_is_classes(source: ChunkedTable, selection: Selection, response: Factor) -> bool:
+def response_is_classes(
+    source: ChunkedTable, selection: Selection, response: Factor, may_be_several: bool = True
+) -> bool:
+    """Without `may_be_several`, numbers are classes only if there are two."""
     if response.is_stateful:
         return False
 
@@ -184,4 +187,5 @@ def response_is_classes(source: ChunkedTable, selection: Selection, response: Fa
         raise
     except InputError:  # too many values; any other fault is met again by the survey
         return False
-    return _counts_suit_classes(merged_counts(censuses, response)["rows"])
+    counts = merged_counts(censuses, response)["rows"]
+    return _counts_suit_classes(counts) and (may_be_several or len(counts) == 2)

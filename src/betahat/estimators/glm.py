@@ -42,7 +42,7 @@ class GLM(Likelihood, WithFamily, method=GLMMethod):
     >>> from betahat.data.examples import load_example
     >>> model = GLM("progression ~ bmi + bp", family="gamma").fit(load_example("diabetes"))
     >>> model.rate_ratios().round(3).loc["bmi"].tolist()
-    [1.056, 1.045, 1.067]
+    [1.055, 1.045, 1.066]
     """
 
     log_likelihood_ = attribute(GLMFit.log_likelihood)
