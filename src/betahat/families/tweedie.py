@@ -57,10 +57,10 @@ class Tweedie(PositiveMean):
     def _losses(self, logs: Matrix, y: Matrix) -> Matrix:
         """By the ratio of the mean to y, so that nothing large cancels where they are close."""
         rest, is_zero = 2 - self.power, y == 0
-        ratios = logs - np.log(y + is_zero)
+        ratios = (logs - np.log(y + is_zero)) * ~is_zero
         losses = (_box_cox(ratios, rest) - _box_cox(ratios, rest - 1)) * (y if rest == 1 else y**rest)
         if rest > 0:
-            np.copyto(losses, self._information(logs) / rest, where=is_zero)
+            losses += self._information(logs) * (is_zero / rest)
         return np.where(logs > MOST_EXPONENT, np.inf, losses) if logs.max() > MOST_EXPONENT else losses
 
     def _residuals(self, logs: Matrix, y: Matrix) -> Matrix:

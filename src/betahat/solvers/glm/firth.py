@@ -2,21 +2,20 @@
 
 It adds half the log determinant of the information to the log-likelihood. The gradient is that of data
 in which each row gains half its leverage in both classes (Heinze and Schemper, 2002). Steps with the Hessian
-of those data converge only linearly, so limited-memory BFGS corrects them (Nocedal, 1980).
+of those data converge only linearly, so limited-memory BFGS corrects them.
 """
 
-from collections import deque
 from functools import partial
 
 import numpy as np
 
 from betahat.core.arrays import Matrix, Vector, column_squares
-from betahat.core.qr import damped_cholesky, invert_upper, solve_cholesky
+from betahat.core.qr import damped_cholesky, invert_upper
 from betahat.sample.passes import Question
 from betahat.sample.rows import Block
 from betahat.solvers.glm.likelihood import Likelihood, affine
+from betahat.solvers.glm.secants import Secants
 
-MEMORY = 20  # steps
 LONGEST_STEP = 5.0  # the penalised likelihood need not be concave, so a step stays near what is known
 
 
@@ -27,8 +26,7 @@ class JeffreysPrior:
 
     def __init__(self, likelihood: Likelihood) -> None:
         self.likelihood = likelihood
-        self.secants: deque[tuple[Vector, Vector]] = deque(maxlen=MEMORY)
-        self.gradient: Vector | None = None
+        self.secants = Secants()
 
     def penalty(self, information: Matrix) -> float:
         self.upper = damped_cholesky(information)
@@ -39,16 +37,7 @@ class JeffreysPrior:
         return partial(_augmentation, self.likelihood, coef, invert_upper(self.upper))
 
     def step(self, upper: Matrix, gradient: Vector, taken: Vector) -> Vector:
-        """The two-loop recursion around a factorised Hessian, given the step that led here."""
-        if self.gradient is not None and taken @ (self.gradient - gradient) > 0:
-            self.secants.append((taken, self.gradient - gradient))
-        self.gradient, shares = gradient, []
-        for step, change in reversed(self.secants):
-            shares.append(step @ gradient / (step @ change))
-            gradient = gradient - shares[-1] * change
-        direction = solve_cholesky(upper, gradient)
-        for (step, change), share in zip(self.secants, reversed(shares), strict=True):
-            direction = direction + (share - change @ direction / (step @ change)) * step
+        direction = self.secants.step(upper, gradient, taken)
         return direction * (LONGEST_STEP / max(float(np.linalg.norm(direction)), LONGEST_STEP))
 
 

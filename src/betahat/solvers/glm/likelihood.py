@@ -15,7 +15,7 @@ from betahat.core.arrays import EPSILON, Indices, Matrix, Predictors, Vector, co
 from betahat.core.coded import Coded
 from betahat.core.lazy import lazy
 from betahat.families.family import Family, Fitted, HessianTerms, NullModel
-from betahat.sample.passes import Iteration, OnCodes, OnResponses
+from betahat.sample.passes import Iteration, OnCodes, OnResponses, Question
 from betahat.sample.problem import Problem
 from betahat.sample.rows import Block
 
@@ -164,6 +164,14 @@ class Likelihood:
         """A step in the coordinates, as a change in the coefficients."""
         return np.asarray(step.reshape(self.family.n_functions, self.frame.rank) @ self.frame.transform.T)
 
+    def length(self, step: Vector, gradient: Vector) -> float:
+        """The root mean square change that a step makes in the scores, in their unit."""
+        return float(np.sqrt(step @ step)) / self.null.unit
+
+    def asked(self, question: Question) -> Question:
+        """A question about the frame's columns, as it must be put to the rows."""
+        return question
+
     def evaluate(self, coef: Matrix, block: Block) -> tuple[Matrix | Coded, Fitted]:
         """The frame's columns, and the fit of each row."""
         columns = self.frame.columns(block.X)
@@ -173,7 +181,9 @@ class Likelihood:
 
     def derivatives(self, coef: Matrix, curved: bool) -> Iteration[tuple[float, Vector, Matrix, float]]:
         """The loss, its descent gradient and, if `curved`, its Hessian; and the worst row's loss."""
-        loss, gradient, hessian, products, worst = yield self.question(curved)(self._sums, coef, curved)
+        loss, gradient, hessian, products, worst = yield self.asked(
+            self.question(curved)(self._sums, coef, curved)
+        )
         return loss, gradient, self.in_coordinates(hessian, products), max(worst)
 
     def question(self, curved: bool) -> type[partial[list[object]]]:

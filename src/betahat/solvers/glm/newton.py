@@ -15,6 +15,7 @@ from betahat.core.qr import damped_cholesky, solve_cholesky
 from betahat.sample.passes import Iteration
 from betahat.solvers.glm.firth import JeffreysPrior
 from betahat.solvers.glm.likelihood import Likelihood
+from betahat.solvers.glm.secants import Secants
 
 MOST_STEPS = 500
 TOLERANCE = 1e-10  # of the last step, which is still taken, and leaves an error of about its square
@@ -60,14 +61,14 @@ def newton(
     def change_of(step: Vector) -> Matrix:
         return likelihood.change(step if within is None else within @ step)
 
-    may_end_at_limit = not prior and within is None and not null.has_offsets
+    may_end_at_limit = may_stall and not prior and within is None and not null.has_offsets
     is_slow = bool(prior) or not likelihood.family.is_quadratically_solved
     best, least, change, upper = start, np.inf, 0 * start, np.zeros((0, 0))
     if guess:
         hessian = guess.hessian * (null.weight / guess.likelihood.null.weight)
         change, upper = guess.coef - start, damped_cholesky(hessian, 1e-14)
         least = null.loss if change.any() else np.inf
-    step, last_size, moved, reached = np.zeros(0), np.inf, 0.0, None
+    step, last_size, moved, reached, secants = np.zeros(0), np.inf, 0.0, None, Secants()
     model, radius = None, np.inf  # the Hessian and gradient at the best point, and how far they are trusted
     for _ in range(prior.most_steps if prior else MOST_STEPS):
         coef = best + change
@@ -89,12 +90,12 @@ def newton(
         if within is not None:
             gradient, hessian = gradient @ within, within.T @ hessian @ within
         if curved:
-            upper, moved = damped_cholesky(hessian, 1e-14), 0.0
+            upper, moved, secants = damped_cholesky(hessian, 1e-14), 0.0, Secants()
             reached = Solution(likelihood, coef, loss, hessian, Outcome.EXHAUSTED, penalty)
         model = (hessian, gradient) if curved and not prior else None
-        step = prior.step(upper, gradient, step) if prior else solve_cholesky(upper, gradient)
+        step = (prior or secants).step(upper, gradient, step)
         best, least, change = coef, loss + penalty, change_of(step)
-        size, gain = float(np.sqrt(step @ step)) / null.unit, gradient @ step / (null.weight * null.scale)
+        size, gain = likelihood.length(step, gradient), gradient @ step / (null.weight * null.scale)
         # Some steps shrink slowly anyway, and then their failing to halve is no sign of rounding.
         is_rounding = last_size / (1 if is_slow else 2) < size < max(1e-7, 1e3 * noise)
         is_rounding = size <= 16 * noise if prior else is_rounding
