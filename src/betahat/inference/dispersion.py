@@ -14,6 +14,8 @@ from betahat.families.distribution import Distribution
 CRITICAL = 2.326  # 1% for each one-sided test
 CRITICAL_TREND = 1.282  # 10%, since a false alarm here costs only a little power
 NO_VARIANCE = 1e-7  # of a count that separation has fitted exactly
+MOST_RESIDUAL = 1e50  # so that its fourth power is finite
+IMPOSSIBLE = 1e12  # a count over its mean, beyond which even a count of one is evidence
 
 
 def pearson_residuals(family: Distribution, scores: Vector, y: Vector) -> Vector:
@@ -27,13 +29,17 @@ def spread_sums(family: Distribution, scores: Vector, y: Vector, weights: Vector
     """What `Spread` needs of some rows. `are_sizes` says that weights are trials or exposure, not repeats."""
     sizes, repeats = (weights, 1.0) if are_sizes else (1.0, weights)
     means, top = family.mean(scores), family.mean_range[1]
-    variance, squares = family.variance(means), sizes * pearson_residuals(family, scores, y) ** 2
+    residuals = pearson_residuals(family, scores, y)
     if family.has_dispersion:
-        return np.array([[(repeats * squares).sum()]])
+        return np.array([[(repeats * sizes * residuals**2).sum()]])
+    squares = sizes * residuals.clip(-MOST_RESIDUAL, MOST_RESIDUAL) ** 2
+    with np.errstate(over="ignore"):
+        variance = family.variance(means)
+        skew = ratio((y - means) * (1 - 2 * means / top), variance, -1.0).clip(-IMPOSSIBLE, IMPOSSIBLE)
     # The excess has mean zero, and twice `room` for its variance. One trial leaves no room.
-    excess = squares - ratio((y - means) * (1 - 2 * means / top), variance, -1.0) - 1
-    variance *= sizes
-    room = np.maximum(1 - 1 / (sizes * top), 0.0) * (counted := variance > NO_VARIANCE)
+    excess, variance = squares - skew - 1, variance * sizes
+    counted = (variance > NO_VARIANCE) | (squares > 1)
+    room = np.maximum(1 - 1 / (sizes * top), 0.0) * counted
     by_variance = np.array([repeats * np.ones(len(y)), repeats * variance, repeats * variance**2])
     return np.asarray(by_variance @ np.array([squares, squares**2, counted, excess * counted, room]).T)
 

@@ -346,3 +346,18 @@ def test_codes_sparse_rows_and_the_pilot_fit_change_nothing(family):
         for rows in [(pd.concat([d[:1000]] * 26),), (d[:1000], None, np.full(1000, 26))]
     )
     assert_allclose(whole.coef_table(), weighted.coef_table(), rtol=1e-7, atol=1e-12)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("scale", [100, 1000, 100_000])
+def test_an_exposure_without_its_logarithm_is_overdispersion(scale):
+    d = pd.DataFrame({"x": [0, 1] * 4, "t": np.arange(8.0) * scale, "y": [3, 9, 4, 12, 1, 20, 7, 30]})
+    with pytest.warns(BetahatWarning, match="Overdispersion"):
+        model = bh.GLM("y ~ x + offset(t)", family="poisson").fit(d)
+    assert model.dispersion_ > 1e12
+
+
+def test_profile_intervals_take_terms_by_name_only():
+    model = bh.GLM("poisson ~ x", family="poisson", dispersion=1).fit(d := table())
+    with pytest.raises(InputError, match="no coefficient"):
+        model.profile_intervals(d, terms=1)

@@ -300,7 +300,7 @@ class LikelihoodFit(InferenceFit):
                 "intervals of coef_table(), or fit with covariance='classical'."
             )
         result, names, table = self.statistics, self._names(), self.coef_table(level)
-        chosen = names if terms is None else [terms] if isinstance(terms, str) else list(terms)
+        chosen = names if terms is None else list(terms) if pd.api.types.is_list_like(terms) else [terms]
         for name in set(chosen) - set(names):
             raise unknown("coefficient", name, names)
         places = [names.index(name) for name in chosen]
