@@ -232,28 +232,59 @@ def test_an_unfinished_fit_says_so(monkeypatch):
     assert "stopped short" in told(poisson().fit(PANEL))
 
 
-def small_levels(rng, shape=None, n=600):
-    worker, firm = np.arange(n) // 3, rng.integers(0, 10, n)
-    effects = 0.5 * rng.normal(size=n)[worker] + 0.3 * rng.normal(size=10)[firm]
+def small_levels(rng, shape, rows_a_level, spread, n=600):
+    worker, firm = np.arange(n) // rows_a_level, rng.integers(0, 10, n)
+    effects = spread * (rng.normal(size=n)[worker] + 0.6 * rng.normal(size=10)[firm])
     means = 3 * np.exp(effects) * (rng.gamma(shape, 1 / shape, n) if shape else 1)
     return pd.DataFrame(
         {"worker": worker, "firm": firm, "x": rng.normal(size=n) + effects, "y": rng.poisson(means)}
     )
 
 
-@pytest.mark.parametrize("shape", [None, 2])
-def test_the_default_tests_have_about_their_size(shape):
+@pytest.mark.parametrize(
+    ("shape", "rows_a_level", "spread"), [(None, 3, 0.5), (2, 2, 0.5), (0.5, 3, 0.5), (2, 3, 2), (2, 10, 2)]
+)
+def test_the_default_tests_have_about_their_size(shape, rows_a_level, spread):
     rng = np.random.default_rng(0)
-    fits = [poisson("y ~ x | worker + firm").fit(small_levels(rng, shape)) for _ in range(300)]
-    assert 0.02 < np.mean([fit.coef_table()["p_value"] < 0.05 for fit in fits]) < 0.09
-    alarms = np.mean([fit.dispersion_ > 1 for fit in fits])
+    tables = (small_levels(rng, shape, rows_a_level, spread) for _ in range(400))
+    fits = [poisson("y ~ x | worker + firm").fit(table) for table in tables]
+    assert 0.02 < np.mean([fit.coef_table()["p_value"] < 0.05 for fit in fits]) <= 0.065
+    alarms = np.mean([fit.covariance_type_ == "hc2-3" for fit in fits])
     assert alarms > 0.99 if shape else alarms < 0.04
 
 
-def test_a_response_that_is_no_count_gets_robust_errors():
-    model, asked = (poisson("flow ~ x | worker + firm", covariance=c).fit(PANEL) for c in (None, "hc1"))
-    assert model.covariance_type_ == "hc1"
-    assert_allclose(model.covariance_, asked.covariance_)
+def test_a_response_that_is_no_count_gets_errors_between_hc2_and_hc3(tmp_path):
+    fits = [poisson("flow ~ x | worker + firm", covariance=c).fit(PANEL) for c in ("hc2", None, "hc3")]
+    assert (np.diff([fit.covariance_.iloc[0, 0] for fit in fits]) > 0).all()
+    assert "With HC2-3 standard errors and approximate leverage" in told(fits[1])
+    fits[1].save(tmp_path / "m.json")
+    assert told(bh.load(tmp_path / "m.json")) == told(fits[1])
+
+
+@pytest.mark.parametrize("weight_type", [None, "frequency", "precision", "sampling"])
+@pytest.mark.parametrize("covariance", ["hc2", "hc3"])
+@pytest.mark.parametrize(
+    ("absorbed", "tolerance"), [("worker", 1e-7), ("worker + region", 1e-7), ("worker + firm + year", 0.1)]
+)
+def test_leverage_is_exact_for_one_factor_and_close_for_more(absorbed, tolerance, covariance, weight_type):
+    factors = absorbed.split(" + ")
+    table = informative(PANEL, factors).assign(w=lambda d: d["w"].round() + 1)
+    found, expected = (
+        poisson(f"y ~ x + z + offset(log(t)) {rest}", covariance=covariance, weight_type=weight_type)
+        .fit(table, sample_weight=weight_type and "w")
+        .coef_table()
+        .loc[["x", "z"], "std_error"]
+        for rest in (f"| {absorbed}", "".join(f"+ C({factor})" for factor in factors))
+    )
+    assert_allclose(found, expected, rtol=tolerance)
+
+
+def test_a_row_with_leverage_one_is_named():
+    row = CORE.index[CORE["y"] > 0][-1]
+    table = PANEL.assign(d=1.0 * (PANEL.index == row))
+    for given, name in ((table, row), (table.rename(index="r{}".format), f"r{row}")):
+        model = poisson("y ~ x + d | firm", covariance="hc3").fit(given)
+        assert f"Leverage is one in row {name}," in told(model)
 
 
 @pytest.mark.parametrize("options", [{"dispersion": 1}, {"dispersion": "estimate"}, {"covariance": "hc1"}])
@@ -272,7 +303,6 @@ def test_anova_equals_that_with_dummies(options):
         (lambda _: bh.GLM(FORMULA, family="negative_binomial").fit(PANEL), "only for the Poisson family"),
         (lambda _: bh.GLM(FORMULA).fit(PANEL), "only for the Poisson family"),
         (lambda _: poisson(link="sqrt").fit(PANEL), "with the sqrt link"),
-        (lambda _: poisson(covariance="hc3").fit(PANEL), "leverage"),
         (lambda _: poisson().fit(PANEL.assign(y=PANEL["y"] - 1)), "cannot be negative"),
         (lambda _: poisson().fit(PANEL.assign(x=PANEL["x"].mask(PANEL.index == 3, np.inf))), "'x'.*row 3"),
         (lambda _: poisson().fit(PANEL.drop_duplicates("worker")), "fit every row exactly"),

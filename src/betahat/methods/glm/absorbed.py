@@ -2,14 +2,18 @@
 
 By Frisch and Waugh's theorem, the slopes' information and scores are those of the columns less their fits on
 the factors at the final weights. The small-sample factors are those of R's fixest.
+
+Under overdispersion HC2 is too small where a few large means dominate, and HC3 doubles the variance where
+levels have two rows. So, as in Cribari-Neto's HC4, the default's power goes with each row's leverage.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from betahat.core.arrays import EPSILON, Mask, Matrix, Vector, slices
+from betahat.core.arrays import EPSILON, Mask, Matrix, Vector, column_squares, slices
 from betahat.core.errors import counted, listing
 from betahat.core.threads import parallel_map
 from betahat.data.dataset import Dataset
@@ -27,6 +31,7 @@ from betahat.methods.base import Final
 from betahat.methods.glm.likelihood import STOPPED_SHORT, Assumptions, LikelihoodStatistics
 from betahat.sample.routes import Sample
 from betahat.sample.rows import Block, MemoryRows, add_up
+from betahat.solvers.absorbed.leverage import free_shares
 from betahat.solvers.absorbed.poisson import fit_poisson, flat_directions
 from betahat.solvers.absorbed.projection import Projection
 from betahat.solvers.absorbed.rank import Identification
@@ -36,6 +41,9 @@ from betahat.solvers.glm.separation import FLAT
 POISSON = Poisson()
 PIECE = 2**14  # rows, so that the arrays made of them stay in the cache
 MOST_NAMED = 5
+BLENDED = "hc2-3"
+WITH_LEVERAGE = ("hc2", "hc3", BLENDED)
+FULL_LEVERAGE = 1.6  # times the mean: from there up the blend is HC3, and from half of it down, HC2
 
 
 class AbsorbedCounts(MemoryRows):
@@ -62,6 +70,7 @@ class AbsorbedCounts(MemoryRows):
             block.row_weights,
             np.empty((self.problem.qr.rank + 1, len(block))),
         )
+        self._labels = given.labels
         self._offsets = None if given.offsets is None else given.offsets[within.kept]
         columns = np.matmul(self._transform.T, block.X.T, out=values[:-1])
         slopes = columns @ (weights * block.y[:, 0]) / self.problem.weight
@@ -166,15 +175,34 @@ class AbsorbedCounts(MemoryRows):
         with np.errstate(over="ignore"):
             return float(self._total(deviance)), deviance(null, block.y[:, 0], block.row_weights)
 
+    def _leverage(self, kind: str) -> Vector:
+        """For a unit of each row's weight. The blend's is that which would give it in HC3's formula."""
+        solution, weights = self.solution, self.everything.row_weights
+        sizes = np.ones(self.n_rows) if self.weight_type == "frequency" else weights
+        means, lengths = POISSON.mean(solution.scores), column_squares(solution.root.T @ solution.columns)
+        free = free_shares(self.within.structure, means * weights, means * sizes, lengths)
+        if kind == BLENDED:
+            typical = np.average(1 - free, weights=weights / sizes)
+            free **= np.clip((1 - free) / (FULL_LEVERAGE * typical), 0.5, 1.0)
+        return np.asarray((1 - free) / sizes)
+
+    def _labelled(self) -> MemoryRows:
+        kept = self.within.kept.nonzero()[0]
+        labels = kept if self._labels is None else pd.Index(self._labels)[kept]
+        return MemoryRows(self.layout, replace(self.everything, labels=labels))
+
     def _meat(self, kind: str, reported: Matrix, note: Callable[[str], None]) -> Matrix:
+        leverage = self._leverage(kind) if kind in WITH_LEVERAGE else None
+
         def scores(block: Block) -> sandwich.Scores:
             assert block.offsets is not None
-            residuals = POISSON.residuals(block.offsets, block.y[:, 0])
-            return sandwich.Scores((self.solution.root.T @ block.X.T * residuals).T, None)
+            gradients = self.solution.root.T @ block.X.T * POISSON.residuals(block.offsets, block.y[:, 0])
+            return sandwich.Scores(gradients.T, None if leverage is None else leverage[block.rows])
 
-        frequencies = self.weight_type == "frequency"
-        root = sandwich.sandwich_root(self, scores, kind, frequencies, self.n, True, note, reported, 1.0)
-        return root * self.within.widening(kind, self.n - self.n_columns)
+        rows, frequencies = self if leverage is None else self._labelled(), self.weight_type == "frequency"
+        formula = "hc3" if kind == BLENDED else kind
+        root = sandwich.sandwich_root(rows, scores, formula, frequencies, self.n, True, note, reported, 1.0)
+        return root * self.within.widening(kind, self.n - self.n_columns) if leverage is None else root
 
     def _separation_note(self, finite: Mask) -> str:
         columns = listing(np.array(self.within.layout.names, dtype=object)[~finite])

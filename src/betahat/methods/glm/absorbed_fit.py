@@ -7,6 +7,7 @@ import pandas as pd
 from betahat.core.arrays import Vector
 from betahat.data.table import Given
 from betahat.methods.absorbed.fit import AbsorbedFit, needs_dummies
+from betahat.methods.glm.absorbed import WITH_LEVERAGE
 from betahat.methods.glm.glm_fit import GLMFit
 
 
@@ -17,6 +18,9 @@ class AbsorbedPoissonFit(AbsorbedFit, GLMFit):  # type: ignore[misc]
     @property
     def overall_test_is_wald(self) -> bool:
         return True
+
+    def _assumptions(self, weights: str, other: str) -> list[str]:
+        return super()._assumptions(weights, "approximate leverage" * (self.covariance_type in WITH_LEVERAGE))
 
     def anova(self, kind: str, data: Given) -> "pd.DataFrame":
         if data is not None:

@@ -22,10 +22,9 @@ from betahat.families.named import Support
 from betahat.families.negative_binomial import NegativeBinomial
 from betahat.inference import sandwich
 from betahat.inference.dispersion import Spread, spread_sums
-from betahat.methods.absorbed.fit import check_covariance
 from betahat.methods.base import Final, parameters
 from betahat.methods.fit import Fit
-from betahat.methods.glm.absorbed import POISSON, AbsorbedCounts
+from betahat.methods.glm.absorbed import BLENDED, POISSON, AbsorbedCounts
 from betahat.methods.glm.absorbed_fit import AbsorbedPoissonFit
 from betahat.methods.glm.base import FamilyMethod
 from betahat.methods.glm.glm_fit import FamilyStatistics, GLMFit
@@ -42,7 +41,6 @@ from betahat.solvers.glm.shape import shape_derivatives
 ESTIMATE = "estimate"
 EDGE = 1e-6  # share of a typical score
 WHERE_IT_VARIES = "hc3"  # the covariance for counts whose dispersion is no one number
-WITHOUT_LEVERAGE = "hc1"
 
 
 @parameters
@@ -72,7 +70,6 @@ class GLMMethod(FamilyMethod, LikelihoodMethod):
                 "where levels have few rows. Poisson's suits any response that is not negative, and OLS "
                 "absorbs too; or write each factor before the bar, as C(name)."
             )
-        check_covariance(self.covariance)
         return replace(dataset, rows=AbsorbedCounts(dataset, self.weights_read_as(dataset.rows, False)))
 
     def record_for(self, schema: Schema) -> type[Fit]:
@@ -185,8 +182,10 @@ class GLMMethod(FamilyMethod, LikelihoodMethod):
         if kind != "classical" or is_free or df <= 0 or (are_counts and not spread.is_overdispersed):
             return Assumptions(kind, weights), False
         dispersion = max(spread.pearson / df, 1.0 * are_counts)
-        if self.covariance is None and (spread.outgrows or not are_counts):
-            kind = WITHOUT_LEVERAGE if final.schema.absorbed else WHERE_IT_VARIES
+        if self.covariance is None and final.schema.absorbed:
+            kind = BLENDED  # the effects fit the largest means so closely that Koenker's test misses a trend
+        elif self.covariance is None and (spread.outgrows or not are_counts):
+            kind = WHERE_IT_VARIES
         final.note(_overdispersion_note(family, dispersion, are_counts, kind, bool(final.schema.absorbed)))
         return Assumptions(kind, weights, dispersion, df), True
 
@@ -241,15 +240,13 @@ def _overdispersion_note(
             f"Overdispersion: the response varies {number(dispersion, 3)} times as much as the "
             f"{family.title} family allows"
         )
-        cause += "." if kind == "classical" else ", and it seems more where the mean is larger."
+        cause += ", and it seems more where the mean is larger." if kind == WHERE_IT_VARIES else "."
     remedy = (
         "The tests use that dispersion (quasi-likelihood)."
         if kind == "classical"
         else "The tests use robust standard errors."
     )
-    if absorbs and kind != "classical":
-        remedy += " Those can be too small where a few large means dominate."
-    elif not absorbs and are_counts and family.name == "poisson":
+    if not absorbs and are_counts and family.name == "poisson":
         remedy += f" {option('family', NegativeBinomial.name)} would model it."
     return f"{cause} {remedy}"
 
