@@ -1,7 +1,6 @@
 """Generalised linear models with standard errors."""
 
 import numpy as np
-import pandas as pd
 
 import betahat as bh
 from benchmarks.factors import against_glum, factors, glum
@@ -51,17 +50,9 @@ def dense():
 
 @benchmark
 def on_factors():
-    """glum's coordinate descent takes four times as long on one draw of this problem as on another."""
-    rng, n_rows, levels = np.random.default_rng(0), 700_000, (10, 20, 30, 50, 100, 200)
-    X = pd.DataFrame({f"f{k}": pd.Categorical(rng.integers(0, k, n_rows).astype(str)) for k in levels})
-    X[[f"x{j}" for j in range(5)]] = rng.standard_normal((n_rows, 5))
-    signal = sum(rng.normal(0, 0.2, k)[X[f"f{k}"].cat.codes] for k in levels) + 0.2 * X["x0"].to_numpy()
-    for name, (table, mean, draws) in {"six factors": (X, signal, rng), "another draw": factors()}.items():
-        y = 1.0 * draws.poisson(np.exp(mean - 1))
-        yield against_glum(
-            f"Poisson with standard errors, 700,000 rows, {name}",
-            lambda a=(table, y): bh.GLM(family="poisson").fit(*a),
-            lambda a=(table, y): glum(*a, "poisson"),
-            5,
-            1e-2,
-        )
+    X, signal, rng = factors()
+    y = 1.0 * rng.poisson(np.exp(signal - 1))
+    work = "Poisson with standard errors, 700,000 rows, six factors"
+    yield against_glum(
+        work, lambda: bh.GLM(family="poisson").fit(X, y), lambda: glum(X, y, "poisson"), 5, 1e-2
+    )

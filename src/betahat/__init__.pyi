@@ -3,6 +3,8 @@ from .core.errors import InputError as InputError
 from .core.errors import NumericalError as NumericalError
 from .data.examples import load_example as load_example
 from .data.sources.files import scan as scan
+from .estimators.additive import AdditiveClassifier as AdditiveClassifier
+from .estimators.additive import AdditiveRegressor as AdditiveRegressor
 from .estimators.bias_variance import bias_variance as bias_variance
 from .estimators.classifiers import LDA as LDA
 from .estimators.classifiers import QDA as QDA

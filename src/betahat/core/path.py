@@ -153,11 +153,15 @@ class LogitPath(_Linear):
         return np.asarray(scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(np.intp))
 
     def predict(self, X: Predictors) -> Matrix:
-        scores = self.scores(X)
-        if scores.ndim == 3:
-            return log_softmax(scores)
-        shared = np.log1p(np.exp(-np.abs(scores)))
-        return np.stack([np.minimum(-scores, 0.0) - shared, np.minimum(scores, 0.0) - shared], axis=-1)
+        return log_probabilities(self.scores(X))
+
+
+def log_probabilities(scores: Matrix) -> Matrix:
+    """Rows x points x classes, from two classes' log odds or the scores of more, which are overwritten."""
+    if scores.ndim == 3:
+        return log_softmax(scores)
+    shared = np.log1p(np.exp(-np.abs(scores)))
+    return np.stack([np.minimum(-scores, 0.0) - shared, np.minimum(scores, 0.0) - shared], axis=-1)
 
 
 # The log prior of a class that a training set lacks. Finite, so that differences of scores stay defined.

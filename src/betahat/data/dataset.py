@@ -78,6 +78,7 @@ class Specification:
     time: Given = None  # a column's name, or values
     is_binomial: bool = False  # whether two classes, or two counts, are to become a share of successes
     may_offset: bool = True
+    adds_margins: bool = False  # whether each variable of a product becomes a term too
     may_absorb: bool = False
     may_cross_groups: bool = False  # whether groups are only clusters, and so can go two ways
 
@@ -249,6 +250,9 @@ def _from_table(
     if any((response,) in formula.terms for response in formula.responses):
         raise InputError("The response is also among the predictors. Take it off the right of the formula.")
     _check_panel(formula, groups, specification)
+    if specification.adds_margins:
+        alone = ((factor,) for factor in formula.predictors)
+        formula = replace(formula, terms=tuple(dict.fromkeys([*alone, *formula.terms])))
     intercept = formula.intercept and specification.intercept
     formula = replace(formula, intercept=intercept, omits_intercept=not formula.intercept)
     if formula.absorbed:  # their effects hold a constant, so other factors are coded as if beside one

@@ -2,6 +2,7 @@
 
 from os import PathLike
 
+import betahat.estimators.additive
 import betahat.estimators.classifiers
 import betahat.estimators.glm
 import betahat.estimators.pca

@@ -67,6 +67,7 @@ class Method(ABC):
     usually: ClassVar[str] = "fill"  # what becomes of incomplete rows unless `missing` says
     absorbs: ClassVar[bool] = False  # whether its formula may have a bar
     takes_offset: ClassVar[bool] = False
+    needs_margins: ClassVar[bool] = False  # whether each variable of a product must be a term too
     clusters: ClassVar[bool] = False  # whether its groups are for standard errors, and make no folds
 
     @property

@@ -57,6 +57,7 @@ class Candidate:
             several_responses=method.n_responses > 1 or method.is_binomial,
             is_binomial=method.is_binomial,
             may_offset=method.takes_offset,
+            adds_margins=method.needs_margins,
             has_response=method.n_responses > 0,
             missing=encoding.missing,
             usually=method.usually,

@@ -171,6 +171,12 @@ class Fit:
         return block
 
     @property
+    def setting(self) -> str:
+        """What was chosen, in a few words."""
+        chosen = self.chosen.parameters.items()
+        return ", ".join(f"{name} = {number(values[0].item(), 3)}" for name, values in chosen)
+
+    @property
     def heading(self) -> str:
         dropped = f" ({self.n_dropped:,} more dropped for missing values)" if self.n_dropped else ""
         subject = self.encoding.formula or ", ".join(self.schema.response_names) or "all columns"

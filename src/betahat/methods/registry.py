@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import inf
+from math import inf, sqrt
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -79,6 +79,13 @@ def _penalised_family(s: Size) -> float:
     return 6000.0 * s.n_fits * s.n * s.width
 
 
+def _additive(s: Size) -> float:
+    """Fitted once for each outer fold. Its columns are dense in a sample, and coded in the other rows."""
+    n_fits, columns = sqrt(2 * s.n_fits), (s.p + min(20 * s.width, 480) + 200) * s.contrasts
+    beyond = 4e3 * s.n * (s.width * s.contrasts) ** 2 * (s.n > 12_000) / 100
+    return n_fits * (20 * columns**2 * (min(s.n, 12_000) + 3 * columns) + beyond)
+
+
 def _elastic(s: Size) -> float:
     five_lassos = 4 * s.lasso if s.is_screened else s.beyond_lasso(250.0)
     return max(30 * s.factorisation * s.n_fits, five_lassos)
@@ -134,6 +141,7 @@ REGISTRY = [
     Entry("glm", NUMBER, "glm.glm:GLM", cost=_newton, if_wide=NOT_UNIQUE, has_family=True),
     Entry("penalized_glm", NUMBER, "glm.penalized:PenalizedGLM", cost=_penalised_family, needs_rows=True,
           has_family=True),
+    Entry("additive", NUMBER, "additive.method:AdditiveRegressor", cost=_additive),
     Entry("knn", NUMBER, "neighbours:KNNRegressor", cost=_search, needs_rows=True),
     Entry("indicator", CLASSES, "classification.indicator:IndicatorRegression", cost=_cubic(50),
           if_wide=NOT_UNIQUE),
@@ -144,6 +152,7 @@ REGISTRY = [
     Entry("logistic", CLASSES, "classification.logistic:Logistic", cost=_newton, if_wide=NOT_UNIQUE),
     Entry("penalized_logistic", CLASSES, "classification.penalized_logistic:PenalizedLogistic",
           cost=_penalised, needs_rows=True),
+    Entry("additive", CLASSES, "additive.method:AdditiveClassifier", cost=_additive),
     Entry("knn", CLASSES, "neighbours:KNNClassifier", cost=_search, needs_rows=True),
     Entry("baseline", NUMBER, "baseline:Mean", by_default=False),
     Entry("baseline", CLASSES, "baseline:Prior", by_default=False),

@@ -116,6 +116,14 @@ class RowSets(Protocol):
     def members(self, block: Block) -> list[Indices]: ...
 
 
+def stacked(blocks: Sequence[Block]) -> Block:
+    """Of blocks with dense or sparse columns, as one with dense ones."""
+    X, y, weights = zip(*((dense(block.X), block.y, block.row_weights) for block in blocks), strict=True)
+    offsets = [block.offsets for block in blocks if block.offsets is not None]
+    whole = Block(np.concatenate(X), np.concatenate(y), np.concatenate(weights))
+    return replace(whole, offsets=np.concatenate(offsets)) if offsets else whole
+
+
 def numbered(blocks: Iterable[Block], start: int, before: Indices) -> Iterator[Block]:
     """Tell each block its place among all the rows, on which its folds depend."""
     for block in blocks:

@@ -6,12 +6,26 @@ import numpy as np
 
 from betahat.core.path import LinearPath, LogitPath, Path
 from betahat.families.links import LINKS, MeanPath
+from betahat.solvers.additive.margins import Input, Margin, n_cells
+from betahat.solvers.additive.model import OF_CLASSES, AdditivePath, Term
 from betahat.solvers.discriminant.indicator import IndicatorPath
 from betahat.solvers.discriminant.linear import CentredPath
 from betahat.solvers.discriminant.quadratic import QuadraticPath, SpheredClasses
 from betahat.solvers.discriminant.shapes import Shape
 from betahat.solvers.neighbours.path import NeighbourPath
-from betahat.storage.values import ARRAY, COUNT, FLAG, NUMBER, TEXT, Codec, Json, by_name, record, sequence
+from betahat.storage.values import (
+    ARRAY,
+    COUNT,
+    FLAG,
+    NUMBER,
+    TEXT,
+    Codec,
+    Json,
+    by_name,
+    optional,
+    record,
+    sequence,
+)
 
 Entries = dict[str, Codec | tuple[str, Codec]]  # as `record` takes them
 
@@ -46,12 +60,34 @@ _NEIGHBOURS: Entries = {
     "prior_votes": ("smoothing", NUMBER),
 }
 _OTHER_COUNTS = record(dict, **_CANDIDATES, prior_votes=("smoothing", NUMBER))
+_INPUT = record(
+    Input,
+    name=TEXT,
+    columns=ARRAY,
+    levels=sequence(TEXT),
+    decoder=optional(ARRAY),
+    period=NUMBER,
+    is_time=FLAG,
+    is_straight=FLAG,
+)
+_MARGIN = record(Margin, input=COUNT, mass=ARRAY, knots=optional(ARRAY), cells=optional(ARRAY))
+_TERM = record(
+    Term, margins=sequence(_MARGIN), kind=TEXT, table=ARRAY, std_errors=ARRAY, df=NUMBER, importance=NUMBER
+)
+_ADDITIVE: Entries = {
+    **_CANDIDATES,
+    "inputs": sequence(_INPUT),
+    "terms": sequence(_TERM),
+    "intercepts": ("intercept", ARRAY),
+    "link": TEXT,
+}
 
 # By kind and link.
 _PREDICTORS: dict[tuple[str, str], tuple[type, Entries]] = {
     ("linear", "identity"): (LinearPath, _LINEAR),
     ("linear", "logit"): (LogitPath, _LINEAR),
     **{("generalised_linear", link): (MeanPath, _LINEAR | {"link": TEXT}) for link in LINKS},
+    **{("additive", link): (AdditivePath, _ADDITIVE) for link in [*LINKS, OF_CLASSES]},
     ("centred_linear", "logit"): (CentredPath, _CENTRED),
     ("centred_linear", "identity"): (IndicatorPath, _CENTRED),
     ("quadratic", "logit"): (QuadraticPath, _QUADRATIC),
@@ -71,6 +107,8 @@ def read_predictor(section: Json, n_columns: int) -> Path:
     path: Path = record(cls, **entries).read(section)
     if isinstance(path, NeighbourPath):
         _check_neighbours(path, n_columns)
+    if isinstance(path, AdditivePath):
+        _check_terms(path)
     with np.errstate(all="ignore"):
         n_points = path.predict(np.zeros((2, n_columns))).shape[1]
     if any(values.shape != (n_points,) for values in path.parameters.values()):
@@ -102,3 +140,18 @@ def _check_neighbours(path: NeighbourPath, n_columns: int) -> None:
         or not ((path.weights > 0).all() and (path.grid > 0).all())
     ):
         raise ValueError("its training rows do not fit together")
+
+
+def _check_terms(path: AdditivePath) -> None:
+    """A sparse product reads the tables, and checks no index."""
+    for term in path.terms:
+        fits = term.table.shape == (*path.intercept.shape, n_cells(term.margins))
+        for margin in term.margins:
+            size, n_levels = len(margin.mass), len(path.inputs[margin.input].levels)
+            if margin.knots is not None:
+                fits &= margin.knots.shape == (size,) and size > 1 and bool((np.diff(margin.knots) > 0).all())
+            else:
+                cells = np.arange(n_levels) if margin.cells is None else margin.cells
+                fits &= len(cells) == n_levels > 0 and bool(0 <= cells.min() <= cells.max() < size)
+        if not fits:
+            raise ValueError("its terms and their tables do not fit together")

@@ -9,7 +9,6 @@ import pandas as pd
 
 from betahat.core.errors import InputError, check_choice, option, recorded_warnings
 from betahat.core.threads import use_threads
-from betahat.core.wording import number
 from betahat.data.dataset import Dataset, Specification, class_labels, prepare, with_dataset
 from betahat.data.excerpt import excerpt
 from betahat.data.sources.frames import FrameSource
@@ -306,5 +305,4 @@ def _folds(cv: Splitting, repeats: int | None, rows: Rows) -> Splitting:
 
 
 def _setting(fit: Fit) -> str:
-    values = [f"{name} = {number(values[0].item(), 3)}" for name, values in fit.chosen.parameters.items()]
-    return ", ".join([fit.family, *values] if isinstance(fit, FamilyFit) else values)
+    return ", ".join(filter(None, [fit.family if isinstance(fit, FamilyFit) else "", fit.setting]))

@@ -1,7 +1,8 @@
 """The rise in held-out error when the model is refitted without each input column (Lei et al., 2018).
 
 For a linear model of a number, each refit is a small update of one ridge or least-squares fit to a training
-set's moments. Any other is refitted on the excerpt, at its chosen tuning values.
+set's moments, and so it is for an additive model. Any other is refitted on the excerpt, at its chosen
+tuning values.
 """
 
 from collections import defaultdict
@@ -17,6 +18,7 @@ from betahat.core.qr import damped_cholesky, invert_upper
 from betahat.core.threads import parallel_map
 from betahat.data.encoding.encoder import Encoder
 from betahat.data.excerpt import runs_of
+from betahat.methods.additive.method import AdditiveMethod
 from betahat.methods.inferential import InferenceFit
 from betahat.sample.folds import Forward, Partition, Round, Split, Subset
 from betahat.sample.problem import Problem
@@ -67,17 +69,17 @@ def importance(contest: Contest, trial: Trial, probe: Probe) -> Importance | Non
     columns = _columns_by_input(encoder)
     clusters = _clusters(probe, list(columns))
     has_vast_factor = encoder.n_columns > MOST_COLUMNS and len(columns) <= MOST_REFITTED_INPUTS
-    if type(fit.chosen) is LinearPath and not has_vast_factor:
-        measured, is_plain = list(columns), isinstance(fit, InferenceFit)
-        splits = [split for each in rounds for split in each.splits][-MOST_SPLITS:]
-        sets = [
-            *columns.values(),
-            *(np.unique(np.concatenate([columns[n] for n in each])) for each in clusters),
-        ]
+    measured, model = list(columns), name
+    splits = [split for each in rounds for split in each.splits][-MOST_SPLITS:]
+    sets = [*columns.values(), *(np.unique(np.concatenate([columns[n] for n in each])) for each in clusters)]
+    if isinstance(fit.method, AdditiveMethod):
+        errors, weights = _by_holding_at_zero(fit.method, sample, splits, sets, metric)
+    elif type(fit.chosen) is LinearPath and not has_vast_factor:
+        is_plain = isinstance(fit, InferenceFit)
         model = name if is_plain else "ridge regression"
         errors, weights = _by_updating(sample, splits, sets, metric, is_plain)
     else:
-        measured, model = _likeliest(probe, list(columns)), name
+        measured = _likeliest(probe, list(columns))
         names = [[], *([each] for each in measured), *clusters]
         errors, weights = _by_refitting(
             trial, name, names, len(contest.tunings[name].scores) * len(trial.methods)
@@ -195,6 +197,19 @@ def _by_updating(
     for row, (split, score) in zip(errors, scores.items(), strict=True):
         row[1 + fitted[split]] = score.means[0, 1:]
     return errors, np.array([score.weight for score in scores.values()])
+
+
+def _by_holding_at_zero(
+    method: AdditiveMethod, sample: Sample, splits: list[Split], sets: list[Indices], metric: Metric
+) -> tuple[Matrix, Vector]:
+    """The same from each fold's own fit, whose other terms move to make up for those that go."""
+
+    def refit(split: Split) -> list[tuple[Split, Request[Score]]]:
+        path = method.without_each(Part(sample, split.train), sets)
+        return [(split, Request(path, split.test, Losses(metric)))]
+
+    scores = fit_and_score(sample, splits, refit).values()
+    return np.array([score.means[0] for score in scores]), np.array([score.weight for score in scores])
 
 
 def _by_refitting(trial: Trial, name: str, sets: list[list[str]], contest_fits: int) -> tuple[Matrix, Vector]:

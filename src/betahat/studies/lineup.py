@@ -14,6 +14,7 @@ from betahat.data.table import Given
 from betahat.families.gaussian import Gaussian
 from betahat.families.named import Support
 from betahat.methods import registry
+from betahat.methods.additive.method import AdditiveMethod
 from betahat.methods.candidate import Candidate
 from betahat.methods.glm.base import FamilyMethod
 from betahat.sample.routes import Sample
@@ -104,6 +105,8 @@ def by_default(sample: Sample, few: Rows, n_fits: int) -> tuple[Named, dict[str,
         )
     }
     named: dict[str, str | Candidate] = {e.name: e.name for e in entries if e.name not in left_out}
+    if "additive" in named and rows.has_offsets and not rows.n_classes and not is_logged:
+        named["additive"] = Candidate.of(registry.entry_for("additive", False).method, family=Gaussian.name)
     if "glm" in named and (size := _size(rows, n_fits)).n * size.width**2 < MOST_SHAPE_WORK:
         for family in families[1:]:
             named[f"glm({family})"] = Candidate.of(registry.entry_for("glm", False).method, family=family)
@@ -122,6 +125,8 @@ def _offsets_multiply(rows: Block) -> bool:
 def _against_offset(entry: registry.Entry, is_logged: bool) -> str:
     if not entry.method.takes_offset:
         return NO_OFFSET
+    if issubclass(entry.method, AdditiveMethod):
+        return ""
     scale = "the logarithm of the mean" if is_logged else "the mean itself"
     return f"the offset seems to add to {scale}. Name the methods to change that." * (
         entry.task == registry.NUMBER and entry.has_family != is_logged

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from betahat.core.arrays import Matrix, dense, slices
+from betahat.core.arrays import Matrix, slices
 from betahat.core.errors import InputError
 from betahat.families.family import Family
 from betahat.sample.folds import Subset
 from betahat.sample.passes import Iteration, OnCodes, in_lockstep, run
 from betahat.sample.problem import Problem
-from betahat.sample.rows import Block, MemoryRows, Rows
+from betahat.sample.rows import Block, MemoryRows, Rows, stacked
 from betahat.solvers.glm.firth import JeffreysPrior
 from betahat.solvers.glm.likelihood import Likelihood, OrthonormalFrame
 from betahat.solvers.glm.newton import TOLERANCE, Outcome, Solution, newton
@@ -124,11 +124,7 @@ def _pilot(family: Family, frame: OrthonormalFrame, rows: Rows, subset: Subset |
         members = subset.among(block.members(subset.cells)) if subset else np.arange(len(block))
         return block.take(members[::stride])
 
-    pieces = rows.collect(thinned)
-    X, y, weights = zip(*((dense(piece.X), piece.y, piece.row_weights) for piece in pieces), strict=True)
-    offsets = [piece.offsets for piece in pieces if piece.offsets is not None]
-    few = Block(np.concatenate(X), np.concatenate(y), np.concatenate(weights))
-    few = replace(few, offsets=np.concatenate(offsets)) if offsets else few
+    few = stacked(rows.collect(thinned))
     iteration = _from_null(family, frame, rows.has_offsets, False, None, False, PILOT_TOLERANCE)
     pilot = run(iteration, MemoryRows(rows.layout, few, rows.n_classes))
     if pilot.outcome is not Outcome.CONVERGED:
