@@ -39,9 +39,9 @@ def table_of(result):
     ("name", "classify"),
     [
         (n, c)
-        for n in [e.name for e in registry.REGISTRY if e.task != registry.NOTHING and e.name != "baseline"]
+        for n in dict.fromkeys(e.name for e in registry.REGISTRY if e.task != registry.NOTHING)
         for c in (False, True)
-        if registry.classifies(n) in (None, c)
+        if n != "baseline" and registry.classifies(n) in (None, c)
     ],
 )
 def test_every_method_fits_saves_and_predicts_as_the_library_does(name, classify):
@@ -49,7 +49,7 @@ def test_every_method_fits_saves_and_predicts_as_the_library_does(name, classify
         getattr(bh, registry.entry_for(name, classify).public_name),
         "classes.csv" if classify else "numbers.csv",
     )
-    frame = table_for(cls)
+    frame = table_for(bh.LDA if classify else cls)
     frame.loc[4, "a"], frame["constant"], frame["id"] = np.nan, 0.3, [f"row{i}" for i in frame.index]
     frame.to_csv(file)
     fit = run(f"fit {file} --target y --method {name} --save model.json --json")

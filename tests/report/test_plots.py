@@ -52,6 +52,7 @@ def lasso():
 
 def test_every_kind_suits_some_model_and_labels_its_axes(lasso):
     models = [lasso, bh.OLS(ALL), bh.Ridge(ALL, df=4), bh.Stepwise(ALL, tune="bic"), bh.PCA()]
+    models.append(bh.AdditiveRegressor("progression ~ bmi + s5"))
     pairs = [(model.fit(DIABETES), DIABETES) for model in models] + [(bh.LDA("cultivar ~ .").fit(WINE), WINE)]
     found = {kind: (model, data) for model, data in pairs for kind in kinds(model.record_)}
     assert set(found) == set(KINDS)

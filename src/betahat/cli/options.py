@@ -114,9 +114,12 @@ FIT = [
     *_TRAINING,
     _option(None, "--method", "NAME", f"{_METHODS} By default ols or logistic."),
     _option(
-        None, "--family", "NAME", "For glm: poisson, negative_binomial, binomial, gamma, tweedie or gaussian."
+        None,
+        "--family",
+        "NAME",
+        "For glm and additive: poisson, negative_binomial, binomial, gamma, tweedie or gaussian.",
     ),
-    _option(None, "--link", "NAME", "For glm: log, logit, probit, cloglog, identity, inverse or sqrt."),
+    _option(None, "--link", "NAME", "For those: log, logit, probit, cloglog, identity, inverse or sqrt."),
     *TUNING_VALUES,
     _option(TUNING, "--tune", "RULE", "cv (the default), cv1se, loo, gcv, cp, aic or bic."),
     _METRIC,

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from betahat.data.table import level_name
+from betahat.methods.additive.fit import AdditiveFit
 from betahat.methods.fit import Fit
 from betahat.report.verdict import conclusion, heading
 from betahat.studies.findings import Findings
@@ -38,6 +39,8 @@ def model_document(fit: Fit) -> dict[str, object]:
             table["estimate"]
         )
         document |= {name: _by_term(table[name]) for name in table.columns.drop("estimate")}
+    if isinstance(fit, AdditiveFit):
+        document |= {"intercept": getattr(fit, "intercept", None), "terms": fit.terms.to_dict("index")}
     document |= {name: getattr(fit, name) for name in _STATISTICS.split() if hasattr(fit, name)}
     document |= {"link": fit.link} if "family" in document else {}
     if fit.schema.absorbed:

@@ -70,7 +70,7 @@ class Comparison(Findings):
         return as_text(self)
 
     def plot(self, kind: str = "ranking", *, ax: "Axes | None" = None) -> "Axes":
-        """Draw the comparison, and return the Matplotlib axes."""
+        """Draw the comparison, and return the Matplotlib axes: for "terms", an array of them."""
         from betahat.report.comparison_page import plot
 
         return plot(self, kind, ax=ax)

@@ -5,36 +5,45 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 from os import PathLike
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
-from betahat.core.errors import check_choice, counted
+from betahat.core.arrays import Predictors
+from betahat.core.errors import InputError, check_choice, counted
 from betahat.core.output import check_destination, written_atomically
 from betahat.core.wording import in_words, shortened
+from betahat.methods.additive.fit import AdditiveFit
 from betahat.methods.classification.base import LogOddsFit
 from betahat.methods.fit import RULE_NAMES
 from betahat.methods.inferential import InferenceFit
 from betahat.report import comparison_diagnostics as checks
-from betahat.report import html
+from betahat.report import html, shapes, term_plots
 from betahat.report import model_plots as plotting
 from betahat.report import verdict as words
 from betahat.report.blocks import Bullets, Element, Gallery, Paragraph, Picture, capitalised, largest
 from betahat.report.comparison_sections import MOST_CLASSES, sections
 from betahat.report.comparison_sections import coefficients as coefficient_table
-from betahat.report.plots import classes, errors, estimates
+from betahat.report.plots import classes, errors, estimates, terms
 from betahat.report.plots.pictures import HALF, THIRD, picture, size_for
 from betahat.report.plots.style import Axes
+from betahat.sample.rows import MemoryRows
 from betahat.studies.diagnostics import decomposition
 from betahat.studies.findings import Findings
 from betahat.tuning.ties import LEVEL
 
 MOST_PLOTTED_TERMS, MOST_CURVES, MOST_NOTES = 15, 6, 40
+PANEL = (3.35, 3.0)  # inches
+MOST_PLACED_VALUES = 2e7  # of the rows that are read again, to find where a pair has none
 
 
 def plot(findings: Findings, kind: str = "ranking", ax: Axes | None = None) -> Axes:
     """Draw a comparison."""
-    others = ("roc", "calibration") if findings.evidence.classes else ("predictions",)
+    others: tuple[str, ...] = ("roc", "calibration") if findings.evidence.classes else ("predictions",)
+    others += ("terms",) * bool(_additive(findings))
+    if kind == "terms" and kind not in others:
+        raise InputError("The plot 'terms' needs an additive model, and this comparison has none.")
     check_choice(
         f"The kind of plot, for a {findings.task},", kind, ("ranking", "importance", "bias_variance", *others)
     )
@@ -44,6 +53,9 @@ def plot(findings: Findings, kind: str = "ranking", ax: Axes | None = None) -> A
         table = findings.importance.dropna(subset="importance").iloc[:MOST_PLOTTED_TERMS]
         quantity = f"Rise in {findings.evidence.metric.description} without it"
         return estimates.coefficients({"": table.rename(columns={"importance": "estimate"})}, quantity, ax)
+    if kind == "terms":
+        name, fit = next(iter(_additive(findings).items()))
+        return cast("Axes", term_plots.drawn(fit, _rows(findings, name), ax))
     if kind == "predictions":
         return checks.predictions(findings, ax)
     if kind == "bias_variance":
@@ -59,6 +71,7 @@ def to_html(findings: Findings, path: str | PathLike[str] | None = None) -> str:
     additions = {
         "Ranking": _ranking,
         "Importance": _importance,
+        "Curves": _curves,
         "Coefficients": _coefficients,
         "Tuning": _tuning,
         "Bias and variance": checks.bias_and_variance,
@@ -124,30 +137,74 @@ def _importance(findings: Findings, shared: list[Element]) -> Iterator[Element]:
     yield from shared
 
 
-def _featured(findings: Findings) -> list[str]:
-    """The best linear method, and the simplest to trust if that is linear."""
-    linear = findings.coefficients.columns
-    return [name for name in linear if name in (linear[0], findings.simplest)]
+def _additive(findings: Findings) -> dict[str, AdditiveFit]:
+    return {name: fit for name, fit in findings.fits.items() if isinstance(fit, AdditiveFit)}
+
+
+def _rows(findings: Findings, name: str) -> Predictors | None:
+    """The encoded rows, if they are at hand."""
+    rows = sample.rows if (sample := findings.evidence.samples.get(name)) else None
+    is_small = isinstance(rows, MemoryRows) and rows.n_rows * rows.n_columns <= MOST_PLACED_VALUES
+    return rows.whole.X if isinstance(rows, MemoryRows) and is_small else None
+
+
+def _curves(findings: Findings, shared: list[Element]) -> Iterator[Element]:
+    yield from shared
+    for name, fit in list(_additive(findings).items())[:1]:
+        if not (names := term_plots.leading(fit)):
+            yield Paragraph(f"No term of {shortened(name)} has an effect that these data can show.")
+            return
+        # The verdict may name a bend or a pair that is not among the largest terms.
+        named, X = list(map(fit.chosen.name_of, shapes.named(fit))), _rows(findings, name)
+        kept = list(dict.fromkeys([*named, *names]))[: MOST_CURVES + 3 * (len(named) > 3)]
+        shown = {each: term for each, term in fit.ranked_terms.items() if each in kept}
+        panels = {each: term_plots.panel(fit, term, X) for each, term in shown.items()}
+        which = f"{len(shown)} of the {len(names):,} terms" if len(shown) < len(names) else "The terms"
+        how = "multiply the prediction" if fit.link == "log" else f"add to {shortened(fit.scale, 80)}"
+        pairs = " A pair shows the whole effect of one column at several values of the other." * any(
+            term.margins[1:] for term in shown.values()
+        )
+        yield Paragraph(
+            f"{which} of {shortened(name)}, the largest first and on one scale. They {how}. Bands and bars "
+            f"are approximate 95% intervals, and the grey strip shows where the rows lie.{pairs} They "
+            "describe the prediction, and do not show a cause."
+        )
+        drawn = partial(terms.draw, scale=terms.limits(list(panels.values())))
+        pictures = [picture(shortened(each), "", partial(drawn, own), PANEL) for each, own in panels.items()]
+        yield Gallery(pictures, columns=3)
+
+
+def _best_coefficients(findings: Findings) -> pd.DataFrame:
+    """Those on the scale of the best linear method, which may have a link."""
+    plain, linked = findings.coefficients, findings.link_coefficients
+    best = next((name for name in findings.fits if name in plain or name in linked), "")
+    if best not in linked:
+        return plain
+    return linked[[name for name in linked if findings.fits[name].link == findings.fits[best].link]]
 
 
 def _coefficients(findings: Findings, shared: list[Element]) -> Iterator[Element]:
-    if findings.coefficients.empty:
+    if (coefficients := _best_coefficients(findings)).empty:
         yield from [*_coefficients_by_class(findings), *shared]
         return
     names = findings.baseline.schema.class_names
     unit = f"the log odds of {shortened(names[1])}" if names else shortened(findings.response)
+    if (best := coefficients.columns[0]) in findings.link_coefficients:
+        unit = f"the {findings.fits[best].link} of the mean of {unit}"
     yield Paragraph(
         f"A standardised coefficient is the change in {unit} for one standard deviation more of a column, "
         "with the others held fixed. It describes the prediction, and does not show a cause."
     )
-    yield Gallery(list(_coefficient_pictures(findings)))
+    yield Gallery(list(_coefficient_pictures(findings, coefficients)))
     yield from shared
 
 
-def _coefficient_pictures(findings: Findings) -> Iterator[Picture]:
-    coefficients, models, scales = findings.coefficients, findings.fits, findings.evidence.deviations
-    rows = largest(findings.coefficient_sizes[1:], MOST_PLOTTED_TERMS)
-    tables = {name: coefficients[name].iloc[1:].to_frame("estimate") for name in _featured(findings)}
+def _coefficient_pictures(findings: Findings, coefficients: pd.DataFrame) -> Iterator[Picture]:
+    """Of the best linear method, and the simplest to trust if that is on the same scale."""
+    models, scales = findings.fits, findings.evidence.deviations
+    rows = largest(findings.sizes_of(coefficients)[1:], MOST_PLOTTED_TERMS)
+    featured = [name for name in coefficients if name in (coefficients.columns[0], findings.simplest)]
+    tables = {name: coefficients[name].iloc[1:].to_frame("estimate") for name in featured}
     caption = f"The {len(rows)} largest of {len(scales):,}." if len(rows) < len(scales) else "Largest first."
     for name, fit in [(name, fit) for name in coefficients if isinstance(fit := models[name], InferenceFit)][
         :1

@@ -42,6 +42,7 @@ def sections(findings: Findings, terse: bool) -> Sections:
         "More checks": [*_checks(findings, terse)],
         "Ranking": [_ranking(findings, terse)],
         "Importance": [*_importance(findings, terse)],
+        "Curves": [],
         "Coefficients": [*_coefficients(findings, terse)],
         "Tuning": [],
         "Bias and variance": [],

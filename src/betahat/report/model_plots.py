@@ -13,6 +13,7 @@ from betahat.core.errors import InputError, check_choice, listing
 from betahat.core.path import LinearPath, LogitPath, runs
 from betahat.core.wording import number
 from betahat.data.table import Given, level_name
+from betahat.methods.additive.fit import AdditiveFit
 from betahat.methods.classification.base import ClassificationFit, LogOddsFit
 from betahat.methods.classification.discriminants import LDAFit
 from betahat.methods.fit import RULE_NAMES, Fit
@@ -22,6 +23,7 @@ from betahat.methods.regression.pca import PCAFit
 from betahat.methods.regression.ridge import RidgeFit
 from betahat.methods.regression.subsets import SubsetFit
 from betahat.report import row_plots as on_rows
+from betahat.report import term_plots
 from betahat.report.blocks import largest
 from betahat.report.plots import classes, estimates, paths, residuals
 from betahat.report.plots.lettering import label
@@ -152,6 +154,8 @@ class Kind:
 
 # A model's natural plot is the first that suits it.
 KINDS = {
+    "terms": Kind(term_plots.several, AdditiveFit),
+    "term": Kind(term_plots.one, AdditiveFit),
     "cv": Kind(_cv, suits=lambda fit: fit.curve is not None),
     "coordinates": Kind(on_rows.coordinates, LDAFit, lambda fit: fit.value("n_components") > 0, True),
     "coefficients": Kind(_coefficients, suits=_has_coefficients),

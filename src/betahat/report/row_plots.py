@@ -43,6 +43,10 @@ def _block(fit: Fit, data: Data, needs_response: bool = True, encoder: Encoder |
     return block
 
 
+def encoded(fit: Fit, data: Data) -> Predictors:
+    return _block(fit, data, needs_response=False).X
+
+
 def deviations(fit: Fit, data: Data) -> Vector:
     """Of each encoded column."""
     block = _block(fit, data, needs_response=False)

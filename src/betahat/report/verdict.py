@@ -7,8 +7,10 @@ import numpy as np
 from betahat.core.arrays import ratio
 from betahat.core.errors import counted
 from betahat.core.wording import in_words, number, percent, shortened
+from betahat.methods.additive.fit import AdditiveFit
 from betahat.methods.fit import Fit
 from betahat.methods.inferential import InferenceFit
+from betahat.report import shapes
 from betahat.report.blocks import capitalised
 from betahat.studies.findings import Findings
 from betahat.studies.ranking import stated
@@ -16,6 +18,7 @@ from betahat.studies.ranking import stated
 MOST_REASONS, MOST_NAMED = 3, 5
 MOST_CHECK_CHARACTERS = 750  # so that the verdict fits a screen. The tables have every check
 LEAST_RISE = 0.005  # of the error: a smaller one is no reason
+LEAST_GAIN = 0.03  # of the error: curves that save less, and not beyond doubt, add nothing
 LARGEST_MULTIPLE = 1000
 CONDITIONS = {
     "groups": "only for the subjects ({}) that are in these rows",
@@ -192,16 +195,11 @@ def _reasons(findings: Findings) -> Iterator[str]:
     alike = {name: fit for name, fit in rivals.items() if fit.columns == best.columns}
     linear = [name for name, fit in alike.items() if fit.used_columns is not None]
     losers = [name for name in linear if not tied[name] and findings.table["gap_low"][name] > 0]
-    if best.used_columns is None and linear and linear[0] in losers:
-        yield (
-            f"Straight lines miss something: the best of them, {shortened(linear[0])}, has "
-            f"{_gap(findings, linear[0])}."
-        )
-    elif best.used_columns is not None:
+    if best.used_columns is not None:
         for name in [name for name in linear if fits[name].link == "identity"][: best.link == "log"]:
             if name in losers:
                 yield (
-                    "The log link helps, by which effects multiply: the best model in which they add, "
+                    "The log link helps, by which effects multiply: the best linear model in which they add, "
                     f"{shortened(name)}, has {_gap(findings, name)}."
                 )
         losers = [name for name in losers if _family(fits[name]) == _family(best)]
@@ -209,6 +207,39 @@ def _reasons(findings: Findings) -> Iterator[str]:
         # overfitting.
         for name in [name for name in losers if isinstance(fits[name], InferenceFit)][:1]:
             yield f"Left unrestrained, {shortened(name)} overfits, and has {_gap(findings, name)}."
+    if straight := [findings.best] * (best.used_columns is not None) + linear:
+        additive = [name for name in (findings.best, *alike) if isinstance(fits[name], AdditiveFit)]
+        yield from _straightness(findings, straight[0], additive[0] if additive else None)
+
+
+def _straightness(findings: Findings, straight: str, additive: str | None) -> Iterator[str]:
+    """What the best linear method misses, going by the best additive model if there is one."""
+    table, name = findings.table, shortened(straight)
+    loses = not table["tied"][straight] and table["gap_low"][straight] > 0
+    fit = findings.fits[additive] if additive else None
+    is_better = (
+        bool(additive) and table["tied"][additive] and table["error"][additive] < table["error"][straight]
+    )
+    if not isinstance(fit, AdditiveFit) or (loses and not is_better):
+        if loses:
+            yield f"Straight lines miss something: the best of them, {name}, has {_gap(findings, straight)}."
+        return
+    if not loses and table["error"][straight] < (1 + LEAST_GAIN) * table["error"][additive]:
+        tried = "Curves" if getattr(fit.method, "interactions", None) == 0 else "Curves and pairs"
+        yield f"{tried} add nothing that these data can show."
+        return
+    found, is_logged = "; ".join(shapes.clauses(fit)), fit.link == "log"
+    if found:
+        doubt = "miss something" if loses else "may miss something, though it could be chance"
+        yield f"Straight lines {doubt}: the best of them, {name}, has {_gap(findings, straight)}."
+        link = "effects multiply (a log link), and on that scale " * is_logged
+        yield f"{shortened(additive)} finds that {link}{found}."
+    else:
+        link = ", in which effects multiply (a log link)," * is_logged
+        yield (
+            f"The best straight-line model, {name}, has {_gap(findings, straight)}, though "
+            f"{shortened(additive)}{link} finds no clear bend or pair."
+        )
 
 
 def _family(fit: Fit) -> tuple[str, str]:

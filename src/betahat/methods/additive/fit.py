@@ -18,16 +18,29 @@ from betahat.solvers.additive.margins import Margin
 from betahat.solvers.additive.model import AdditivePath, Term
 
 
+def are_years(knots: Vector) -> bool:
+    """Whether they may be, and so are better written without a comma."""
+    return bool(knots[0] > 1000 and knots[-1] < 2200)
+
+
 class Slices(NamedTuple):
     """The whole effect of one input of a pair, at each knot or cell of the other."""
 
     along: Margin
     by: Margin
     effects: Matrix  # functions x the knots or cells of `along` x those of `by`
+    std_errors: Matrix  # roughly: as if the errors of the pair and of the input's own term were independent
+
+
+def _interpolation(knots: Vector, at: Vector) -> Matrix:
+    """The matrix that takes a table over some knots to its values at others."""
+    return np.array([np.interp(at, knots, unit) for unit in np.eye(len(knots))]).T
 
 
 class AdditiveFit(Fit):
     chosen: AdditivePath
+
+    REST = "(the rest)"  # the cell of a pair that a factor's rarer levels share
 
     @property
     def ranked_terms(self) -> dict[str, Term]:
@@ -56,37 +69,54 @@ class AdditiveFit(Fit):
         }
         return pd.DataFrame(columns, pd.Index(list(terms), name="term"))
 
-    def slices(self, pair: Term) -> Slices:
-        """It runs along a number if there is one, and otherwise along the more important input."""
+    def slices(self, pair: Term, by: str | None = None) -> Slices:
+        """Unless `by` names an input, it runs along a number if there is one, or else the more important."""
         mains = {term.margins[0].input: term for term in self.chosen.terms if len(term.margins) == 1}
-        first, second = pair.margins
-        table = pair.table[0].reshape(-1, len(first.mass), len(second.mass))
+        names = [self.chosen.inputs[margin.input].name for margin in pair.margins]
         ranks = [
-            (len(m.mass) > 2 and m.knots is not None, getattr(mains.get(m.input), "importance", 0))
-            for m in pair.margins
+            (not self.is_discrete(m), getattr(mains.get(m.input), "importance", 0)) for m in pair.margins
         ]
-        along, by, table = (
-            (first, second, table) if ranks[0] >= ranks[1] else (second, first, table.swapaxes(1, 2))
-        )
+        if by is not None:
+            check_choice("by", by, names)
+        along, other = pair.margins
+        tables = np.array([pair.table[0], pair.std_errors]).reshape(2, -1, len(along.mass), len(other.mass))
+        if by == names[0] or (by is None and ranks[0] < ranks[1]):
+            along, other, tables = other, along, tables.swapaxes(2, 3)
         if (main := mains.get(along.input)) is None:
-            return Slices(along, by, table)
-        own = main.margins[0]
+            return Slices(along, other, *tables)
+        (own,), alone = main.margins, np.array([main.table[0], main.std_errors])
         if along.knots is not None and own.knots is not None:
-            effects = np.array([np.interp(along.knots, own.knots, each) for each in main.table[0]])
+            knots = np.union1d(along.knots, own.knots)
+            to_all = _interpolation(own.knots, knots)
+            tables, alone = _interpolation(along.knots, knots) @ tables, alone @ to_all.T
+            along = Margin(
+                along.input, np.bincount(knots.searchsorted(own.knots), own.mass, len(knots)), knots
+            )
         else:
             assert along.cells is not None
-            totals = np.array([np.bincount(along.cells, own.mass * each) for each in main.table[0]])
-            effects = totals / np.maximum(along.mass, 1e-300)
-        return Slices(along, by, table + effects[..., None])
+            shares = (along.cells[:, None] == np.arange(len(along.mass))) * own.mass[:, None]
+            alone = alone @ (shares / np.maximum(along.mass, 1e-300))
+        return Slices(along, other, tables[0] + alone[0, ..., None], np.hypot(tables[1], alone[1, ..., None]))
+
+    @staticmethod
+    def is_discrete(margin: Margin) -> bool:
+        """Whether it is of levels, or of a number with only two values."""
+        return margin.knots is None or len(margin.knots) == 2
 
     def cell_names(self, margin: Margin) -> list[str]:
         """Of its levels, or else its knots in words."""
         source = self.chosen.inputs[margin.input]
         if margin.knots is not None:
-            return [source.value_name(knot) for knot in margin.knots.tolist()]
-        cells = np.arange(len(source.levels)) if margin.cells is None else margin.cells
-        members = [(cells == cell).nonzero()[0] for cell in range(len(margin.mass))]
-        return [source.levels[own[0]] if len(own) == 1 else "(the rest)" for own in members]
+            if source.is_time or source.period:
+                return [source.value_name(knot) for knot in margin.knots.tolist()]
+            # Enough digits to tell apart knots that lie close together, as latitudes do.
+            digits = 3 + int(np.log10(max(np.abs(margin.knots).max() / np.ptp(margin.knots), 1.0)))
+            names = [number(knot, digits) for knot in margin.knots.tolist()]
+            return [name.replace(",", "") for name in names] if are_years(margin.knots) else names
+        if margin.cells is None:
+            return list(source.levels)
+        members = [(margin.cells == cell).nonzero()[0] for cell in range(len(margin.mass))]
+        return [source.levels[own[0]] if len(own) == 1 else self.REST for own in members]
 
     def _parts(self, X: Given) -> tuple[Matrix, list[str]]:
         chosen, order = self.chosen, list(self.ranked_terms)
