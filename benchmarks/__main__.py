@@ -8,7 +8,18 @@ import platform
 import sys
 import warnings
 
-from benchmarks import classification, counts, factors, glm_paths, interfaces, panels, paths, scale, tall  # noqa: F401
+from benchmarks import (  # noqa: F401
+    classification,
+    counts,
+    curves,
+    factors,
+    glm_paths,
+    interfaces,
+    panels,
+    paths,
+    scale,
+    tall,
+)
 from benchmarks.harness import BENCHMARKS, HEADER
 
 warnings.simplefilter("ignore")

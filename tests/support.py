@@ -26,6 +26,7 @@ REGRESSORS = [
     bh.PLS,
     bh.GLM,
     bh.PenalizedGLM,
+    bh.AdditiveRegressor,
     bh.KNNRegressor,
 ]
 CLASSIFIERS = [
@@ -35,6 +36,7 @@ CLASSIFIERS = [
     bh.RDA,
     bh.Logistic,
     bh.PenalizedLogistic,
+    bh.AdditiveClassifier,
     bh.KNNClassifier,
 ]
 PREDICTORS = REGRESSORS + CLASSIFIERS

@@ -52,6 +52,7 @@ VALUES = {
     "direction": ["backward", "both"],
     "covariance": ["hc0", "hc1", "hc2", "hc3", "cluster"],
     "weight_type": ["frequency", "sampling"],
+    "interactions": [0],
     "firth": [True],
     "family": ["gamma", "binomial"],
     "link": ["log"],
@@ -93,6 +94,15 @@ def inputs(cls):
         X, y = regression(40, 14, correlation=0.9, seed=seed)
         X = X + np.roll(X, 1, axis=1) * np.random.default_rng(seed).normal(size=14)
         yield "y ~ .", (pd.DataFrame(X).add_prefix("x").assign(y=response_for(cls, y, 2)),)
+    many = table(cls, 400)
+    yield (
+        "y ~ .",
+        (
+            many.assign(
+                y=response_for(cls, np.prod(many[["a", "b"]] - many[["a", "b"]].mean(), axis=1).to_numpy(), 2)
+            ),
+        ),
+    )
 
 
 def results(model, arguments):

@@ -19,7 +19,7 @@ from tests.storage.saved.make import numbers_of, rows_for, unusual_models
 from tests.support import PREDICTORS, table_for
 
 SAVED = Path(__file__).parent / "saved"
-SINCE_VERSION_1 = [bh.GLM, bh.PenalizedGLM]
+SINCE_VERSION_1 = [bh.GLM, bh.PenalizedGLM, bh.AdditiveRegressor, bh.AdditiveClassifier]
 
 
 @pytest.fixture

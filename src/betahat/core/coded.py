@@ -175,12 +175,21 @@ def _add_sums(codes: Indices, values: Matrix, weights: Vector, total: Vector) ->
 @kernel
 def _add_pairs(codes: Indices, values: Matrix, weights: Vector, pairs: Matrix) -> None:
     """The products of each slot with those after it."""
+    flat = pairs.ravel()
     for a in range(len(codes)):
-        first, scaled = codes[a], weights * values[a] if len(values) else weights
+        starts, scaled = (
+            codes[a].astype(np.uintp) * np.uintp(len(pairs)),
+            weights * values[a] if len(values) else weights,
+        )
         for b in range(a + 1, len(codes)):
-            second, shares = codes[b], scaled * values[b] if len(values) else scaled
-            for i in range(len(first)):
-                pairs[first[i], second[i]] += shares[i]
+            second = codes[b]
+            if len(values):
+                theirs = values[b]
+                for i in range(len(second)):
+                    flat[starts[i] + second[i]] += scaled[i] * theirs[i]
+            else:
+                for i in range(len(second)):
+                    flat[starts[i] + second[i]] += scaled[i]
 
 
 @kernel(reorder=True)

@@ -32,7 +32,7 @@ class GLM(Likelihood, WithFamily, method=GLMMethod):
         and its tests allow for that. "estimate" gives R's quasi-likelihood families, and 1 its plain ones.
     covariance : "classical", "hc0", "hc1", "hc2", "hc3" or "cluster", optional
         By default "cluster" if `fit` is given `groups`, "hc1" for sampling weights, "hc3" for overdispersion
-        that grows with the mean ("hc1" with absorbed factors), and otherwise "classical".
+        that grows with the mean ("hc2-3" with absorbed factors), and otherwise "classical".
     weight_type : "precision", "frequency" or "sampling", optional
         By default "precision", which is R's: trials, exposure, or the inverse of a variance. But the weights
         of whole counts or of two classes are read as `Logistic` reads them, unless `dispersion="estimate"`.

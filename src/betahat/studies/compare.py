@@ -229,7 +229,9 @@ class Study:
         samples = {each: Sample(each.rows, partition_of(rounds)) for each in datasets.values()}
         n_fits = _n_fits(N_FOLDS) if is_heavy else sum(_n_fits(len(each.splits)) for each in rounds)
         named, left_out = (
-            lineup.by_default(samples[common], few, n_fits) if self.named is None else (self.named, {})
+            lineup.by_default(samples[common], few, n_fits, common.schema)
+            if self.named is None
+            else (self.named, {})
         )
         metrics = _metrics(self.metric, rows)
         shared = {

@@ -1,5 +1,6 @@
 """Which methods a comparison runs: those named, or else all that suit the data and end in good time."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -10,6 +11,7 @@ import numpy as np
 from betahat.core.errors import InputError, counted, listing
 from betahat.core.wording import in_words
 from betahat.data.dataset import Dataset
+from betahat.data.encoding.schema import Schema
 from betahat.data.table import Given
 from betahat.families.gaussian import Gaussian
 from betahat.families.named import Support
@@ -26,6 +28,7 @@ MOST_WORK = 1e12  # operations, over all the folds, beyond which one method woul
 MANY_ROWS = 10_000
 ROWS_FOR_NO_PENALTY = 40  # to a column
 MOST_SHAPE_WORK = 1e8  # rows x columns^2, up to which a second family is tried
+LOGARITHM = re.compile(r"\blog(1p)?\(")
 NO_OFFSET = "it has no linear predictor to add the offset to."
 SLOW = "it would take far longer than the rest. Name it in `methods` to run it anyway."
 
@@ -86,7 +89,7 @@ def wants_fewer_folds(rows: Rows, n_fits: int) -> bool:
     )
 
 
-def by_default(sample: Sample, few: Rows, n_fits: int) -> tuple[Named, dict[str, str]]:
+def by_default(sample: Sample, few: Rows, n_fits: int, schema: Schema) -> tuple[Named, dict[str, str]]:
     """The methods that suit the data, and the reason for each that is left out. `few` is an excerpt."""
     rows = sample.rows
     task = registry.CLASSES if rows.n_classes else registry.NUMBER
@@ -95,7 +98,9 @@ def by_default(sample: Sample, few: Rows, n_fits: int) -> tuple[Named, dict[str,
     entries = [
         e for e in registry.REGISTRY if e.by_default and e.task == task and (families or not e.has_family)
     ]
-    is_logged = bool(rows.has_offsets and families) and _offsets_multiply(few.whole)
+    is_logged = bool(rows.has_offsets and families) and (
+        any(LOGARITHM.search(each.text) for each in schema.offsets) or _offsets_multiply(few.whole)
+    )
     left_out = {
         entry.name: reason
         for entry in entries

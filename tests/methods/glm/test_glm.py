@@ -361,3 +361,15 @@ def test_profile_intervals_take_terms_by_name_only():
     model = bh.GLM("poisson ~ x", family="poisson", dispersion=1).fit(d := table())
     with pytest.raises(InputError, match="no coefficient"):
         model.profile_intervals(d, terms=1)
+
+
+def test_overdispersed_counts_with_few_rows_a_level_keep_the_size_of_their_tests():
+    rng, rejected = np.random.default_rng(0), []
+    for _ in range(150):
+        table = pd.DataFrame({"level": np.arange(200) % 40, "x": rng.standard_normal(200)})
+        table["y"] = rng.poisson(np.exp(rng.normal(4, 2, 40))[table["level"]] * rng.gamma(2, 0.5, 200))
+        with pytest.warns(bh.BetahatWarning, match="Overdispersion"):
+            model = bh.GLM("y ~ x + C(level)", family="poisson").fit(table)
+        assert model.covariance_type_ == "hc3"
+        rejected.append(model.coef_table()["p_value"]["x"] < 0.05)
+    assert np.mean(rejected) < 0.08

@@ -39,6 +39,7 @@ from betahat.solvers.additive.model import OF_CLASSES, AdditivePath
 from betahat.solvers.additive.terms import Terms
 
 SAMPLE_ROWS = 12_000
+FEW_INPUTS = 15
 MOST_LEAST_COUNT = 20  # whole weights that are all larger are taken for those of a survey
 _GOLDEN = 0.6180339887498949  # its multiples spread evenly, and keep step with no period in the rows
 
@@ -156,8 +157,17 @@ class AdditiveMethod(Method):
         """The fit, and then a point without each set of columns."""
         fitted = self._fitted(part)
         firsts = np.array([each.columns[0] for each in fitted.inputs])
-        coef = [fitted.terms.without(set(np.isin(firsts, out).nonzero()[0].tolist())) for out in [firsts[:0], *sets]]
+        coef = [
+            fitted.terms.without(set(np.isin(firsts, out).nonzero()[0].tolist()))
+            for out in [firsts[:0], *sets]
+        ]
         return fitted.path({"set": np.arange(len(coef))}, np.array(coef))
+
+    def rough(self, chosen: Path, n_rows: int) -> Method:
+        """Among many inputs, the search for pairs takes most of the time."""
+        assert isinstance(chosen, AdditivePath)
+        has_pairs = any(term.kind == "pair" for term in chosen.terms)
+        return self if has_pairs and len(chosen.inputs) <= FEW_INPUTS else replace(self, interactions=0)
 
     def degrees_of_freedom(self, part: Part, path: Path) -> Vector:
         assert isinstance(path, AdditivePath)
@@ -192,12 +202,9 @@ class AdditiveRegressorMethod(AdditiveMethod, FamilyMethod):
         return [Gaussian(), *[Poisson()] * bool(Support.of(MemoryRows(rows.layout, sample)).suitable())]
 
     def rough(self, chosen: Path, n_rows: int) -> Method:
-        is_linear = getattr(chosen, "link", "") == "identity"
-        return (
-            replace(self, family=Gaussian.name if is_linear else Poisson.name)
-            if self.family == AUTOMATIC
-            else self
-        )
+        family = Gaussian.name if getattr(chosen, "link", "") == "identity" else Poisson.name
+        method = replace(self, family=family) if self.family == AUTOMATIC else self
+        return AdditiveMethod.rough(method, chosen, n_rows)
 
 
 @parameters

@@ -40,6 +40,7 @@ from betahat.solvers.glm.shape import shape_derivatives
 
 ESTIMATE = "estimate"
 EDGE = 1e-6  # share of a typical score
+MANY_COLUMNS, FEW_ROWS = 15, 10  # the latter for each column
 WHERE_IT_VARIES = "hc3"  # the covariance for counts whose dispersion is no one number
 
 
@@ -182,9 +183,13 @@ class GLMMethod(FamilyMethod, LikelihoodMethod):
         if kind != "classical" or is_free or df <= 0 or (are_counts and not spread.is_overdispersed):
             return Assumptions(kind, weights), False
         dispersion = max(spread.pearson / df, 1.0 * are_counts)
+        # Many effects fit the largest means so closely that Koenker's test misses a trend.
+        is_crowded = (
+            n_columns := final.schema.encoder.n_columns
+        ) >= MANY_COLUMNS and df < FEW_ROWS * n_columns
         if self.covariance is None and final.schema.absorbed:
-            kind = BLENDED  # the effects fit the largest means so closely that Koenker's test misses a trend
-        elif self.covariance is None and (spread.outgrows or not are_counts):
+            kind = BLENDED
+        elif self.covariance is None and (spread.outgrows or is_crowded or not are_counts):
             kind = WHERE_IT_VARIES
         final.note(_overdispersion_note(family, dispersion, are_counts, kind, bool(final.schema.absorbed)))
         return Assumptions(kind, weights, dispersion, df), True
@@ -240,7 +245,7 @@ def _overdispersion_note(
             f"Overdispersion: the response varies {number(dispersion, 3)} times as much as the "
             f"{family.title} family allows"
         )
-        cause += ", and it seems more where the mean is larger." if kind == WHERE_IT_VARIES else "."
+        cause += ", and it may be more where the mean is larger." if kind == WHERE_IT_VARIES else "."
     remedy = (
         "The tests use that dispersion (quasi-likelihood)."
         if kind == "classical"

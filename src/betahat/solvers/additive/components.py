@@ -16,11 +16,12 @@ from betahat.core.arrays import Matrix, Vector, column_squares, ratio
 from betahat.core.lazy import lazy
 from betahat.solvers.additive.margins import Input, Margin, Margins, interpolator
 
-KNOTS = (6, 32)  # of a curve: two thirds of the root of the rows, within these limits
+KNOTS = (6, 64)  # of a curve: the root of twice the rows, within these limits
 CURVE_COLUMNS, LEAST_MODES = 480, 4  # over all the curves; and for each, however many they are
 TAIL = 0.002  # share of the rows beyond each end knot of a curve
+FAR_TAIL, EVEN = 0.0001, 0.3  # where more rows follow: that share, and the weight of even spacing
 FENCE_TAIL, FENCE = 0.01, 0.25  # a line is flat beyond these quantiles, widened by a share of their distance
-PAIR_KNOTS, PAIR_LEVELS, PAIR_COLUMNS = 10, 9, 50
+PAIR_KNOTS, PAIR_LEVELS, PAIR_COLUMNS = 14, 14, 80
 PAIR_DECAY = 0.75  # power of the margins' variances, so that a pair's prior is rougher than a curve's
 
 
@@ -46,11 +47,12 @@ class Modes(NamedTuple):
 
 
 class Basis:
-    """For a sample of the inputs' values, with its weights."""
+    """For a sample of the inputs' values, with its weights. Unless it `is_final`, many more rows follow."""
 
-    def __init__(self, inputs: Sequence[Input], values: Matrix, weights: Vector) -> None:
+    def __init__(self, inputs: Sequence[Input], values: Matrix, weights: Vector, is_final: bool) -> None:
         self.inputs, self.values, self.shares = inputs, values, weights / weights.sum()
-        self.n_knots = int(np.clip(np.sqrt(weights.sum()) / 1.5, *KNOTS))
+        self.is_final = is_final
+        self.n_knots = int(np.clip(np.sqrt(2 * weights.sum()), *KNOTS))
         self._columns: dict[Component, Matrix] = {}
         self._interpolators: dict[Margins, sparse.csr_array] = {}
         self._coarse: dict[int, Modes | None] = {}
@@ -80,14 +82,19 @@ class Basis:
         distinct, cumulative = self._distributions[place]
         return np.asarray(distinct[np.minimum(cumulative.searchsorted(shares - 1e-9), len(distinct) - 1)])
 
-    def _knots(self, place: int, count: int) -> Vector:
+    def _knots(self, place: int, count: int, reaches_far: bool = False) -> Vector:
         """Quantiles. Where many coincide, as at zero, quantiles of the different values join them."""
         distinct, period = self._distributions[place][0], self.inputs[place].period
         if period:
             return np.linspace(0, period, min(count, 24, len(distinct)) + 1)
         if len(distinct) <= count:
             return distinct
-        knots = np.unique(self._quantiles(place, np.linspace(TAIL, 1 - TAIL, count)))
+        tail, even = (FAR_TAIL, EVEN) if reaches_far else (TAIL, 0.0)
+        low, high = self._quantiles(place, np.array([tail, 1 - tail]))
+        cumulative = self._distributions[place][1]
+        blend = (1 - even) * cumulative + even * ratio(distinct.clip(low, high) - low, high - low)
+        steps = np.linspace((1 - even) * tail, 1 - (1 - even) * tail, count)
+        knots = np.unique(distinct[np.minimum(blend.searchsorted(steps - 1e-9), len(distinct) - 1)])
         if len(knots) < 0.7 * count:
             spaced = np.linspace(TAIL, 1 - TAIL, count - len(knots) + 1) * len(distinct)
             knots = np.union1d(knots, distinct[spaced.astype(np.intp)])
@@ -116,7 +123,7 @@ class Basis:
         """What each step of a random walk over some knots adds at others. Around a period it closes."""
         position = np.interp(at, knots, np.arange(float(len(knots))))
         steps = np.clip(position[:, None] - np.arange(len(knots) - 1), 0, 1)
-        return steps - steps.mean(axis=1, keepdims=True) if self.inputs[place].period else steps
+        return np.asarray(steps - steps.mean(axis=1, keepdims=True) * bool(self.inputs[place].period))
 
     def main_effects(self) -> list[Component]:
         curved = [place for place, (distinct, _) in self._distributions.items() if len(distinct) > 2]
@@ -144,10 +151,11 @@ class Basis:
     def _of_number(self, place: int, n_modes: int) -> list[Component]:
         if not self._varies(place):
             return []
+        count = self.n_knots if self.is_final else min(self.n_knots, n_modes + 8)  # each costs in every pass
         each, distinct, knots = (
             self.inputs[place],
             self._distributions[place][0],
-            self._knots(place, self.n_knots),
+            self._knots(place, count, not self.is_final),
         )
         low, high = self._quantiles(place, np.array([FENCE_TAIL, 1 - FENCE_TAIL]))
         ends = np.array([low, high]) + FENCE * (high - low) * np.array([-1, 1])
@@ -167,11 +175,9 @@ class Basis:
     def coarse(self, place: int) -> Modes | None:
         """An input as the margin of a pair. None if it does not vary."""
         if place not in self._coarse:
-            modes = self._coarse_modes(place)
-            shares = modes and modes.variances**PAIR_DECAY
-            self._coarse[place] = (
-                modes._replace(variances=shares / shares.sum()) if modes and len(modes.variances) else None
-            )
+            self._coarse[place] = None
+            if (modes := self._coarse_modes(place)) and len(shares := modes.variances**PAIR_DECAY):
+                self._coarse[place] = modes._replace(variances=shares / shares.sum())
         return self._coarse[place]
 
     def _coarse_modes(self, place: int) -> Modes | None:

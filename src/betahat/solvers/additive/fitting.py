@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from betahat.core.arrays import Matrix, column_squares, ratio, slices
+from betahat.core.arrays import Matrix, Vector, column_squares, ratio, slices
 from betahat.core.qr import invert_upper
 from betahat.core.threads import checkpoint, parallel_map
 from betahat.families.distribution import Distribution
@@ -22,8 +22,8 @@ from betahat.solvers.additive.components import Basis, Component
 from betahat.solvers.additive.likelihood import Expansion, PenalisedLikelihood, class_contrasts
 from betahat.solvers.additive.margins import Input
 from betahat.solvers.additive.pairs import PairSearch, admitted
-from betahat.solvers.additive.penalties import Noise, Quadratic, State, freedom_of, improved
-from betahat.solvers.glm.newton import Outcome, newton
+from betahat.solvers.additive.penalties import Quadratic, State, freedom_of, improved
+from betahat.solvers.glm.newton import Outcome, Solution, newton
 from betahat.solvers.glm.null import null_model
 
 PASSES, LATER_PASSES, STEPS = (
@@ -31,7 +31,7 @@ PASSES, LATER_PASSES, STEPS = (
     2,
     3,
 )  # new quadratics for each set of components; and steps of the penalties on each
-LOOSE, TIGHT = 0.3, 1e-4  # of Newton's last step, while penalties change and at the end
+LOOSE, TIGHT = 0.3, 1e-3  # of Newton's last step, while penalties change and at the end
 FIRST_PENALTIES = {
     "line": 0.3,
     "factor": 0.3,
@@ -68,6 +68,12 @@ class Posterior:
     def family(self) -> Family:
         return self.null.family
 
+    @property
+    def origin(self) -> Vector:
+        """The null model's intercepts, from which the state's are counted."""
+        scores = self.null.scores
+        return scores if len(scores) < 2 else np.append(0.0, scores) @ class_contrasts(self.family)
+
 
 @dataclass(frozen=True)
 class SampleFit:
@@ -79,38 +85,27 @@ class SampleFit:
 
 def fit_sample(request: Request, sample: Block, is_final: bool) -> SampleFit:
     """The sample's `X` is the inputs' values, as rows x inputs. If it `is_final`, no more rows follow."""
-    basis = Basis(request.inputs, np.ascontiguousarray(sample.X.T), sample.row_weights)
+    basis = Basis(request.inputs, np.ascontiguousarray(sample.X.T), sample.row_weights, is_final)
     rows, mains = _SampleRows(basis, sample), basis.main_effects()
     named = [pair for places in request.named_pairs if (pair := basis.pair(*places))]
     nulls = [rows.run(null_model(family, True, sample.offsets is not None)) for family in request.families]
     states = [_with(_empty(null), null, mains + named) for null in nulls]
-    if not nulls[0].family.n_functions or not _varies(nulls[0]):
-        return SampleFit(
-            Posterior(_empty(nulls[0]), nulls[0], np.zeros((len(nulls[0].scores),) * 2), 0.0, True),
-            mains,
-            basis,
-            request.families[0],
-        )
-    choice, state = 0, states[0]
-    if is_final or request.most_pairs or nulls[1:]:
-        models = [
-            rows.run(_settled(null, each, rows.enter, PRICES, PASSES))
-            for null, each in zip(nulls, states, strict=True)
-        ]
-        choice = _better_link(rows, nulls, models) if nulls[1:] else 0
-        state = (
-            _with_pairs(rows, nulls[choice], models[choice], request)
-            if request.most_pairs
-            else models[choice].state
-        )
-    null = nulls[choice]
-    posterior = Posterior(state, null, np.zeros((0, 0)), 1.0, True)
-    return SampleFit(
-        rows.run(_concluded(null, state, rows.enter)) if is_final else posterior,
-        mains,
-        basis,
-        request.families[choice],
+    null, family = nulls[0], request.families[0]
+    if not null.family.n_functions or not _varies(null):
+        posterior = Posterior(_empty(null), null, np.zeros((len(null.scores),) * 2), 0.0, True)
+        return SampleFit(posterior, mains, basis, family)
+    if not is_final and not request.most_pairs and list(request.families) == [Gaussian()]:
+        return SampleFit(Posterior(states[0], null, np.zeros((0, 0)), 1.0, True), mains, basis, family)
+    models = [
+        rows.run(_settled(null, each, rows.enter, PRICES, PASSES))
+        for null, each in zip(nulls, states, strict=True)
+    ]
+    choice = _better_link(rows, nulls, models) if nulls[1:] else 0
+    model = (
+        _with_pairs(rows, nulls[choice], models[choice], request) if request.most_pairs else models[choice]
     )
+    posterior = rows.run(_concluded(nulls[choice], model, rows.enter))
+    return SampleFit(posterior, mains, basis, request.families[choice])
 
 
 def fit_all(found: SampleFit, scale: float, has_offsets: bool) -> Iteration[Posterior]:
@@ -134,7 +129,7 @@ def fit_all(found: SampleFit, scale: float, has_offsets: bool) -> Iteration[Post
         return PenalisedLikelihood.of(null, state.components, state.ridges, Expansion(inputs, terms, scale))
 
     model = yield from _settled(null, state, enter, PRICES, PASSES)
-    return (yield from _concluded(null, model.state, enter, model))
+    return (yield from _concluded(null, model, enter))
 
 
 Entrance = Callable[[NullModel, State], PenalisedLikelihood]
@@ -174,12 +169,7 @@ def _varies(null: NullModel) -> bool:
 
 
 def _empty(null: NullModel) -> State:
-    contrasts = class_contrasts(null.family) if null.family.n_functions > 1 else None
-    return State(
-        [],
-        np.zeros(0),
-        (null.scores if contrasts is None else np.append(0.0, null.scores) @ contrasts)[:, None],
-    )
+    return State([], np.zeros(0), np.zeros((null.family.n_functions, 1)))
 
 
 def _with(state: State, null: NullModel, components: list[Component]) -> State:
@@ -193,58 +183,51 @@ def _reordered(state: State, order: list[int]) -> State:
 
 
 def _minimum(
-    likelihood: PenalisedLikelihood, state: State, tolerance: float
+    likelihood: PenalisedLikelihood, state: State, tolerance: float, guess: Solution | None = None
 ) -> Iteration[tuple[Quadratic, bool]]:
-    is_quadratic = likelihood.family == Gaussian()
-    solution = yield from newton(
-        likelihood, state.coef, None, np.inf if is_quadratic else tolerance, may_stall=False
+    """With the noise there. Where that is uneven, a component is judged against the rows that it moves."""
+    is_quadratic, n = likelihood.family == Gaussian(), likelihood.null.weight
+    found = yield from newton(
+        likelihood, state.coef, guess, np.inf if is_quadratic else tolerance, may_stall=False
     )
-    return Quadratic.about(
-        replace(state, coef=solution.coef), solution.hessian
-    ), solution.outcome is Outcome.CONVERGED
-
-
-def _noise(likelihood: PenalisedLikelihood, state: State) -> Iteration[Noise]:
-    """Where the noise is uneven, a component is judged against that of the rows that it moves."""
-    n = likelihood.null.weight
+    step, state = (found.coef - state.coef).ravel(), replace(state, coef=found.coef)
+    model, converged = Quadratic.about(state, found.hessian, n), found.outcome is Outcome.CONVERGED
     if not isinstance(likelihood.family, Distribution):
-        return Noise(n)
+        return model, converged
+    if is_quadratic and likelihood.expansion:  # which saves a pass
+        squares = 2 * found.loss - step @ found.hessian @ step - (state.ridges * state.coef**2).sum()
+        return model.with_pearson(squares), converged
     pearson, *by_column = yield from likelihood.noise(state.coef)
-    if not len(by_column[0]) or not pearson:
-        return Noise(n, float(pearson))
-    squares, information = (state.by_component(np.append(0.0, each)) for each in by_column)
-    excess = np.clip(ratio(squares, information * (pearson / n), 1.0), 1e-2, 1e2)
-    return Noise(n, float(pearson), dict(zip(state.components, excess.tolist(), strict=True)))
+    if len(by_column[0]) and pearson:
+        squares, information = (state.by_component(np.append(0.0, each)) for each in by_column)
+        excess = np.clip(ratio(squares, information * (pearson / n), 1.0), 1e-2, 1e2)
+        excess = np.maximum(excess, [each.least_excess for each in state.components])
+        model = replace(model, excess=dict(zip(state.components, excess.tolist(), strict=True)))
+    return model.with_pearson(float(pearson)), converged
 
 
 def _settled(
     null: NullModel, state: State, enter: Entrance, prices: Mapping[str, float], n_passes: int
 ) -> Iteration[Quadratic]:
-    """Newton's steps and the penalties' take turns. Least squares needs only one quadratic."""
+    """Newton's steps and the penalties' take turns. One quadratic serves least squares, or very many rows."""
+    model, _ = yield from _minimum(likelihood := enter(null, state), state, LOOSE)
     for turn in range(n_passes):
-        if not turn or null.family != Gaussian():
-            model, _ = yield from _minimum(likelihood := enter(null, state), state, LOOSE)
-            noise = yield from _noise(likelihood, model.state)
-            constant = None if noise.pearson is None else noise.pearson - model.squares()
-        elif constant is not None:
-            noise = noise._replace(pearson=constant + model.squares())
-        model = improved(model, noise, STEPS, prices if turn == max(n_passes - 2, 0) else None)
+        if turn and null.family != Gaussian() and not likelihood.expansion:
+            model, _ = yield from _minimum(enter(null, state), state, LOOSE)
+        model = improved(model, STEPS, prices if turn == max(n_passes - 2, 0) else None)
         state = model.state
     return model
 
 
-def _concluded(
-    null: NullModel, state: State, enter: Entrance, known: Quadratic | None = None
-) -> Iteration[Posterior]:
-    likelihood = enter(null, state)
-    if known and null.family == Gaussian():
-        model, converged = known, True
-    else:
-        model, converged = yield from _minimum(likelihood, state, TIGHT)
-    root, noise = invert_upper(model.factor()), (yield from _noise(likelihood, model.state))
-    left = max(noise.n - freedom_of(model.state, root).sum() - 1, 1.0)
+def _concluded(null: NullModel, model: Quadratic, enter: Entrance) -> Iteration[Posterior]:
+    converged = True
+    if null.family != Gaussian():
+        likelihood = enter(null, model.state)
+        guess = Solution(likelihood, model.state.coef, 0.0, model.hessian(), Outcome.CONVERGED)
+        model, converged = yield from _minimum(likelihood, model.state, TIGHT, guess)
+    root = invert_upper(model.factor())
     return Posterior(
-        model.state, null, root, 1.0 if noise.pearson is None else noise.pearson / left, converged
+        model.state, null, root, model.dispersion(freedom_of(model.state, root).sum()), converged
     )
 
 
@@ -265,8 +248,8 @@ def _better_link(rows: _SampleRows, nulls: list[NullModel], models: list[Quadrat
     return int(gain > (-margin if is_skewed else margin))
 
 
-def _with_pairs(rows: _SampleRows, null: NullModel, model: Quadratic, request: Request) -> State:
-    basis, family, state, freedom = rows.basis, null.family, model.state, model.freedom
+def _with_pairs(rows: _SampleRows, null: NullModel, model: Quadratic, request: Request) -> Quadratic:
+    basis, family, state = rows.basis, null.family, model.state
     sizes, squares = np.zeros(len(basis.inputs)), state.by_component(state.coef**2)
     np.add.at(sizes, [each.margins[0].input for each in state.components], squares)
     candidates = [
@@ -287,7 +270,7 @@ def _with_pairs(rows: _SampleRows, null: NullModel, model: Quadratic, request: R
             1.0,
         )
         if isinstance(family, Distribution):
-            dispersion = max(weights @ ratio(*noise) / max(null.weight - freedom - 1, 1.0), 1e-300)
+            dispersion = max(weights @ ratio(*noise) / max(null.weight - model.freedom - 1, 1.0), 1e-300)
             limit = WILD * np.sqrt(dispersion * noise[1])
             residuals = residuals.clip(-limit, limit)
         chosen = search.strongest(residuals, rows.block.row_weights, tried, int(min(room, PAIRS_A_ROUND)))
@@ -317,8 +300,8 @@ def _with_pairs(rows: _SampleRows, null: NullModel, model: Quadratic, request: R
         if len(joined.components) == n_old:
             break
         model = rows.run(_settled(null, joined, rows.enter, prices, LATER_PASSES))
-        state, freedom = model.state, model.freedom
-    return state
+        state = model.state
+    return model
 
 
 def _within(components: Iterable[Component], room: int) -> list[Component]:

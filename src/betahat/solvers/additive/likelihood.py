@@ -1,7 +1,7 @@
 """The penalised likelihood of some components, in the form that Newton's method takes.
 
-Its coefficients are those of the components' columns, after an intercept. With more than two classes they are
-for orthonormal contrasts, so that the penalty treats all the classes alike.
+Its coefficients are those of the components' columns, after the intercept's change from the null model's.
+With more than two classes they are for orthonormal contrasts, so that the penalty treats them all alike.
 """
 
 from collections.abc import Sequence
@@ -47,7 +47,9 @@ class Expansion:
         if not self.terms:
             return question(block.without_columns())
         values = values_of(self.inputs, block.X)
-        codes, shares = zip(*(entries_of(margins, values) for margins in self.terms), strict=True)
+        codes, shares = zip(
+            *(entries_of(margins, values, compiled=True) for margins in self.terms), strict=True
+        )
         placed = np.concatenate(list(map(np.add, codes, self.starts))).view(np.uint32)
         X = Coded(
             self.starts[-1], np.zeros(0, np.intp), np.zeros((0, len(block))), placed, np.concatenate(shares)
@@ -99,7 +101,9 @@ class PenalisedLikelihood(Likelihood):
         return contrasts if len(contrasts) == 1 else np.asarray(contrasts[1:] - contrasts[0])
 
     def _of_cells(self, coef: Matrix) -> Matrix:
-        return np.ascontiguousarray((self.frame.transform @ (self._against_reference @ coef).T).T)
+        of_cells = np.ascontiguousarray((self.frame.transform @ (self._against_reference @ coef).T).T)
+        of_cells[:, 0] += self.null.scores
+        return of_cells
 
     def scores(self, coef: Matrix, block: Block) -> Matrix:
         return scores_of(block.X, self._of_cells(coef), block)

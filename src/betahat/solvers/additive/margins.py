@@ -14,6 +14,7 @@ from scipy import sparse
 
 from betahat.core.arrays import Indices, Matrix, Predictors, Vector, dense
 from betahat.core.coded import Coded
+from betahat.core.compile import kernel
 from betahat.core.path import linear_values
 from betahat.core.wording import number
 
@@ -71,20 +72,42 @@ class Margin:
     knots: Vector | None = None
     cells: Indices | None = None  # of each level, where the rarer ones share the last
 
-    def entries(self, values: Matrix) -> tuple[Indices, Matrix]:
-        """The one or two cells that each row lies in, and its share in each: both entries x rows."""
+    def entries(self, values: Matrix, compiled: bool = False) -> tuple[Indices, Matrix]:
+        """The one or two cells that each row lies in, and its share in each: both entries x rows.
+
+        A prediction does without the compiled loop, since loading it would take longer than all else.
+        """
         own = values[self.input]
         if self.knots is None:
             is_known = (own >= 0) & (own < len(self.mass if self.cells is None else self.cells))
             levels = np.where(is_known, own, 0).astype(np.int32)
             return (levels if self.cells is None else self.cells.take(levels))[None], 1.0 * is_known[None]
         codes, shares = np.empty((2, len(own)), np.int32), np.empty((2, len(own)))
+        if compiled:
+            _locate(own, self.knots, codes, shares)
+            return codes, shares
         position = np.interp(own, self.knots, np.arange(float(len(self.knots))))
         np.clip(position.astype(np.int32), 0, len(self.knots) - 2, out=codes[0])
         np.add(codes[0], 1, out=codes[1])
         np.subtract(position, codes[0], out=shares[1])
         np.subtract(1, shares[1], out=shares[0])
         return codes, shares
+
+
+@kernel
+def _locate(values: Vector, knots: Vector, codes: Indices, shares: Matrix) -> None:
+    """By bisection, a step at a time for all the rows, which needs no branch."""
+    left, span = codes[0], len(knots) - 1
+    left[:] = 0
+    while span > 1:
+        half = span // 2
+        for i in range(len(values)):
+            left[i] += half * (knots[np.uintp(left[i] + half)] <= values[i])
+        span -= half
+    for i in range(len(values)):
+        low, high = knots[np.uintp(left[i])], knots[np.uintp(left[i] + 1)]
+        share = min(max((values[i] - low) / (high - low), 0.0), 1.0)
+        codes[1, i], shares[0, i], shares[1, i] = left[i] + 1, 1 - share, share
 
 
 Margins: TypeAlias = tuple[Margin, ...]
@@ -94,11 +117,11 @@ def n_cells(margins: Margins) -> int:
     return prod(len(margin.mass) for margin in margins)
 
 
-def entries_of(margins: Margins, values: Matrix) -> tuple[Indices, Matrix]:
+def entries_of(margins: Margins, values: Matrix, compiled: bool = False) -> tuple[Indices, Matrix]:
     """The same for a term's table, whose last margin changes fastest."""
-    codes, shares = margins[0].entries(values)
+    codes, shares = margins[0].entries(values, compiled)
     for margin in margins[1:]:
-        more, theirs = margin.entries(values)
+        more, theirs = margin.entries(values, compiled)
         shape = len(codes) * len(more), values.shape[1]
         codes, shares = (
             (codes[:, None] * len(margin.mass) + more).reshape(shape),

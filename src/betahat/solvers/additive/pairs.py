@@ -18,7 +18,7 @@ from betahat.solvers.additive.penalties import State
 MOST_INPUTS = 40  # the most important, among which pairs are sought
 MODES = 6  # of each margin
 PENALTIES = np.geomspace(1e-8, 1, 49)  # as shares of the intercept's information
-LEAST_Z = 1.5  # generous, since the marginal likelihood then judges each pair beside the rest
+LEAST_Z = 0.5  # generous, since the marginal likelihood then judges each pair beside the rest
 
 
 class PairSearch:

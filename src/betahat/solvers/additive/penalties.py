@@ -7,8 +7,8 @@ than without it is dropped, which is what makes a line straight, or a term flat.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -57,14 +57,6 @@ class State:
         return type(self)([*self.components, *components], np.append(self.penalties, penalties), coef)
 
 
-class Noise(NamedTuple):
-    """About a fit to `n` observations."""
-
-    n: float
-    pearson: float | None = None  # None where the dispersion is known to be one
-    excess: Mapping[Component, float] = {}  # how much noisier than average its own rows are
-
-
 @dataclass(frozen=True)
 class Quadratic:
     """The loss is coef' information coef / 2 - linear' coef, which gives the residual sum of squares."""
@@ -72,18 +64,24 @@ class Quadratic:
     state: State
     information: Matrix
     linear: Vector
+    n: float  # observations
     freedom: float = 0.0  # of all the components, at the last step
+    constant: float | None = None  # of Pearson's statistic. None where the dispersion is known to be one
+    excess: Mapping[Component, float] = field(default_factory=dict)  # of the noise in each one's own rows
 
     @classmethod
-    def about(cls, state: State, hessian: Matrix) -> Self:
+    def about(cls, state: State, hessian: Matrix, n: float) -> Self:
         """From the penalised minimum, and the penalised Hessian there."""
         ridges = np.tile(state.ridges, len(state.coef))
-        return cls(state, hessian - np.diag(ridges), hessian @ state.coef.ravel())
+        return cls(state, hessian - np.diag(ridges), hessian @ state.coef.ravel(), n)
 
-    def factor(self) -> Matrix:
+    def hessian(self) -> Matrix:
         hessian = self.information.copy()
         hessian.ravel()[:: len(hessian) + 1] += np.tile(self.state.ridges, len(self.state.coef))
-        return damped_cholesky(hessian)
+        return hessian
+
+    def factor(self) -> Matrix:
+        return damped_cholesky(self.hessian())
 
     def at(self, coef: Vector) -> Self:
         return replace(self, state=replace(self.state, coef=coef.reshape(self.state.coef.shape)))
@@ -92,17 +90,21 @@ class Quadratic:
         if chosen.all():
             return self
         kept = np.tile(self.state.columns_of(chosen), len(self.state.coef)).nonzero()[0]
-        return type(self)(
-            self.state.only(chosen),
-            self.information[kept].take(kept, axis=1),
-            self.linear[kept],
-            self.freedom,
-        )
+        information = self.information[kept].take(kept, axis=1)
+        return replace(self, state=self.state.only(chosen), information=information, linear=self.linear[kept])
 
-    def squares(self) -> float:
-        """The residual sum of squares, less a constant."""
+    def _squares(self) -> float:
         coef = self.state.coef.ravel()
         return float(coef @ (self.information @ coef - 2 * self.linear))
+
+    def with_pearson(self, statistic: float) -> Self:
+        return replace(self, constant=statistic - self._squares())
+
+    def dispersion(self, freedom: float) -> float:
+        if self.constant is None:
+            return 1.0
+        pearson = max(self.constant + self._squares(), 1e-14 * abs(self.constant), 1e-300)
+        return pearson / max(self.n - freedom - 1, 1.0)
 
 
 def freedom_of(state: State, root: Matrix) -> Vector:
@@ -112,23 +114,15 @@ def freedom_of(state: State, root: Matrix) -> Vector:
     )
 
 
-def improved(model: Quadratic, noise: Noise, n_steps: int, prices: Mapping[str, float] | None) -> Quadratic:
+def improved(model: Quadratic, n_steps: int, prices: Mapping[str, float] | None) -> Quadratic:
     """After some steps, at its minimum. Given the log Bayes factor that each kind needs, the last drops."""
-    constant = 0.0 if noise.pearson is None else noise.pearson - model.squares()
     for step in range(n_steps):
         checkpoint()
         root = invert_upper(model.factor())
         model = model.at(root @ (root.T @ model.linear))
-        state, freedom, dispersion = model.state, freedom_of(model.state, root), 1.0
-        if noise.pearson is not None:
-            left = max(noise.n - freedom.sum() - 1, 1.0)
-            dispersion = max(constant + model.squares(), 1e-14 * abs(constant), 1e-300) / left
-        excess = np.array(
-            [
-                max(noise.excess.get(each, 1.0), each.least_excess * (each in noise.excess))
-                for each in state.components
-            ]
-        )
+        state, freedom = model.state, freedom_of(model.state, root)
+        dispersion = model.dispersion(freedom.sum())
+        excess = np.array([model.excess.get(each, 1.0) for each in state.components])
         is_named = np.array([each.is_named for each in state.components], dtype=bool)
         kept = freedom > LEAST_FREEDOM
         if prices is not None and step == n_steps - 1:

@@ -58,7 +58,7 @@ class Terms:
     def at(self, coef: Matrix) -> tuple[tuple[Term, ...], Matrix]:
         """The terms and intercepts for some coefficients, as points x functions x columns."""
         reported, terms = self.contrasts @ coef, []
-        intercept: Matrix = reported[..., 0].copy()
+        intercept: Matrix = reported[..., 0] + self.contrasts @ self.posterior.origin
         for margins, columns, tables, means, (kind, errors, df, importance) in zip(
             self.margins, self._columns, self._tables, self._means, self._fixed, strict=True
         ):
