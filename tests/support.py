@@ -40,6 +40,10 @@ CLASSIFIERS = [
     bh.KNNClassifier,
 ]
 PREDICTORS = REGRESSORS + CLASSIFIERS
+ADDITIVE = [
+    bh.AdditiveRegressor,
+    bh.AdditiveClassifier,
+]  # a factor is one term, which no plain matrix can say
 NEED_ROWS = [bh.KNNRegressor, bh.KNNClassifier, bh.PenalizedLogistic]
 
 

@@ -10,6 +10,7 @@ from scipy import sparse
 
 import betahat as bh
 from tests.support import (
+    ADDITIVE,
     PREDICTORS,
     folds_of,
     outputs,
@@ -110,7 +111,7 @@ def test_frames_formulas_and_arrays_agree(cls):
     assert_same(
         outputs(with_folds(cls, splits, "y ~ .").fit(pl.from_pandas(frame)), frame), outputs(by_name, frame)
     )
-    if cls not in (bh.GroupLasso, bh.BestSubset, bh.Stepwise):
+    if cls not in (bh.GroupLasso, bh.BestSubset, bh.Stepwise, *ADDITIVE):
         assert_same(
             outputs(with_folds(cls, splits).fit(encoded, frame["y"]), encoded), outputs(by_name, frame)
         )

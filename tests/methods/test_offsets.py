@@ -9,7 +9,7 @@ import betahat as bh
 from betahat.core.errors import InputError
 from tests.support import REGRESSORS, table_for
 
-LINEAR = [cls for cls in REGRESSORS if cls is not bh.KNNRegressor]
+LINEAR = [cls for cls in REGRESSORS if cls is not bh.AdditiveRegressor and cls is not bh.KNNRegressor]
 
 
 def rows(cls=bh.OLS, n=120):

@@ -8,7 +8,16 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 
 import betahat as bh
-from tests.support import CLASSIFIERS, PREDICTORS, REGRESSORS, outputs, regression, response_for, table_for
+from tests.support import (
+    ADDITIVE,
+    CLASSIFIERS,
+    PREDICTORS,
+    REGRESSORS,
+    outputs,
+    regression,
+    response_for,
+    table_for,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 
@@ -54,6 +63,9 @@ def test_sizes_beyond_arithmetic_are_refused(cls, shape, unit):
     X, y = regression(*shape)
     y, scaled = response_for(cls, y), X * np.where(np.arange(shape[1]) == 1, unit, 1)
     for rows in (scaled, sparse.csr_array(scaled)):
+        if cls in ADDITIVE:  # it squares no column
+            assert_allclose(outputs(cls().fit(rows, y), rows), outputs(cls().fit(X, y), X), atol=1e-6)
+            continue
         with pytest.raises(bh.InputError, match=r"'x1' has .* too (small|large)"):
             cls().fit(rows, y)
     if cls in REGRESSORS:

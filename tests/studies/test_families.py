@@ -93,7 +93,7 @@ def test_an_offset_keeps_the_methods_of_its_own_scale_and_is_no_signal(tmp_path)
     assert "glm" in changes.left_out
     assert changes.table["error"].iloc[0] == pytest.approx(1, abs=0.15)
     classes = bh.compare(table(), "sold ~ z + offset(log(t))", repeats=1)
-    assert set(classes.models) == {"logistic", "penalized_logistic", "baseline"}
+    assert set(classes.models) == {"logistic", "penalized_logistic", "additive", "baseline"}
     assert classes.table["tied"]["baseline"]
     for methods, message in [(["ols", "glm"], "different scales"), (["knn"], "no linear predictor")]:
         with pytest.raises(InputError, match=message):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import betahat as bh
 from betahat.data.sources.files import scanning
-from tests.support import PREDICTORS, outputs, regression, table_for, with_folds
+from tests.support import ADDITIVE, PREDICTORS, outputs, regression, table_for, with_folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 
@@ -39,7 +39,7 @@ NEW = pd.DataFrame({"a": [np.nan, 1, 2, 0], "b": [0, np.nan, 1, 1], "colour": ["
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("cls", PREDICTORS)
+@pytest.mark.parametrize("cls", [cls for cls in PREDICTORS if cls not in ADDITIVE])
 def test_the_model_is_that_of_the_table_filled_by_hand(cls, weighted, tmp_path):
     frame, weights = ragged(cls), 1.0 + np.arange(150) % 3 if weighted else None
     # A factor enters these whole, so a plain matrix is the same problem only without selection.

@@ -8,6 +8,8 @@ from numbers import Integral
 from typing import Self
 
 import numpy as np
+import pandas as pd
+from pandas.util import hash_array, hash_pandas_object
 
 from betahat.core.arrays import Indices, Matrix, Vector
 from betahat.core.coded import Coded
@@ -40,6 +42,7 @@ from betahat.solvers.additive.terms import Terms
 
 SAMPLE_ROWS = 12_000
 FEW_INPUTS = 15
+MOSTLY_ALONE = 0.98  # different inputs, as a share of the different rows
 MOST_LEAST_COUNT = 20  # whole weights that are all larger are taken for those of a survey
 _GOLDEN = 0.6180339887498949  # its multiples spread evenly, and keep step with no period in the rows
 
@@ -127,11 +130,11 @@ class AdditiveMethod(Method):
             blocks = [stacked(own) for own in zip(*pieces, strict=True)]
         for block in blocks:
             _check_values(block, rows)
-            weights = block.row_weights
-            are_counts = (weights == weights.round()).all() and weights.min() <= MOST_LEAST_COUNT
-            scales.append(1.0 if are_counts else float(1 / weights.mean()))
+            scales.append(_weight_scale(block))
             request = Request(inputs, self.families(rows, block), named, most)
-            found.append(fit_sample(request, replace(block, weights=weights * scales[-1]), share >= 1))
+            found.append(
+                fit_sample(request, replace(block, weights=block.row_weights * scales[-1]), share >= 1)
+            )
         posteriors = [each.posterior for each in found]
         if share < 1:
             sample.shared("checked values", lambda: _check_all(rows))
@@ -227,6 +230,23 @@ def _sampled(
         with np.errstate(invalid="ignore"):
             found.append(replace(rows, X=values_of(inputs, rows.X).T))
     return found
+
+
+def _weight_scale(sample: Block) -> float:
+    """By which the weights come to add up to the number of independent observations.
+
+    Equal rows arise by chance only where rows often share their inputs and differ in the response. Elsewhere
+    they are copies, or a weight is the precision of a mean, and counting each would hide the noise.
+    """
+    weights, inputs = (
+        sample.row_weights,
+        hash_pandas_object(pd.DataFrame(sample.X + 0.0), index=False).to_numpy(),
+    )
+    n_distinct = len(pd.unique(inputs ^ hash_array(sample.y[:, 0] + 0.0)))
+    if len(pd.unique(inputs)) > MOSTLY_ALONE * n_distinct:
+        return float(n_distinct / weights.sum())
+    are_counts = (weights == weights.round()).all() and weights.min() <= MOST_LEAST_COUNT
+    return 1.0 if are_counts else float(1 / weights.mean())
 
 
 def _is_finite(block: Block) -> bool:

@@ -39,8 +39,9 @@ FIRST_PENALTIES = {
     "pair": 3.0,
 }  # for each component, by the curvature
 PAIR_ROUNDS, PAIRS_A_ROUND, MOST_COEFFICIENTS = 3, 20, 2000
-PRICES = {"line": -2.0, "factor": -2.0, "curve": 0.0}  # log Bayes factors
+PRICES = {"line": 0.0, "factor": 0.0, "curve": 1.0}  # log Bayes factors
 PAIR_PRICE = 0.35  # times the logarithm of the number of pairs
+FIRST_PAIR = 1.0  # beyond the whole of that logarithm, where nothing has bent so far
 SKEWED = 1.0
 WILD = 3.0  # deviations of the noise, at which a residual is clipped in the search for pairs
 REACH = 0.4  # the largest prior deviation of a new pair's cell, as a share of the fit's own
@@ -257,12 +258,14 @@ def _with_pairs(rows: _SampleRows, null: NullModel, model: Quadratic, request: R
     ]
     search, tried = PairSearch(basis, candidates), set(request.named_pairs)
     prices = PRICES | {"pair": PAIR_PRICE * np.log(max(search.n_pairs, 1))}
+    is_straight = all(each.kind != "curve" for each in state.components)
+    first_price = np.log(max(search.n_pairs, 1)) + FIRST_PAIR if is_straight else prices["pair"]
     for _ in range(PAIR_ROUNDS):
         room = request.most_pairs - sum(
             each.kind == "pair" and not each.is_named for each in state.components
         )
         scores = rows.scores(null, state)
-        spread = np.sqrt(np.cov(scores, aweights=rows.block.row_weights, ddof=0).max()) or 1.0
+        spread = max(np.sqrt(np.cov(scores, aweights=rows.block.row_weights, ddof=0).max()), null.unit / 2)
         fitted = family.evaluate(scores, family.targets(rows.block.y[:, 0]))
         residuals, weights = fitted.residuals, rows.block.row_weights
         noise, dispersion = (
@@ -294,13 +297,13 @@ def _with_pairs(rows: _SampleRows, null: NullModel, model: Quadratic, request: R
             hessian,
             gradient,
             dispersion * excess,
-            prices["pair"],
+            (first_price, prices["pair"]),
             dispersion / (REACH * spread) ** 2,
         )
         if len(joined.components) == n_old:
             break
         model = rows.run(_settled(null, joined, rows.enter, prices, LATER_PASSES))
-        state = model.state
+        state, first_price = model.state, prices["pair"]
     return model
 
 

@@ -70,10 +70,13 @@ def admitted(
     hessian: Matrix,
     gradient: Vector,
     dispersions: Vector,
-    price: float,
+    prices: tuple[float, float],
     least: float,
 ) -> State:
-    """The components after the first `n_old` are candidates. Those that pay stay, with their best penalty."""
+    """The components after the first `n_old` are candidates. Those that pay stay, with their best penalty.
+
+    The `prices` are log Bayes factors: for the first to be admitted, and for each after it.
+    """
     owners = np.tile(state.owners, len(state.coef))
     is_new = (owners >= n_old) & (owners < len(state.components))
     old, new, owners = (~is_new).nonzero()[0], is_new.nonzero()[0], owners[is_new]
@@ -95,19 +98,15 @@ def admitted(
         known = explained[:count].take(own, axis=1)
         information = hessian[new[own, None], new[own]] - known.T @ known
         values, vectors = np.linalg.eigh(information)
-        values, ridges = (
-            np.maximum(values, 0.0),
-            np.maximum(
-                hessian[0, 0] * PENALTIES[:, None], least * column_squares(state.components[k].tables.T).max()
-            ),
-        )
+        floor = least * column_squares(state.components[k].tables.T).max()
+        values, ridges = np.maximum(values, 0.0), np.maximum(hessian[0, 0] * PENALTIES[:, None], floor)
         gains = (
             (scores[own] @ vectors) ** 2 / (dispersions[k] * (values + ridges)) - np.log1p(values / ridges)
         ).sum(axis=1) / 2
         return gains.max(), ridges[gains.argmax(), 0], own, information
 
     for first, k in sorted((-round(evidence(k)[0], 6), k) for k in range(n_old, len(kept))):
-        if -first <= price:
+        if -first <= (price := prices[int(count > len(old))]):
             break
         gain, penalties[k], own, information = evidence(k)
         if gain > price:
