@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import betahat as bh
-from betahat.report import shapes
+from betahat.report import shapes, verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 
@@ -46,7 +47,7 @@ def test_the_verdict_names_a_bend_and_a_pair_but_not_the_larger_line(curved):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_straight_truth_leaves_nothing_to_add(seed):
     rows = table(lambda t: t.a - t.b + (t.g == "u"), seed)
-    assert "Curves and pairs add nothing that these data can show." in compared(rows).verdict
+    assert "Curves and pairs add nothing that these data can show" in compared(rows).verdict
     assert "Curves" not in compared(rows, ["ols", "ridge"]).verdict
 
 
@@ -55,6 +56,27 @@ def test_pairs_that_were_not_sought_are_not_ruled_out():
         table(lambda t: t.a + t.b * t.c), ["ols", bh.AdditiveRegressor(interactions=0)]
     ).verdict
     assert "Curves add nothing" in verdict
+
+
+def test_a_formula_that_names_a_pair_rules_out_no_others():
+    rows = table(lambda t: t.a + t.b * t.c)
+    result = bh.compare(rows, "y ~ a * g + b + c", methods=["ols", "additive"], cv=5, repeats=1)
+    assert "Curves add nothing" in result.verdict
+
+
+def test_a_narrow_win_leaves_a_linear_model_as_the_simpler_choice(curved):
+    ranking, error = curved.table.copy(), curved.table["error"]["additive"]
+    ranking.loc["ols", ["error", "gap", "gap_low", "gap_high"]] = error * np.array([1.02, 0.02, -0.01, 0.05])
+    ranking.loc["ols", "tied"] = True
+    words = " ".join(verdict.conclusion(replace(curved, table=ranking)))
+    assert "can show: the lead of additive over ols could be chance." in words
+    assert "Simpler choice: ols, a linear model with" in words
+
+
+def test_a_turning_point_of_a_skewed_input_is_not_rounded_to_zero():
+    rows = table(lambda t: -4 * np.abs(t.a))
+    (clause,) = clauses(rows.assign(a=np.exp(4 * rows.a)))
+    assert 0.5 < float(re.fullmatch(r"y bends in a \(highest near (.*)\)", clause)[1]) < 2
 
 
 def test_a_chosen_log_link_is_mentioned():
@@ -78,6 +100,39 @@ def test_a_chosen_log_link_is_mentioned():
 )
 def test_a_pair_is_described_as_it_is(truth, expected):
     assert clauses(table(truth)) == [expected]
+
+
+def test_effects_are_not_compared_between_groups_that_share_no_values():
+    rows = table(lambda t: 0 * t.a)
+    rows = rows.assign(g=np.where(rows.a > 0, "u", "v"), y=rows.y + np.abs(rows.a) * (2 + 3 * (rows.a > 0)))
+    fit = bh.AdditiveRegressor("y ~ a + g + a:g").fit(rows).record_
+    assert shapes._pair(fit, fit.term("a:g")) == ("the effect of a depends on", "g")
+
+
+def test_a_pair_of_correlated_inputs_is_described_where_their_rows_are():
+    rows = table(lambda t: 0 * t.a)
+    rows = rows.assign(b=0.55 * rows.a + rows.b)
+    rows = rows.assign(y=rows.y + 2 * rows.a * (rows.b + 3))
+    fit = bh.AdditiveRegressor("y ~ a + b + a:b").fit(rows).record_
+    assert shapes._pair(fit, fit.term("a:b")) == ("a matters more", "where b is high")
+
+
+def with_evidence(result, **changes):
+    return replace(result, evidence=replace(result.evidence, **changes))
+
+
+@pytest.mark.parametrize(
+    ("kinds", "doubt"),
+    [(["time"], "a drift over time"), (["duplicates"], "repeated rows"), (["time", "outlier"], None)],
+)
+def test_under_a_mild_check_the_shapes_are_a_description_and_not_a_reason(curved, kinds, doubt):
+    words = " ".join(verdict._reasons(with_evidence(curved, undermining=kinds)))
+    assert (
+        re.match(f"In these rows additive finds that y bends in a.* But {doubt}", words)
+        if doubt
+        else not words
+    )
+    assert "miss" not in words
 
 
 def test_two_pairs_of_one_input_share_a_clause():

@@ -1,6 +1,7 @@
 """The plots of an additive model, read back from their axes and set against its contributions."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,9 @@ from matplotlib.figure import Figure
 
 import betahat as bh
 from betahat.report.model_plots import kinds
-from betahat.report.term_plots import NO_EFFECT
+from betahat.report.plots.terms import draw
+from betahat.report.term_plots import NO_EFFECT, panel
+from betahat.storage.predictors import _check_terms
 
 pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
 
@@ -28,6 +31,13 @@ def words(texts):
 def effects(ax):
     """The first line is the one at zero."""
     return [line.get_data() for line in ax.lines[1:]]
+
+
+def assert_drawn(heights, expected):
+    """A slice may stop short of the ends."""
+    is_drawn = np.isfinite(heights)
+    assert is_drawn.mean() > 0.8
+    np.testing.assert_allclose(heights[is_drawn], expected[is_drawn], atol=1e-9)
 
 
 def repeated(table, **columns):
@@ -64,6 +74,28 @@ def test_the_strip_is_a_histogram_of_the_rows(model, table):
     np.testing.assert_allclose(heights.cumsum() / heights.sum(), expected, atol=0.05)
 
 
+@pytest.mark.parametrize(("n_zeros", "scale"), [(0, "log"), (100, "symlog")])
+def test_a_heavily_skewed_number_has_a_logarithmic_axis(table, n_zeros, scale):
+    rows = table.assign(x=np.exp(3 * table.z) * (np.arange(N) >= n_zeros))
+    model = bh.AdditiveRegressor("y ~ x + z").fit(rows.assign(y=np.log1p(rows.x) + table.x, z=table.y))
+    ax = model.plot("term", term="x", ax=axes())
+    ((x, y),) = effects(ax)
+    assert (ax.get_xscale(), ax.get_xlabel()) == (scale, "x (log scale)")
+    np.testing.assert_allclose(y, model.contributions(repeated(rows, x=x))["x"], atol=1e-9)
+    marks = [float(text.replace(",", "")) for text in words(ax.get_xticklabels())]
+    assert 2 <= len(marks) <= 6
+    np.testing.assert_allclose(marks, ax.get_xticks())
+
+
+def test_a_pairs_pooled_levels_are_not_counted_as_one_common_level(table):
+    rows = table.assign(h=[f"n{row % 30}" for row in range(N)])
+    model = bh.AdditiveRegressor("y ~ x + g + h + g:h + x:h").fit(rows)
+    ax = model.plot("term", term="g:h", by="g", most=10, ax=axes())
+    assert "10 commonest levels of 30" in ax.get_xlabel()
+    assert "(the rest)" not in words(ax.get_xticklabels())
+    assert "(the rest)" not in words(model.plot("term", term="x:h", ax=axes()).get_legend().get_texts())
+
+
 def test_a_factor_is_points_with_intervals(model, table):
     ax = model.plot("term", term="g", ax=axes())
     levels, ((_, y),) = words(ax.get_xticklabels()), effects(ax)
@@ -91,20 +123,32 @@ def test_a_pair_is_the_whole_effect_of_one_input_at_values_of_the_other(model, t
     assert words(ax.get_legend().get_texts()) == ["g = a", "b", "c"]
     for level, (z, y) in zip("abc", effects(ax), strict=True):
         parts = model.contributions(repeated(table, z=z, g=level))
-        np.testing.assert_allclose(y, parts["z"] + parts["z:g"], atol=1e-9)
+        assert_drawn(y, parts["z"] + parts["z:g"])
     ax = model.plot("term", term="g:z", by="z", ax=axes())
     for name, (_, y) in zip(words(ax.get_legend().get_texts()), effects(ax), strict=True):
         parts = model.contributions(repeated(table, z=float(name.split()[-1]), g=[*"abc"]))
         np.testing.assert_allclose(y, parts["g"] + parts["z:g"], atol=0.02)
 
 
-def test_given_rows_a_pair_is_not_drawn_where_there_are_none(table):
+def test_a_pair_is_not_drawn_where_there_are_none(table):
     rows = table[(table.g != "a") | (table.z < 0)]
     model = bh.AdditiveRegressor("y ~ x + z + g + z:g").fit(rows)
-    (z, cut), (_, whole), _ = effects(model.plot("term", rows, term="z:g", ax=axes()))
+    (z, cut), (_, whole), _ = effects(model.plot("term", term="z:g", ax=axes()))
     assert np.isnan(cut[z > 0.3]).all()
     assert np.isfinite(cut[(z > -1.5) & (z < -0.2)]).all()
     assert np.isfinite(whole[np.abs(z) < 1.5]).all()
+
+
+def test_a_loaded_pair_knows_its_rows_and_breaks_a_line_at_a_wide_gap(table, tmp_path):
+    rows = table[(table.g != "a") | (table.x.abs() > 1.2)]
+    bh.AdditiveRegressor("y ~ x + z + g + x:g").fit(rows).save(tmp_path / "model.json")
+    model = bh.load(tmp_path / "model.json")
+    shares = model.record_.term("x:g").mass.reshape(-1, 3).sum(axis=0)
+    np.testing.assert_allclose(shares, rows.g.value_counts(normalize=True).sort_index())
+    (x, broken), (_, whole), _ = effects(model.plot("term", term="x:g", ax=axes()))
+    assert np.isnan(broken[np.abs(x) < 0.7]).all()
+    assert np.isfinite(broken[(np.abs(x) > 1.3) & (np.abs(x) < 1.8)]).all()
+    assert np.isfinite(whole[np.abs(x) < 1.8]).all()
 
 
 def test_the_natural_plot_is_the_leading_terms_on_one_scale_even_once_loaded(model, tmp_path):
@@ -153,7 +197,7 @@ def test_many_classes_have_a_line_each_as_far_as_there_is_room(table):
     ax = model.plot("term", term="z:g", of_class="B", ax=axes())
     (z, y), *_ = effects(ax)
     parts = model.contributions(repeated(rows, z=z, g="a"))["B"]
-    np.testing.assert_allclose(y, parts["z"] + parts["z:g"], atol=1e-9)
+    assert_drawn(y, parts["z"] + parts["z:g"])
     assert ax.get_ylabel().endswith("of B")
 
 
@@ -228,3 +272,19 @@ def test_names_stay_text(table):
 def test_a_refusal_names_the_remedy(model, kind, options, message):
     with pytest.raises(bh.InputError, match=message):
         model.plot(kind, ax=axes(), **options)
+
+
+def test_a_line_in_a_skewed_number_looks_straight(table):
+    rows = table.assign(x=np.exp(2 * table.z).clip(upper=50), y=table.x / 10)
+    rows = rows.assign(y=rows.y + rows.x)
+    fit = bh.AdditiveRegressor("y ~ x").fit(rows).record_
+    for kind, scale in [("line", "linear"), ("curve", "log")]:
+        assert draw(panel(fit, replace(fit.term("x"), kind=kind)), axes()).get_xscale() == scale
+
+
+@pytest.mark.parametrize("field", ["mass", "std_errors"])
+def test_a_saved_term_whose_parts_differ_in_size_is_refused(model, field):
+    first, *others = (path := model.record_.chosen).terms
+    damaged = replace(path, terms=(replace(first, **{field: getattr(first, field)[..., 1:]}), *others))
+    with pytest.raises(ValueError, match="do not fit together"):
+        _check_terms(damaged)

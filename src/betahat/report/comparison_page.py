@@ -10,7 +10,6 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from betahat.core.arrays import Predictors
 from betahat.core.errors import InputError, check_choice, counted
 from betahat.core.output import check_destination, written_atomically
 from betahat.core.wording import in_words, shortened
@@ -28,14 +27,12 @@ from betahat.report.comparison_sections import coefficients as coefficient_table
 from betahat.report.plots import classes, errors, estimates, terms
 from betahat.report.plots.pictures import HALF, THIRD, picture, size_for
 from betahat.report.plots.style import Axes
-from betahat.sample.rows import MemoryRows
 from betahat.studies.diagnostics import decomposition
 from betahat.studies.findings import Findings
 from betahat.tuning.ties import LEVEL
 
 MOST_PLOTTED_TERMS, MOST_CURVES, MOST_NOTES = 15, 6, 40
 PANEL = (3.35, 3.0)  # inches
-MOST_PLACED_VALUES = 2e7  # of the rows that are read again, to find where a pair has none
 
 
 def plot(findings: Findings, kind: str = "ranking", ax: Axes | None = None) -> Axes:
@@ -54,8 +51,8 @@ def plot(findings: Findings, kind: str = "ranking", ax: Axes | None = None) -> A
         quantity = f"Rise in {findings.evidence.metric.description} without it"
         return estimates.coefficients({"": table.rename(columns={"importance": "estimate"})}, quantity, ax)
     if kind == "terms":
-        name, fit = next(iter(_additive(findings).items()))
-        return cast("Axes", term_plots.drawn(fit, _rows(findings, name), ax))
+        fit = next(iter(_additive(findings).values()))
+        return cast("Axes", term_plots.several(fit, (), ax))
     if kind == "predictions":
         return checks.predictions(findings, ax)
     if kind == "bias_variance":
@@ -100,7 +97,7 @@ def _facts(findings: Findings) -> list[tuple[str, str, str]]:
     return [
         method("Lowest error", findings.best),
         *figures,
-        method("Simplest that is as good", findings.simplest),
+        method("Simplest within 1% of that", findings.simplest),
     ]
 
 
@@ -141,13 +138,6 @@ def _additive(findings: Findings) -> dict[str, AdditiveFit]:
     return {name: fit for name, fit in findings.fits.items() if isinstance(fit, AdditiveFit)}
 
 
-def _rows(findings: Findings, name: str) -> Predictors | None:
-    """The encoded rows, if they are at hand."""
-    rows = sample.rows if (sample := findings.evidence.samples.get(name)) else None
-    is_small = isinstance(rows, MemoryRows) and rows.n_rows * rows.n_columns <= MOST_PLACED_VALUES
-    return rows.whole.X if isinstance(rows, MemoryRows) and is_small else None
-
-
 def _curves(findings: Findings, shared: list[Element]) -> Iterator[Element]:
     yield from shared
     for name, fit in list(_additive(findings).items())[:1]:
@@ -155,10 +145,10 @@ def _curves(findings: Findings, shared: list[Element]) -> Iterator[Element]:
             yield Paragraph(f"No term of {shortened(name)} has an effect that these data can show.")
             return
         # The verdict may name a bend or a pair that is not among the largest terms.
-        named, X = list(map(fit.chosen.name_of, shapes.named(fit))), _rows(findings, name)
+        named = list(map(fit.chosen.name_of, shapes.named(fit)))
         kept = list(dict.fromkeys([*named, *names]))[: MOST_CURVES + 3 * (len(named) > 3)]
         shown = {each: term for each, term in fit.ranked_terms.items() if each in kept}
-        panels = {each: term_plots.panel(fit, term, X) for each, term in shown.items()}
+        panels = {each: term_plots.panel(fit, term) for each, term in shown.items()}
         which = f"{len(shown)} of the {len(names):,} terms" if len(shown) < len(names) else "The terms"
         how = "multiply the prediction" if fit.link == "log" else f"add to {shortened(fit.scale, 80)}"
         pairs = " A pair shows the whole effect of one column at several values of the other." * any(

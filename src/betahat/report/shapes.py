@@ -6,11 +6,12 @@ own standard errors. Whether the model predicts better is for the verdict to say
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
 
-from betahat.core.arrays import Matrix, Vector
+from betahat.core.arrays import Matrix, Vector, ratio
 from betahat.core.wording import in_words, number, shortened
 from betahat.methods.additive.fit import AdditiveFit, Slices
 from betahat.solvers.additive.margins import Input, Margin
@@ -22,7 +23,7 @@ LEAST_OF_ALL = 0.02  # of all the terms together
 LEAST_MASS = 0.05  # of a level that is singled out, and of the rows on either side of a peak
 LEAST_TURN = 0.2  # of a curve's range, by which it must fall on both sides of a peak
 CLEAR_RATIO = 1.5  # by which an input must matter more
-MOST_EXCESS = 1.25  # of a pair's size over all combinations of its inputs, to its size over the rows
+LEAST_OVERLAP = 0.25  # of an input's distributions in two groups of rows, for its effects to be compared
 LONGEST = 30  # characters of a name
 
 
@@ -111,7 +112,9 @@ def _turn(term: Term, source: Input) -> str:
         )
         if first < top < last and (heights[top] - heights[[first, last]] > least).all():
             knot = float(margin.knots[top])
-            value = source.value_name(knot) if source.is_time else _roughly(knot, np.ptp(margin.knots[held]))
+            # Where an input is skewed, its whole span would round most of its values to zero.
+            span = min(np.ptp(margin.knots[held]), 20 * (margin.knots[top + 1] - margin.knots[top - 1]))
+            value = source.value_name(knot) if source.is_time else _roughly(knot, span)
             return f" ({word} near {value})"
     return ""
 
@@ -123,12 +126,9 @@ def _roughly(value: float, span: float) -> str:
 
 
 def _pair(fit: AdditiveFit, term: Term) -> tuple[str, str]:
-    """A clause's start and end.
-
-    The table is read as for independent inputs, which would mislead if it were large where no rows lie.
-    """
-    usual, mass = fit.slices(term), np.outer(term.margins[0].mass, term.margins[1].mass).ravel()
-    if len(usual.effects) == 1 and _size(term.table[0], mass) < MOST_EXCESS * term.importance:
+    """A clause's start and end."""
+    usual = fit.slices(term)
+    if len(usual.effects) == 1:
         for slices in (usual, fit.slices(term, fit.chosen.inputs[usual.along.input].name)):
             if words := next(_contrasts(fit, slices), None):
                 return words
@@ -136,7 +136,10 @@ def _pair(fit: AdditiveFit, term: Term) -> tuple[str, str]:
 
 
 def _contrasts(fit: AdditiveFit, slices: Slices) -> Iterator[tuple[str, str]]:
-    """Whatever simple thing is true of how one input's whole effect changes with the other."""
+    """Whatever simple thing is true of how one input's whole effect changes with the other.
+
+    Two groups of rows are compared only over the values of the input that both have.
+    """
     along, by, is_discrete = slices.along, slices.by, fit.is_discrete(slices.by)
     if is_discrete:
         cells = (by.mass >= (LEAST_MASS if len(by.mass) > 2 else 1e-9)).nonzero()[0]
@@ -149,22 +152,36 @@ def _contrasts(fit: AdditiveFit, slices: Slices) -> Iterator[tuple[str, str]]:
         groups = 3 * np.diff(np.clip(bounds - np.arange(3) / 3, 0, 1 / 3), axis=0)
     if groups.shape[1] < 2:
         return
-    effects, errors = (slices.effects[0] @ groups).T, (slices.std_errors[0] @ groups).T
-    effects -= (effects @ along.mass)[:, None]
-    sizes, noise = np.sqrt(effects**2 @ along.mass), np.sqrt(errors**2 @ along.mass)
-    weak, strong = int(sizes.argmin()), int(sizes.argmax())
+    effects, errors, masses = (
+        (each @ groups).T for each in (slices.effects[0], slices.std_errors[0], slices.mass)
+    )
+    if not is_discrete:  # there `groups` average over the knots, and rows are to be counted
+        masses = (slices.mass @ ratio(groups, by.mass[:, None])).T
+    masses = ratio(masses, masses.sum(axis=1, keepdims=True))
     one, other = _name(fit, along), _name(fit, by)
     if is_discrete:
         names = [shortened(fit.cell_names(by)[cell], LONGEST) for cell in cells]
-        opposite = int((effects @ (along.mass * effects[strong])).argmin())
     else:
         names = ["early", "", "late"] if fit.chosen.inputs[by.input].is_time else ["low", "", "high"]
-        opposite = 2 - strong
-    agreement = effects[opposite] @ (along.mass * effects[strong])
-    if agreement < -0.7 * sizes[opposite] * sizes[strong] and sizes[opposite] > 2 * noise[opposite]:
-        first, second = (names[place] for place in sorted([strong, opposite]))
-        yield f"the effect of {one} reverses", f"as {other} goes from {first} to {second}"
-    is_clear = sizes[strong] > max(CLEAR_RATIO * sizes[weak], sizes[weak] + noise[[weak, strong]].max())
-    if is_clear and names[weak] and names[strong]:
+    reversals, rises = [], []
+    for weak, strong in permutations([place for place, name in enumerate(names) if name], 2):
+        if (shared := np.minimum(masses[weak], masses[strong])).sum() < LEAST_OVERLAP:
+            continue
+        shared /= shared.sum()
+        centred = effects - (effects @ shared)[:, None]
+        sizes, noise = np.sqrt(centred**2 @ shared), np.sqrt(errors**2 @ shared)
+        (low, high), agreement = sizes[[weak, strong]], centred[weak] @ (shared * centred[strong])
+        if agreement < -0.7 * low * high and (sizes > 2 * noise)[[weak, strong]].all():
+            reversals.append((-agreement, *sorted([weak, strong])))
+        # An input that hardly varies in a group matters little there, however steep its effect.
+        spreads = [_size(effects[k] - effects[k] @ masses[k], masses[k]) for k in (weak, strong)]
+        is_clear = high > max(CLEAR_RATIO * low, low + noise[[weak, strong]].max())
+        if is_clear and spreads[1] > spreads[0] and (is_discrete or low <= sizes[1] <= high):
+            rises.append((high - low, weak, strong))
+    if reversals:
+        _, first, second = max(reversals)
+        yield f"the effect of {one} reverses", f"as {other} goes from {names[first]} to {names[second]}"
+    if rises:
+        _, weak, strong = max(rises)
         against = f" than {names[weak]}" * (is_discrete and len(by.mass) > 2)
         yield f"{one} matters more", f"where {other} is {names[strong]}{against}"

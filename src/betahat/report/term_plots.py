@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from betahat.core.arrays import Indices, Matrix, Predictors, Vector
+from betahat.core.arrays import Indices, Mask, Vector
 from betahat.core.errors import InputError, check_choice
 from betahat.data.table import Given, level_name
 from betahat.methods.additive.fit import AdditiveFit, Slices
@@ -16,14 +17,15 @@ from betahat.report.plots import terms as drawing
 from betahat.report.plots.lettering import label
 from betahat.report.plots.style import Axes
 from betahat.report.plots.terms import Effect, Panel
-from betahat.report.row_plots import Data, encoded
-from betahat.solvers.additive.margins import Margin, values_of
+from betahat.report.row_plots import Data
+from betahat.solvers.additive.margins import Margin
 from betahat.solvers.additive.model import Term
 
 MOST_PANELS, MOST_LEVELS, MOST_PANEL_LEVELS, MOST_CLASSES, MOST_SLICES = 9, 25, 10, 5, 4
 SLICES = (0.1, 0.5, 0.9)  # the quantiles of a number at which a pair is cut
 TAIL = 0.002  # share of the rows that may lie off each end of a curve
-SLICE_TAIL = 0.01  # the same for a slice, of the rows near it
+SLICE_TAIL = 0.02  # the same for a slice, of the rows near it
+LEAST_GAP = 0.25  # share of all the rows in a stretch where a slice has none, at which its line is broken
 NO_EFFECT = "The data show no effect"
 
 
@@ -40,8 +42,7 @@ def one(
     _check_most(most)
     if term is None and not (term := next(iter(leading(fit)), None)):
         return drawing.draw(_nothing(fit), ax)
-    X = encoded(fit, data) if data else None
-    return drawing.draw(panel(fit, fit.term(str(term)), X, most, of_class, by), ax)
+    return drawing.draw(panel(fit, fit.term(str(term)), most, of_class, by), ax)
 
 
 def several(
@@ -53,19 +54,8 @@ def several(
     of_class: Given = None,
     most: int = MOST_PANELS,
 ) -> Any:
-    _check_most(most)
-    return drawn(fit, encoded(fit, data) if data else None, ax, terms, of_class, most)
-
-
-def drawn(
-    fit: AdditiveFit,
-    X: Predictors | None,
-    ax: Given,
-    terms: Given = None,
-    of_class: Given = None,
-    most: int = MOST_PANELS,
-) -> Any:
     """Given axes, it draws as many as they hold, and returns them. Otherwise it returns an array of axes."""
+    _check_most(most)
     axes = None if ax is None else list(np.asarray(ax, dtype=object).flat)
     if terms is None:
         names = leading(fit)[: most if axes is None else min(most, len(axes))]
@@ -75,7 +65,7 @@ def drawn(
             raise InputError("terms is empty. Name some, or leave it out for the most important.")
     if axes is not None and len(axes) < (needed := max(len(names), 1)):
         raise InputError(f"Each term needs its own axes: give {needed:,}, not {len(axes):,}.")
-    panels = [panel(fit, fit.term(name), X, of_class=of_class) for name in names]
+    panels = [panel(fit, fit.term(name), of_class=of_class) for name in names]
     axes = list(drawing.grid(panels or [_nothing(fit)], axes))
     return np.array(axes, dtype=object) if ax is None else ax
 
@@ -112,24 +102,21 @@ def _functions(fit: AdditiveFit, term: Term, of_class: Given) -> Indices:
             raise InputError(f"of_class is for three classes or more. These terms add up to {fit.scale}.")
         check_choice("of_class", level_name(of_class), names)
         return np.array([names.index(level_name(of_class))])
-    first, *others = term.margins
-    mass = np.outer(first.mass, others[0].mass).ravel() if others else first.mass
-    return np.sort(largest(term.table[0] ** 2 @ mass, 1 if others else MOST_CLASSES))
+    return np.sort(largest(term.table[0] ** 2 @ term.mass, 1 if term.margins[1:] else MOST_CLASSES))
 
 
 def panel(
     fit: AdditiveFit,
     term: Term,
-    X: Predictors | None = None,
     most: int = MOST_PANEL_LEVELS,
     of_class: Given = None,
     by: Given = None,
 ) -> Panel:
-    """`most` limits the levels. Given encoded rows, a pair is drawn only where some of them lie."""
+    """`most` limits the levels. A pair is drawn only where training rows lie."""
     functions, classes, notes = _functions(fit, term, of_class), fit.schema.sorted_class_names, []
     if term.margins[1:]:
         slices = fit.slices(term, None if by is None else str(by))
-        along, effects = slices.along, _sliced(fit, slices, functions[0], X)
+        along, effects = slices.along, _sliced(fit, slices, functions[0])
         if fit.is_discrete(slices.by) and len(effects) < np.count_nonzero(slices.by.mass):
             notes.append(f"{len(effects)} commonest of {label(fit.chosen.inputs[slices.by.input].name)}")
     elif by is not None:
@@ -144,8 +131,9 @@ def panel(
             notes.append(f"{len(functions)} classes of {len(classes):,}")
     source, is_discrete = fit.chosen.inputs[along.input], fit.is_discrete(along)
     if is_discrete:
-        shown = np.sort(largest(along.mass, min(most, int(np.count_nonzero(along.mass)))))
-        if len(shown) < (count := np.count_nonzero(along.mass)):
+        shown = _commonest(fit, along, most, np.abs(np.nan_to_num([e.values for e in effects])).max(axis=0))
+        count = np.count_nonzero(_own_mass(fit, along))
+        if len(shown) < np.count_nonzero(along.mass):
             notes.insert(0, f"{len(shown)} commonest levels of {count:,}")
         if len(shown) > 7 and len(effects) == 1:  # fewer, as weekdays are, keep their own order
             shown = shown[np.argsort(effects[0].values[shown], kind="stable")]
@@ -162,7 +150,22 @@ def panel(
         source.period if source.period or source.is_time else None,
         fit.link == "log",
         NO_EFFECT * (term.kind == "flat"),
+        term.kind in ("line", "flat"),
     )
+
+
+def _commonest(fit: AdditiveFit, margin: Margin, most: int, sizes: Vector) -> Indices:
+    """Of levels that are equally common, those with the larger sizes. Pooled levels are the first to go."""
+    mass = margin.mass.round(12)
+    if margin.cells is not None and np.count_nonzero(mass) > most:
+        mass = mass * (np.bincount(margin.cells, minlength=len(mass)) == 1)
+    return np.sort(np.lexsort([-sizes, -mass])[: min(most, int(np.count_nonzero(mass)))])
+
+
+def _own_mass(fit: AdditiveFit, margin: Margin) -> Vector:
+    """That of the input's own term, where no levels are pooled."""
+    mains = (term.margins[0] for term in fit.chosen.terms if not term.margins[1:])
+    return next((own for own in mains if own.input == margin.input), margin).mass
 
 
 def _spread(fit: AdditiveFit, along: Margin) -> Vector:
@@ -180,33 +183,30 @@ def _bulk(mass: Vector, tail: float) -> Indices:
     return np.arange(first, max(int(shares.searchsorted(1 - tail)), first + 1) + 1)
 
 
-def _sliced(fit: AdditiveFit, slices: Slices, function: int, X: Predictors | None) -> list[Effect]:
+def _sliced(fit: AdditiveFit, slices: Slices, function: int) -> list[Effect]:
     by, effects = slices.by, list[Effect]()
     if fit.is_discrete(by):
-        cells = np.sort(largest(by.mass, min(MOST_SLICES, int(np.count_nonzero(by.mass)))))
+        cells = _commonest(fit, by, MOST_SLICES, np.zeros(len(by.mass)))
     else:
         cells = np.unique(np.searchsorted(by.mass.cumsum(), SLICES))
         cells = cells if len(cells) > 1 else _bulk(by.mass, TAIL)[[0, -1]]
-    counts = None if X is None else _counts(slices.along, by, values_of(fit.chosen.inputs, X))
-    names, source = fit.cell_names(by), fit.chosen.inputs[slices.along.input]
+    names = fit.cell_names(by)
     for place, cell in enumerate(cells.tolist()):
-        values = slices.effects[function, :, cell]
-        if counts is not None:
-            is_held = counts[:, cell] > 0
-            if is_held.any() and not fit.is_discrete(slices.along) and not source.period:
-                is_held = np.isin(np.arange(len(values)), _bulk(counts[:, cell], SLICE_TAIL))
-            values = np.where(is_held, values, np.nan)
+        values = np.where(_is_held(fit, slices, cell), slices.effects[function, :, cell], np.nan)
         name = f"{label(fit.chosen.inputs[by.input].name, 20)} = " * (not place) + label(names[cell], 14)
         effects.append(Effect(values, slices.std_errors[function, :, cell], name, place))
     return effects
 
 
-def _counts(along: Margin, by: Margin, values: Matrix) -> Matrix:
-    """Of the rows nearest to each knot or cell of both."""
-    counts, rows, cells = np.zeros((len(along.mass), len(by.mass))), np.arange(values.shape[1]), []
-    is_known = np.ones(len(rows), dtype=bool)
-    for codes, shares in (along.entries(values), by.entries(values)):
-        cells.append(codes[shares.argmax(axis=0), rows])
-        is_known &= shares.any(axis=0)
-    np.add.at(counts, (cells[0], cells[1]), is_known)
-    return counts
+def _is_held(fit: AdditiveFit, slices: Slices, cell: int) -> Mask:
+    """Where a slice has rows. Its line crosses a short stretch without any, which may well be chance."""
+    own = slices.mass[:, cell]
+    if fit.is_discrete(slices.along) or not own.any():
+        return own > 0
+    is_held, shares = own > 0, own.cumsum() / own.sum()
+    if not fit.chosen.inputs[slices.along.input].period:
+        is_held &= (shares >= SLICE_TAIL) & (shares - own / own.sum() <= 1 - SLICE_TAIL)
+    everywhere = slices.mass.sum(axis=1)
+    for left, right in pairwise(is_held.nonzero()[0].tolist()):
+        is_held[left + 1 : right] = everywhere[left + 1 : right].sum() < LEAST_GAP
+    return is_held

@@ -8,6 +8,7 @@ from betahat.core.arrays import ratio
 from betahat.core.errors import counted
 from betahat.core.wording import in_words, number, percent, shortened
 from betahat.methods.additive.fit import AdditiveFit
+from betahat.methods.additive.inputs import inputs_of
 from betahat.methods.fit import Fit
 from betahat.methods.inferential import InferenceFit
 from betahat.report import shapes
@@ -26,10 +27,14 @@ CONDITIONS = {
     "duplicates": "only if new rows will repeat these too",
     "outlier": "first see to the wild value of {}, which decides the ranking",
 }
+DOUBTS = {  # the checks that leave a model's shapes worth telling, as a description of these rows
+    "time": "a drift over time could have made that",
+    "duplicates": "repeated rows can make chance look like a pattern",
+}
 
 
 def freedom(df: float) -> str:
-    return number(round(df, 1), 3)
+    return number(round(df, 1), 3) if df >= 10 else f"{round(df, 1) + 0.0:g}"
 
 
 def _names(names: Sequence[str], most: int = MOST_NAMED) -> str:
@@ -190,11 +195,13 @@ def _reasons(findings: Findings) -> Iterator[str]:
                 f"{_gap(findings, name)}."
             )
     # A gap that a leak, a subject, a copy or a wild row may have caused says nothing about the methods.
-    if findings.evidence.undermining or findings.best in findings.evidence.yardsticks:
+    if findings.best in findings.evidence.yardsticks:
         return
-    alike = {name: fit for name, fit in rivals.items() if fit.columns == best.columns}
-    linear = [name for name, fit in alike.items() if fit.used_columns is not None]
-    losers = [name for name in linear if not tied[name] and findings.table["gap_low"][name] > 0]
+    if findings.evidence.undermining:
+        yield from _doubtful_shapes(findings)
+        return
+    linear = [name for name in _alike(findings)[1:] if fits[name].used_columns is not None]
+    losers = [name for name in linear if _loses(findings, name)]
     if best.used_columns is not None:
         for name in [name for name in linear if fits[name].link == "identity"][: best.link == "log"]:
             if name in losers:
@@ -207,15 +214,61 @@ def _reasons(findings: Findings) -> Iterator[str]:
         # overfitting.
         for name in [name for name in losers if isinstance(fits[name], InferenceFit)][:1]:
             yield f"Left unrestrained, {shortened(name)} overfits, and has {_gap(findings, name)}."
-    if straight := [findings.best] * (best.used_columns is not None) + linear:
-        additive = [name for name in (findings.best, *alike) if isinstance(fits[name], AdditiveFit)]
-        yield from _straightness(findings, straight[0], additive[0] if additive else None)
+    straight, additive = _straight_and_additive(findings)
+    if straight:
+        yield from _straightness(findings, straight, additive)
 
 
-def _straightness(findings: Findings, straight: str, additive: str | None) -> Iterator[str]:
+def _alike(findings: Findings) -> list[str]:
+    """The best method, and then the others that have its columns."""
+    fits, best = findings.fits, findings.best
+    others = [name for name in fits if name not in (best, "baseline")]
+    return [best, *(name for name in others if fits[name].columns == fits[best].columns)]
+
+
+def _straight_and_additive(findings: Findings) -> tuple[str, str]:
+    """The best of each kind among those. A name is empty if there is none."""
+    fits, names = findings.fits, _alike(findings)
+    return (
+        next((name for name in names if fits[name].used_columns is not None), ""),
+        next((name for name in names if isinstance(fits[name], AdditiveFit)), ""),
+    )
+
+
+def _loses(findings: Findings, name: str) -> bool:
+    return bool(not findings.table["tied"][name] and findings.table["gap_low"][name] > 0)
+
+
+def _lines_suffice(findings: Findings, straight: str, additive: str) -> bool:
+    errors = findings.table["error"]
+    return not _loses(findings, straight) and bool(errors[straight] < (1 + LEAST_GAIN) * errors[additive])
+
+
+def _sought_pairs(fit: AdditiveFit) -> bool:
+    """By default it looks for none if the formula names some."""
+    most = getattr(fit.method, "interactions", 0)
+    return not inputs_of(fit.schema.encoder)[1] if isinstance(most, str) else bool(most)
+
+
+def _shapes(name: str, fit: AdditiveFit) -> str:
+    link = "effects multiply (a log link), and on that scale " * (fit.link == "log")
+    return f"{shortened(name)} finds that {link}{found}" if (found := "; ".join(shapes.clauses(fit))) else ""
+
+
+def _doubtful_shapes(findings: Findings) -> Iterator[str]:
+    """What a winning additive model found. It is not offered as the reason that it won."""
+    kinds, fit = findings.evidence.undermining, findings.fits[findings.best]
+    straight, additive = _straight_and_additive(findings)
+    if not isinstance(fit, AdditiveFit) or not set(kinds) <= set(DOUBTS):
+        return
+    if not (straight and _lines_suffice(findings, straight, additive)) and (found := _shapes(additive, fit)):
+        yield f"In these rows {found}. But {', and '.join(DOUBTS[kind] for kind in DOUBTS if kind in kinds)}."
+
+
+def _straightness(findings: Findings, straight: str, additive: str) -> Iterator[str]:
     """What the best linear method misses, going by the best additive model if there is one."""
     table, name = findings.table, shortened(straight)
-    loses = not table["tied"][straight] and table["gap_low"][straight] > 0
+    loses = _loses(findings, straight)
     fit = findings.fits[additive] if additive else None
     is_better = (
         bool(additive) and table["tied"][additive] and table["error"][additive] < table["error"][straight]
@@ -224,18 +277,19 @@ def _straightness(findings: Findings, straight: str, additive: str | None) -> It
         if loses:
             yield f"Straight lines miss something: the best of them, {name}, has {_gap(findings, straight)}."
         return
-    if not loses and table["error"][straight] < (1 + LEAST_GAIN) * table["error"][additive]:
-        tried = "Curves" if getattr(fit.method, "interactions", None) == 0 else "Curves and pairs"
-        yield f"{tried} add nothing that these data can show."
+    if _lines_suffice(findings, straight, additive):
+        tried = "Curves and pairs" if _sought_pairs(fit) else "Curves"
+        lead = f": the lead of {shortened(additive)} over {name} could be chance" * (
+            additive == findings.best
+        )
+        yield f"{tried} add nothing that these data can show{lead}."
         return
-    found, is_logged = "; ".join(shapes.clauses(fit)), fit.link == "log"
-    if found:
+    if found := _shapes(additive, fit):
         doubt = "miss something" if loses else "may miss something, though it could be chance"
         yield f"Straight lines {doubt}: the best of them, {name}, has {_gap(findings, straight)}."
-        link = "effects multiply (a log link), and on that scale " * is_logged
-        yield f"{shortened(additive)} finds that {link}{found}."
+        yield f"{found}."
     else:
-        link = ", in which effects multiply (a log link)," * is_logged
+        link = ", in which effects multiply (a log link)," * (fit.link == "log")
         yield (
             f"The best straight-line model, {name}, has {_gap(findings, straight)}, though "
             f"{shortened(additive)}{link} finds no clear bend or pair."
@@ -248,9 +302,14 @@ def _family(fit: Fit) -> tuple[str, str]:
 
 def _simpler(findings: Findings) -> Iterator[str]:
     table, name = findings.table, findings.simplest
-    if name == findings.best:
+    straight, additive = _straight_and_additive(findings)
+    if name == findings.best == additive and straight and _lines_suffice(findings, straight, additive):
+        name = straight  # which is the simpler to explain, whatever its degrees of freedom
+    elif name == findings.best:
         df = np.nan_to_num(table["df"][name], nan=np.inf)
         simpler = table.index[table["df"].round(6) < df - 0.5].drop("baseline", errors="ignore")
+        if straight == name:  # curves that predict worse are no simpler choice, whatever their number
+            simpler = simpler.drop(additive, errors="ignore")
         if np.isfinite(df):
             yield (
                 f"{shortened(name)} has {_size(findings, name)}, and no simpler method comes within 1% of "
@@ -260,7 +319,9 @@ def _simpler(findings: Findings) -> Iterator[str]:
             return
         name = simpler[0]
         yield "The nearest is"
-    yield f"{shortened(name)}, with {_size(findings, name)}, which has {_gap(findings, name)}."
+    is_linear = findings.best == additive and findings.fits[name].used_columns is not None
+    kind = "a linear model " * is_linear
+    yield f"{shortened(name)}, {kind}with {_size(findings, name)}, which has {_gap(findings, name)}."
     if leaked := _leaks_in(findings, name):
         yield f"That too rests on {leaked}."
 

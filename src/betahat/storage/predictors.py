@@ -72,7 +72,14 @@ _INPUT = record(
 )
 _MARGIN = record(Margin, input=COUNT, mass=ARRAY, knots=optional(ARRAY), cells=optional(ARRAY))
 _TERM = record(
-    Term, margins=sequence(_MARGIN), kind=TEXT, table=ARRAY, std_errors=ARRAY, df=NUMBER, importance=NUMBER
+    Term,
+    margins=sequence(_MARGIN),
+    kind=TEXT,
+    table=ARRAY,
+    std_errors=ARRAY,
+    df=NUMBER,
+    importance=NUMBER,
+    mass=ARRAY,
 )
 _ADDITIVE: Entries = {
     **_CANDIDATES,
@@ -146,6 +153,7 @@ def _check_terms(path: AdditivePath) -> None:
     """A sparse product reads the tables, and checks no index."""
     for term in path.terms:
         fits = term.table.shape == (*path.intercept.shape, n_cells(term.margins))
+        fits &= term.mass.shape == term.table.shape[2:] and term.std_errors.shape == term.table.shape[1:]
         for margin in term.margins:
             size, n_levels = len(margin.mass), len(path.inputs[margin.input].levels)
             if margin.knots is not None:

@@ -30,6 +30,7 @@ class Slices(NamedTuple):
     by: Margin
     effects: Matrix  # functions x the knots or cells of `along` x those of `by`
     std_errors: Matrix  # roughly: as if the errors of the pair and of the input's own term were independent
+    mass: Matrix  # the share of the rows in each of those cells; zero at a knot that the pair lacks
 
 
 def _interpolation(knots: Vector, at: Vector) -> Matrix:
@@ -80,13 +81,15 @@ class AdditiveFit(Fit):
             check_choice("by", by, names)
         along, other = pair.margins
         tables = np.array([pair.table[0], pair.std_errors]).reshape(2, -1, len(along.mass), len(other.mass))
+        mass = pair.mass.reshape(tables.shape[2:])
         if by == names[0] or (by is None and ranks[0] < ranks[1]):
-            along, other, tables = other, along, tables.swapaxes(2, 3)
+            along, other, tables, mass = other, along, tables.swapaxes(2, 3), mass.T
         if (main := mains.get(along.input)) is None:
-            return Slices(along, other, *tables)
+            return Slices(along, other, tables[0], tables[1], mass)
         (own,), alone = main.margins, np.array([main.table[0], main.std_errors])
         if along.knots is not None and own.knots is not None:
             knots = np.union1d(along.knots, own.knots)
+            mass = (knots[:, None] == along.knots) @ mass
             to_all = _interpolation(own.knots, knots)
             tables, alone = _interpolation(along.knots, knots) @ tables, alone @ to_all.T
             along = Margin(
@@ -96,7 +99,8 @@ class AdditiveFit(Fit):
             assert along.cells is not None
             shares = (along.cells[:, None] == np.arange(len(along.mass))) * own.mass[:, None]
             alone = alone @ (shares / np.maximum(along.mass, 1e-300))
-        return Slices(along, other, tables[0] + alone[0, ..., None], np.hypot(tables[1], alone[1, ..., None]))
+        errors = np.hypot(tables[1], alone[1, ..., None])
+        return Slices(along, other, tables[0] + alone[0, ..., None], errors, mass)
 
     @staticmethod
     def is_discrete(margin: Margin) -> bool:

@@ -18,6 +18,8 @@ STRIP = 0.12  # of the height, for the spread of the rows
 N_BINS, MOST_BARS, MOST_TICKS = 30, 12, 5
 LEAST_QUANTILES = 6  # fewer knots than this are all the values that there are
 SEASONS = {"Jan": 0, "Apr": 90, "Jul": 181, "Oct": 273}  # days into the year
+MOST_SKEW = 0.1  # an axis is logarithmic if three quarters of the rows lie in this share of it, at its start
+N_STEPS = 200  # of a line on such an axis, where what is straight between knots is not
 PANEL = (3.3, 2.7)  # inches
 
 
@@ -42,6 +44,7 @@ class Panel:
     period: float | None = None  # in days, and zero for a date
     multiplies: bool = False  # whether the effects are logarithms of factors
     remark: str = ""
+    is_straight: bool = False  # and so is to look straight, however skewed its input
 
 
 def limits(panels: Sequence[Panel]) -> tuple[float, float]:
@@ -71,22 +74,33 @@ def draw(panel: Panel, ax: Axes | None = None, scale: tuple[float, float] | None
 
 def _lines(ax: Axes, panel: Panel, knots: Vector) -> list[Drawn]:
     drawn: list[Drawn] = []
+    is_logged = not panel.is_straight and _is_skewed(panel, knots)
+    if is_logged:
+        _as_logarithms(ax, knots)
+    x = np.union1d(knots, _evenly(ax, knots, N_STEPS)[1:-1]) if is_logged else knots
     for effect in panel.effects:
-        tint, margin = style.colour(effect.place), Z * effect.std_errors
-        band = ax.fill_between(knots, effect.values - margin, effect.values + margin, color=tint, linewidth=0)
+        values, margin = (np.interp(x, knots, each) for each in (effect.values, Z * effect.std_errors))
+        tint = style.colour(effect.place)
+        band = ax.fill_between(x, values - margin, values + margin, color=tint, linewidth=0)
         band.set_alpha(0.12 if panel.effects[1:] else 0.2)
         dashes = style.DASHES[effect.place % len(style.DASHES)]
-        drawn += ax.plot(knots, effect.values, linestyle=dashes, color=tint, linewidth=1.6)
+        drawn += ax.plot(x, values, linestyle=dashes, color=tint, linewidth=1.6)
+        is_drawn = np.pad(~np.isnan(values), 1)
+        if (is_alone := is_drawn[1:-1] & ~is_drawn[:-2] & ~is_drawn[2:]).any():  # which no line would show
+            ax.scatter(x[is_alone], values[is_alone], s=14, color=tint)
     own, mass = knots[~np.isnan(panel.mass)], panel.mass[~np.isnan(panel.mass)]
     gaps = np.diff(held := own[mass > 0])
-    if 1 < len(held) <= MOST_BARS and (len(held) < LEAST_QUANTILES or (gaps == 1).all()):
+    if not is_logged and 1 < len(held) <= MOST_BARS and (len(held) < LEAST_QUANTILES or (gaps == 1).all()):
         _strip(ax, held, mass[mass > 0], max(0.6 * gaps.min(), np.ptp(knots) / 60))
     else:
         # Knots are quantiles, so their shares are spread over equal bins to show a density.
         bounds = np.concatenate([knots[:1], (own[1:] + own[:-1]) / 2, knots[-1:]])
-        edges = np.linspace(knots[0], knots[-1], N_BINS + 1)
-        shares = np.diff(np.interp(edges, bounds, np.append(0.0, mass.cumsum())))
-        _strip(ax, (edges[1:] + edges[:-1]) / 2, shares, edges[1] - edges[0])
+        edges = _evenly(ax, knots, N_BINS)
+        on_page = ax.xaxis.get_transform().transform
+        shares = np.diff(np.interp(on_page(edges), on_page(bounds), np.append(0.0, mass.cumsum())))
+        _strip(ax, (edges[1:] + edges[:-1]) / 2, shares, np.diff(edges))
+    if is_logged:
+        return drawn
     if panel.period is not None:
         _as_times(ax, knots, panel.period)
     elif (held == held.round()).all() and knots[-1] - knots[0] < MOST_BARS:
@@ -96,6 +110,41 @@ def _lines(ax: Axes, panel: Panel, knots: Vector) -> list[Drawn]:
     if panel.period is None and are_years(knots):
         ax.xaxis.set_major_formatter(lambda value, _: f"{value:.10g}")
     return drawn
+
+
+def _is_skewed(panel: Panel, knots: Vector) -> bool:
+    """Whether a plain axis would crush most of the rows against its start."""
+    if panel.period is not None or knots[0] < 0 or len(knots) < LEAST_QUANTILES:
+        return False
+    shares = np.nancumsum(panel.mass)
+    upper = knots[shares.searchsorted(0.75 * shares[-1])]
+    return bool(upper < MOST_SKEW * knots[-1] and knots[-1] > 100 * knots[knots > 0][0])
+
+
+def _as_logarithms(ax: Axes, knots: Vector) -> None:
+    """With a zero, the axis is plain up to the power of ten at or below the next knot."""
+    low, high = np.log10(knots[knots > 0][[0, -1]])
+    first = np.ceil(low) if knots[0] else np.floor(low)
+    step = np.ceil((high - first + (not knots[0])) / (MOST_TICKS - 1))
+    if knots[0]:
+        ax.set_xscale("log")
+    else:
+        ax.set_xscale("symlog", linthresh=10**first, linscale=0.5)
+    ticks = [0.0] * (not knots[0]) + list(
+        10 ** np.arange(first + step * (not knots[0]) // 2, high + 1e-9, step)
+    )
+    names = [f"{x:,.10g}" if not x or 1e-3 <= x < 1e5 else f"1e{np.log10(x):.0f}" for x in ticks]
+    ax.set_xticks(ticks, names)
+    ax.set_xticks([], minor=True)
+    name, *notes = ax.get_xlabel().split("\n")
+    ax.xaxis.label.set_text("\n".join([f"{name} (log scale)", *notes]))
+
+
+def _evenly(ax: Axes, knots: Vector, count: int) -> Vector:
+    """The edges of so many steps from the first knot to the last, which are equal on the page."""
+    scale = ax.xaxis.get_transform()
+    first, last = scale.transform(knots[[0, -1]])
+    return np.asarray(scale.inverted().transform(np.linspace(first, last, count + 1)))
 
 
 def _points(ax: Axes, panel: Panel) -> list[Drawn]:
@@ -120,9 +169,9 @@ def _points(ax: Axes, panel: Panel) -> list[Drawn]:
     return drawn
 
 
-def _strip(ax: Axes, places: Vector, shares: Vector, width: float) -> None:
+def _strip(ax: Axes, places: Vector, shares: Vector, width: float | Vector) -> None:
     """One shape, since a bar apiece would be slow and swell a page."""
-    x = (places[:, None] + width / 2 * np.array([-1, -1, 1, 1])).ravel()
+    x = (places[:, None] + np.outer(width, [-0.5, -0.5, 0.5, 0.5])).ravel()
     heights = np.outer(STRIP * shares / (shares.max() or 1.0), [0, 1, 1, 0]).ravel()
     ax.fill(x, heights, color=PALE, linewidth=0, transform=ax.get_xaxis_transform(), zorder=0.9)
 

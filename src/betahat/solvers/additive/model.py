@@ -23,6 +23,7 @@ class Term:
     std_errors: Matrix  # functions x cells, at the first point
     df: float
     importance: float  # the root mean square of its values over the training rows
+    mass: Vector  # the share of those rows in each cell
 
 
 @dataclass(frozen=True)

@@ -48,9 +48,9 @@ class Terms:
                 else "".join(kinds) or "flat"
             )
             errors = np.sqrt([column_squares(each.T) for each in spread])
-            self._fixed.append(
-                (kind, errors, float(freedom[own].sum()), float(np.sqrt((basis.shares @ values**2).mean())))
-            )
+            importance = float(np.sqrt((basis.shares @ values**2).mean()))
+            mass = basis.shares @ basis.interpolator(margins)
+            self._fixed.append((kind, errors, float(freedom[own].sum()), importance, mass))
             self._columns.append(columns)
             self._tables.append(tables)
             self._means.append(means)
@@ -59,11 +59,11 @@ class Terms:
         """The terms and intercepts for some coefficients, as points x functions x columns."""
         reported, terms = self.contrasts @ coef, []
         intercept: Matrix = reported[..., 0] + self.contrasts @ self.posterior.origin
-        for margins, columns, tables, means, (kind, errors, df, importance) in zip(
+        for margins, columns, tables, means, (kind, errors, df, importance, mass) in zip(
             self.margins, self._columns, self._tables, self._means, self._fixed, strict=True
         ):
             intercept += reported[..., columns] @ means
-            terms.append(Term(margins, kind, reported[..., columns] @ tables.T, errors, df, importance))
+            terms.append(Term(margins, kind, reported[..., columns] @ tables.T, errors, df, importance, mass))
         return tuple(terms), intercept
 
     def without(self, inputs: Collection[int]) -> Matrix:
