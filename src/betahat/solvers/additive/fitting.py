@@ -41,7 +41,7 @@ FIRST_PENALTIES = {
 PAIR_ROUNDS, PAIRS_A_ROUND, MOST_COEFFICIENTS = 3, 20, 2000
 PRICES = {"line": 0.0, "factor": 0.0, "curve": 1.0}  # log Bayes factors
 PAIR_PRICE = 0.35  # times the logarithm of the number of pairs
-FIRST_PAIR = 1.0  # beyond the whole of that logarithm, where nothing has bent so far
+FIRST_PAIR = 1.0  # beyond the whole of that logarithm, where hardly a line has bent
 SKEWED = 1.0
 WILD = 3.0  # deviations of the noise, at which a residual is clipped in the search for pairs
 REACH = 0.4  # the largest prior deviation of a new pair's cell, as a share of the fit's own
@@ -258,7 +258,7 @@ def _with_pairs(rows: _SampleRows, null: NullModel, model: Quadratic, request: R
     ]
     search, tried = PairSearch(basis, candidates), set(request.named_pairs)
     prices = PRICES | {"pair": PAIR_PRICE * np.log(max(search.n_pairs, 1))}
-    is_straight = all(each.kind != "curve" for each in state.components)
+    is_straight = sum(each.kind == "curve" for each in state.components) < 2
     first_price = np.log(max(search.n_pairs, 1)) + FIRST_PAIR if is_straight else prices["pair"]
     for _ in range(PAIR_ROUNDS):
         room = request.most_pairs - sum(
