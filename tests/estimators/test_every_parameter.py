@@ -220,7 +220,7 @@ BY_NAME = {"hypothesis", "contrasts", "values", "observed", "expected"}
 TABLES = {"X", "at", "data", "test"}
 PLAIN = """self kind level response terms path ax options deep params transform input_features model other
 formula methods task metric drop missing min_level_rows train_column cv repeats tune random_state n_jobs share
-n_resamples truth noise_sd method n_simulations n_estimated fit_params name"""
+n_resamples scale truth noise_sd method n_simulations n_estimated fit_params name"""
 
 
 def public_calls(cls):

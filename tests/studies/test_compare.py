@@ -101,8 +101,18 @@ def test_on_pure_noise_nothing_beats_the_baseline():
 
 def test_a_clear_winner_stands_alone():
     x = np.random.default_rng(0).uniform(-3, 3, (300, 1))
-    result = bh.compare(x, np.cos(2 * x[:, 0]))
+    result = bh.compare(x, np.cos(2 * x[:, 0]), methods=["ols", "ridge", "lasso", "knn"])
     assert result.table.index[result.table["tied"]].tolist() == ["knn"] == [result.best] == [result.simplest]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_method_that_explodes_leaves_the_others_in_order():
+    rng = np.random.default_rng(0)
+    x = np.append(rng.uniform(0, 1, 39), 100)
+    y = np.exp(np.minimum(x, 1) + 0.1 * rng.standard_normal(40))
+    errors = bh.compare(x[:, None], y, methods=["glm", "ols", "ridge", "knn"], repeats=1).table["error"]
+    assert errors["glm"] > 1e30
+    assert errors.is_monotonic_increasing
 
 
 def test_prostate_test_errors(esl, book):

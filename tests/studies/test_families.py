@@ -40,8 +40,10 @@ def test_the_family_that_suits_joins_the_default_line_up_and_wins(response, fami
     result = bh.compare(d[d["x"].abs() < 2], f"{response} ~ x + z", cv=5)
     assert result.models["glm"].family_ == result.table["tuning"]["glm"] == family
     assert ("glm(negative_binomial)" in result.models) == (family == "poisson")
-    assert "glm" in result.best
-    assert ("The log link helps" in result.verdict) == (not result.table["tied"]["ols"])
+    assert "glm" in result.table.index.drop("additive")[0]
+    assert result.models["additive"].link_ == "log"
+    linear = bh.compare(d[d["x"].abs() < 2], f"{response} ~ x + z", cv=5, methods=["ols", "glm"])
+    assert ("The log link helps" in linear.verdict) == (not linear.table["tied"]["ols"])
     assert result.link_coefficients["glm"]["x"] == pytest.approx(1, abs=0.1)
     assert "glm" not in result.coefficients
     assert result.importance.index[0] == "x"
@@ -131,3 +133,8 @@ def test_the_commands_fit_and_predict(tmp_path):
     predicted = pd.read_csv(output, skip_blank_lines=False)
     assert predicted.iloc[2].isna().all()
     assert_allclose(predicted.drop(2), expected.predict_interval(d.drop(2)))
+
+
+def test_an_offset_written_as_a_logarithm_gets_the_log_link():
+    d = table().assign(few=lambda d: np.random.default_rng(0).poisson(3 + np.log(d["t"]).clip(-2)))
+    assert {"glm", "additive"} <= set(bh.compare(d, "few ~ x + offset(log(t))", repeats=1).models)

@@ -77,7 +77,7 @@ class Findings:
         excess = errors - errors.iloc[0]
         if tied["baseline"] and excess["baseline"] <= BASELINE_MARGIN * errors.iloc[0]:
             return "baseline"
-        close = (tied & (excess <= MARGIN * errors.iloc[0] + 1e-24 * errors.max())) | (
+        close = (tied & (excess <= MARGIN * errors.iloc[0] + 1e-24 * errors["baseline"])) | (
             errors.index == self.best
         )
         return str(self.table["df"][close].fillna(np.inf).round(6).idxmin())

@@ -136,7 +136,7 @@ def _share_with_interval(share: float, margin: float, n_rows: float) -> Vector:
 
 def _order(errors: Vector, df: Vector) -> Indices:
     """By error. Where only rounding differs, the simpler goes first, and of those the last: the baseline."""
-    rounded = [float(f"{error:.9e}") if error > 1e-24 * errors.max() else 0.0 for error in errors]
+    rounded = [float(f"{error:.9e}") if error > 1e-24 * errors[-1] else 0.0 for error in errors]
     is_method = np.arange(len(errors)) < len(errors) - 1
     return np.asarray(np.lexsort((is_method, df.round(6), np.array(rounded))))
 

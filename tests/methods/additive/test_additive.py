@@ -252,3 +252,19 @@ def test_compare_fits_it_afresh_in_each_fold():
 def test_refusals(parameters, message):
     with pytest.raises(bh.InputError, match=message):
         bh.AdditiveRegressor(**{"formula": "y ~ .", **parameters}).fit(table(50)[0])
+
+
+def test_a_few_rows_get_no_pairs():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (35, 3))
+    terms = bh.AdditiveRegressor().fit(X, X[:, 0] * X[:, 1] + 0.1 * rng.standard_normal(35)).terms_
+    assert "pair" not in set(terms["kind"])
+
+
+def test_uneven_sampling_weights_add_no_wiggles():
+    rng, freedom = np.random.default_rng(0), []
+    for _ in range(5):
+        X = rng.standard_normal((3000, 3))
+        y = rng.random(3000) < expit(X[:, 0])
+        freedom.append(bh.AdditiveClassifier().fit(X, y, rng.lognormal(0, 1.5, 3000)).df_)
+    assert np.mean(freedom) < 5

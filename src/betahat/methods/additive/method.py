@@ -91,7 +91,8 @@ class AdditiveMethod(Method):
             )
         n_numbers = sum(width == 1 for width in encoder.widths)
         count = max(rows.n_classes - 1, 1) * (
-            rows.n_columns + max(LEAST_MODES * n_numbers, min(31 * n_numbers, CURVE_COLUMNS))
+            rows.n_columns
+            + max(LEAST_MODES * n_numbers, min(31 * n_numbers, CURVE_COLUMNS // max(rows.n_classes - 1, 1)))
         )
         if count > MOST_PARAMETERS:
             classes = f"{rows.n_classes:,} classes and " * (rows.n_classes > 2)
@@ -242,11 +243,13 @@ def _weight_scale(sample: Block) -> float:
         sample.row_weights,
         hash_pandas_object(pd.DataFrame(sample.X + 0.0), index=False).to_numpy(),
     )
-    n_distinct = len(pd.unique(inputs ^ hash_array(sample.y[:, 0] + 0.0)))
-    if len(pd.unique(inputs)) > MOSTLY_ALONE * n_distinct:
-        return float(n_distinct / weights.sum())
-    are_counts = (weights == weights.round()).all() and weights.min() <= MOST_LEAST_COUNT
-    return 1.0 if are_counts else float(1 / weights.mean())
+    rows, distinct = pd.factorize(inputs ^ hash_array(sample.y[:, 0] + 0.0))
+    if len(pd.unique(inputs)) > MOSTLY_ALONE * len(distinct):
+        weights = np.bincount(rows, weights)
+    elif (weights == weights.round()).all() and weights.min() <= MOST_LEAST_COUNT:
+        return 1.0
+    shares = weights / weights.sum()
+    return float(1 / (shares @ weights))  # which gives Kish's effective size
 
 
 def _is_finite(block: Block) -> bool:

@@ -17,7 +17,7 @@ from betahat.core.lazy import lazy
 from betahat.solvers.additive.margins import Input, Margin, Margins, interpolator
 
 KNOTS = (6, 64)  # of a curve: the root of twice the rows, within these limits
-CURVE_COLUMNS, LEAST_MODES = 480, 4  # over all the curves; and for each, however many they are
+CURVE_COLUMNS, LEAST_MODES = 480, 4  # over all curves and classes; and for each, however many they are
 TAIL = 0.002  # share of the rows beyond each end knot of a curve
 FAR_TAIL, EVEN = 0.0001, 0.3  # where more rows follow: that share, and the weight of even spacing
 FENCE_TAIL, FENCE = 0.01, 0.25  # a line is flat beyond these quantiles, widened by a share of their distance
@@ -125,9 +125,9 @@ class Basis:
         steps = np.clip(position[:, None] - np.arange(len(knots) - 1), 0, 1)
         return np.asarray(steps - steps.mean(axis=1, keepdims=True) * bool(self.inputs[place].period))
 
-    def main_effects(self) -> list[Component]:
+    def main_effects(self, n_functions: int) -> list[Component]:
         curved = [place for place, (distinct, _) in self._distributions.items() if len(distinct) > 2]
-        n_modes = max(LEAST_MODES, CURVE_COLUMNS // max(len(curved), 1))
+        n_modes = max(LEAST_MODES, CURVE_COLUMNS // max(len(curved) * n_functions, 1))
         return [
             component
             for place, each in enumerate(self.inputs)

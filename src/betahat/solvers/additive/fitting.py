@@ -39,6 +39,7 @@ FIRST_PENALTIES = {
     "pair": 3.0,
 }  # for each component, by the curvature
 PAIR_ROUNDS, PAIRS_A_ROUND, MOST_COEFFICIENTS = 3, 20, 2000
+ROWS_A_PAIR = 40  # with fewer, a pair can pass through every row
 PRICES = {"line": 0.0, "factor": 0.0, "curve": 1.0}  # log Bayes factors
 PAIR_PRICE = 0.35  # times the logarithm of the number of pairs
 FIRST_PAIR = 1.0  # beyond the whole of that logarithm, where hardly a line has bent
@@ -87,7 +88,7 @@ class SampleFit:
 def fit_sample(request: Request, sample: Block, is_final: bool) -> SampleFit:
     """The sample's `X` is the inputs' values, as rows x inputs. If it `is_final`, no more rows follow."""
     basis = Basis(request.inputs, np.ascontiguousarray(sample.X.T), sample.row_weights, is_final)
-    rows, mains = _SampleRows(basis, sample), basis.main_effects()
+    rows, mains = _SampleRows(basis, sample), basis.main_effects(request.families[0].n_functions)
     named = [pair for places in request.named_pairs if (pair := basis.pair(*places))]
     nulls = [rows.run(null_model(family, True, sample.offsets is not None)) for family in request.families]
     states = [_with(_empty(null), null, mains + named) for null in nulls]
@@ -233,7 +234,10 @@ def _concluded(null: NullModel, model: Quadratic, enter: Entrance) -> Iteration[
 
 
 def _better_link(rows: _SampleRows, nulls: list[NullModel], models: list[Quadratic]) -> int:
-    """By approximate leave-one-out error. Within a standard error, the log link is for a skewed response."""
+    """By approximate leave-one-out error. Within a standard error, the log link is for a skewed response.
+
+    If that is also positive, and the identity link fits a negative mean, the errors have no say.
+    """
     y, weights, errors, is_negative = rows.block.y[:, 0], rows.block.row_weights, [], False
     for null, model in zip(nulls, models, strict=True):
         family = null.family
@@ -245,8 +249,10 @@ def _better_link(rows: _SampleRows, nulls: list[NullModel], models: list[Quadrat
     shares, gains = weights / weights.sum(), errors[0] - errors[1]
     gain, centred = shares @ gains, (y - shares @ y) / y.max()
     margin = np.sqrt(shares @ (gains - gain) ** 2 / weights.sum())
-    is_skewed = is_negative or shares @ centred**3 > SKEWED * (shares @ centred**2) ** 1.5
-    return int(gain > (-margin if is_skewed else margin))
+    is_skewed = shares @ centred**3 > SKEWED * (shares @ centred**2) ** 1.5
+    if is_skewed and is_negative and y.min() > 0:
+        return 1
+    return int(gain > (-margin if is_skewed or is_negative else margin))
 
 
 def _with_pairs(rows: _SampleRows, null: NullModel, model: Quadratic, request: Request) -> Quadratic:
@@ -261,7 +267,7 @@ def _with_pairs(rows: _SampleRows, null: NullModel, model: Quadratic, request: R
     is_straight = sum(each.kind == "curve" for each in state.components) < 2
     first_price = np.log(max(search.n_pairs, 1)) + FIRST_PAIR if is_straight else prices["pair"]
     for _ in range(PAIR_ROUNDS):
-        room = request.most_pairs - sum(
+        room = min(request.most_pairs, null.weight / ROWS_A_PAIR + 1e-6) - sum(
             each.kind == "pair" and not each.is_named for each in state.components
         )
         scores = rows.scores(null, state)
@@ -279,7 +285,7 @@ def _with_pairs(rows: _SampleRows, null: NullModel, model: Quadratic, request: R
         chosen = search.strongest(residuals, rows.block.row_weights, tried, int(min(room, PAIRS_A_ROUND)))
         new = _within(
             filter(None, (basis.pair(*places, noise) for places in chosen)),
-            MOST_COEFFICIENTS // len(state.coef) - len(state.owners),
+            min(MOST_COEFFICIENTS, int(4 * null.weight + 0.5)) // len(state.coef) - len(state.owners),
         )
         if not new:
             break
