@@ -38,7 +38,7 @@ FIRST_PENALTIES = {
     "curve": 1.0,
     "pair": 3.0,
 }  # for each component, by the curvature
-PAIR_ROUNDS, PAIRS_A_ROUND, MOST_COEFFICIENTS = 3, 20, 2000
+PAIR_ROUNDS, PAIRS_A_ROUND, MOST_COEFFICIENTS = 4, 10, 2000
 ROWS_A_PAIR = 40  # with fewer, a pair can pass through every row
 PRICES = {"line": 0.0, "factor": 0.0, "curve": 1.0}  # log Bayes factors
 PAIR_PRICE = 0.35  # times the logarithm of the number of pairs
