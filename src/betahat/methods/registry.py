@@ -80,13 +80,9 @@ def _penalised_family(s: Size) -> float:
 
 
 def _additive(s: Size) -> float:
-    """Fitted once for each outer fold. Its columns are dense in a sample, and coded in the other rows."""
-    n_fits, columns = (
-        sqrt(2 * s.n_fits),
-        s.p * s.contrasts + min(20 * s.width * s.contrasts, 480) + 200 * sqrt(s.contrasts),
-    )
-    passes = 200.0 * s.n * (s.width * s.contrasts) ** 2 * (s.n > 12_000)
-    return n_fits * (7 * columns**2 * (min(s.n, 12_000) + 3 * columns) + passes)
+    """Of its sample, once for each outer fold. It judges the other rows for itself."""
+    columns = s.p * s.contrasts + min(20 * s.width * s.contrasts, 480) + 200 * sqrt(s.contrasts)
+    return sqrt(2 * s.n_fits) * 7 * columns**2 * (min(s.n, 12_000) + 3 * columns)
 
 
 def _elastic(s: Size) -> float:

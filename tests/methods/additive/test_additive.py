@@ -268,3 +268,10 @@ def test_uneven_sampling_weights_add_no_wiggles():
         y = rng.random(3000) < expit(X[:, 0])
         freedom.append(bh.AdditiveClassifier().fit(X, y, rng.lognormal(0, 1.5, 3000)).df_)
     assert np.mean(freedom) < 5
+
+
+def test_compare_leaves_it_out_of_a_stream_that_is_too_long(monkeypatch, tmp_path):
+    monkeypatch.setattr(method, "MOST_PRODUCTS", 1)
+    monkeypatch.setattr(method, "SAMPLE_ROWS", 500)
+    table()[0].to_parquet(tmp_path / "rows.parquet")
+    assert "over 500 rows" in bh.compare(bh.scan(tmp_path / "rows.parquet"), "y").left_out["additive"]

@@ -41,7 +41,7 @@ from betahat.solvers.additive.model import OF_CLASSES, AdditivePath
 from betahat.solvers.additive.terms import Terms
 
 SAMPLE_ROWS = 12_000
-FEW_INPUTS = 15
+FEW_INPUTS, MOST_PRODUCTS = 15, 5e9
 MOSTLY_ALONE = 0.98  # different inputs, as a share of the different rows
 MOST_LEAST_COUNT = 20  # whole weights that are all larger are taken for those of a survey
 _GOLDEN = 0.6180339887498949  # its multiples spread evenly, and keep step with no period in the rows
@@ -166,6 +166,13 @@ class AdditiveMethod(Method):
             for out in [firsts[:0], *sets]
         ]
         return fitted.path({"set": np.arange(len(coef))}, np.array(coef))
+
+    def is_slow(self, sample: Sample, n_fits: int) -> str:
+        """Each outer fold's passes add up products of every two entries of every row."""
+        rows = sample.rows
+        entries = rows.row_width * max(rows.n_classes - 1, 1)
+        most = max(int(MOST_PRODUCTS / (entries**2 * np.sqrt(2 * n_fits))), SAMPLE_ROWS) + 1
+        return f"over {most - 1:,} rows of {rows.n_columns:,} columns" * (rows.count_up_to(most) == most)
 
     def rough(self, chosen: Path, n_rows: int) -> Method:
         """Among many inputs, the search for pairs takes most of the time."""
