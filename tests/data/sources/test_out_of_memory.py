@@ -95,8 +95,12 @@ def test_numeric_columns_are_read_once(tmp_path, monkeypatch):
     monkeypatch.setattr(
         scanning.Scan, "stream", lambda *a: (read.append(len(c)) or c for c in chunks(*a, rows=1000))
     )
-    bh.compare(bh.scan(tmp_path / "table.parquet"), "y")
+    linear = ["ols", "ridge", "lasso", "elastic_net", "best_subset", "stepwise", "pcr", "pls"]
+    bh.compare(bh.scan(tmp_path / "table.parquet"), "y", methods=linear)
     assert 20_000 <= sum(read) <= 20_000 + 10_000  # the first rows are also counted, to choose the folds
+    read.clear()
+    assert "additive" in bh.compare(bh.scan(tmp_path / "table.parquet"), "y").models
+    assert sum(read) <= 8 * 20_000  # its folds share their passes
 
 
 @pytest.mark.parametrize("cls", STREAMED)

@@ -170,7 +170,7 @@ class AdditiveMethod(Method):
     def is_slow(self, sample: Sample, n_fits: int) -> str:
         """Each outer fold's passes add up products of every two entries of every row."""
         rows = sample.rows
-        entries = rows.row_width * max(rows.n_classes - 1, 1)
+        entries = rows.row_width * max(rows.n_classes - 1, 1) + 10  # which stands for the rest of the work
         most = max(int(MOST_PRODUCTS / (entries**2 * np.sqrt(2 * n_fits))), SAMPLE_ROWS) + 1
         return f"over {most - 1:,} rows of {rows.n_columns:,} columns" * (rows.count_up_to(most) == most)
 
