@@ -89,11 +89,9 @@ class AdditiveMethod(Method):
             raise InputError(
                 "There are no predictors. Add a column, or fit the intercept alone with OLS or Logistic."
             )
-        n_numbers = sum(width == 1 for width in encoder.widths)
-        count = max(rows.n_classes - 1, 1) * (
-            rows.n_columns
-            + max(LEAST_MODES * n_numbers, min(31 * n_numbers, CURVE_COLUMNS // max(rows.n_classes - 1, 1)))
-        )
+        n_numbers, n_functions = sum(width == 1 for width in encoder.widths), max(rows.n_classes - 1, 1)
+        bends = max(LEAST_MODES * n_numbers, min(31 * n_numbers, CURVE_COLUMNS // n_functions))
+        count = n_functions * (rows.n_columns + bends)
         if count > MOST_PARAMETERS:
             classes = f"{rows.n_classes:,} classes and " * (rows.n_classes > 2)
             raise InputError(

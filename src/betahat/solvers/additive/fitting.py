@@ -26,18 +26,11 @@ from betahat.solvers.additive.penalties import Quadratic, State, freedom_of, imp
 from betahat.solvers.glm.newton import Outcome, Solution, newton
 from betahat.solvers.glm.null import null_model
 
-PASSES, LATER_PASSES, STEPS = (
-    3,
-    2,
-    3,
-)  # new quadratics for each set of components; and steps of the penalties on each
+PASSES, LATER_PASSES = 3, 2  # new quadratics for the main effects, and after each round of pairs
+STEPS = 3  # of the penalties, on each quadratic
 LOOSE, TIGHT = 0.3, 1e-3  # of Newton's last step, while penalties change and at the end
-FIRST_PENALTIES = {
-    "line": 0.3,
-    "factor": 0.3,
-    "curve": 1.0,
-    "pair": 3.0,
-}  # for each component, by the curvature
+# For each component, by the curvature.
+FIRST_PENALTIES = {"line": 0.3, "factor": 0.3, "curve": 1.0, "pair": 3.0}
 PAIR_ROUNDS, PAIRS_A_ROUND, MOST_COEFFICIENTS = 4, 10, 2000
 ROWS_A_PAIR = 40  # with fewer, a pair can pass through every row
 PRICES = {"line": 0.0, "factor": 0.0, "curve": 1.0}  # log Bayes factors

@@ -13,6 +13,17 @@ from betahat.solvers.additive.model import Term
 from betahat.solvers.additive.penalties import freedom_of
 
 
+def _kind(kinds: set[str], margins: Margins) -> str:
+    """Of a term, from those of its components."""
+    if not kinds:
+        return "flat"
+    if len(margins) > 1:
+        return "pair"
+    if margins[0].knots is None:
+        return "factor"
+    return "curve" if "curve" in kinds else "line"
+
+
 class Terms:
     """It keeps nothing of the size of the rows.
 
@@ -39,14 +50,7 @@ class Terms:
             tables -= means
             spread = tables @ np.tensordot(self.contrasts, roots[:, columns], 1)
             values = basis.interpolator(margins) @ (tables @ (self.contrasts @ state.coef[:, columns]).T)
-            kinds = {state.components[k].kind for k in own}
-            kind = (
-                "curve"
-                if "curve" in kinds
-                else "factor"
-                if kinds and margins[0].knots is None and not margins[1:]
-                else "".join(kinds) or "flat"
-            )
+            kind = _kind({state.components[k].kind for k in own}, margins)
             errors = np.sqrt([column_squares(each.T) for each in spread])
             importance = float(np.sqrt((basis.shares @ values**2).mean()))
             mass = basis.shares @ basis.interpolator(margins)
